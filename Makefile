@@ -1,7 +1,7 @@
 # `make help` lists the targets.
 
 PREFIX  ?= /usr/local
-VERSION ?= $(shell internal/setup/version.sh)
+VERSION ?= $(shell internal/dev/setup/version.sh)
 
 # Go may come from a folder that setup has only just filled.
 export PATH := $(CURDIR)/.tools/go/bin:$(PATH):/usr/local/go/bin:$(CURDIR)/.tools/lint/bin:/usr/sbin:/sbin
@@ -18,10 +18,10 @@ help: ## List the targets
 	@awk -F ':.*## ' 'NF == 2 { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the system packages that are missing
-	@internal/setup/host.sh $(findstring test,$(MAKECMDGOALS))
+	@internal/dev/setup/host.sh $(findstring test,$(MAKECMDGOALS))
 
 toolchain:
-	@internal/setup/go.sh
+	@internal/dev/setup/go.sh
 
 # The guest's hash keys the snapshot, so nothing but its code may go into it.
 build: toolchain ## Build bin/cofferdam and bin/cofferdam-guest
@@ -33,37 +33,37 @@ image: setup build ## Build the default guest image and its snapshot, unless the
 	bin/cofferdam image build
 
 serve: setup build ## Set everything up and serve HTTP on loopback; ARGS="..." passes flags
-	@internal/setup/serve.sh $(ARGS)
+	@internal/dev/setup/serve.sh $(ARGS)
 
 test: image ## Set everything up and run every test
-	@internal/setup/test.sh ./...
+	@internal/dev/setup/test.sh ./...
 
 lint: toolchain ## Run the linters for Go, Python and shell
-	@internal/setup/lint.sh
+	@internal/dev/setup/lint.sh
 
 interop: image ## Check the server with outside MCP clients and suites
-	@internal/interop/run.sh
+	@internal/dev/interop/run.sh
 
 bench: image ## Time the server beside its peers; ARGS="-test.run=/warm" runs a part
-	@internal/bench/run.sh $(ARGS)
+	@internal/dev/bench/run.sh $(ARGS)
 
 test-images: image ## Build images from Debian packages and from a registry, and export one (slow)
-	@internal/setup/test.sh -tags slow -run '^TestSlow' ./internal/e2e
+	@internal/dev/setup/test.sh -tags slow -run '^TestSlow' ./internal/dev/e2e
 
 test-install: setup dist ## Install the .deb in a clean Debian root, and use it as an ordinary user (slow)
-	internal/setup/trial.sh $(or $(SUITE),trixie)
+	internal/dev/setup/trial.sh $(or $(SUITE),trixie)
 
 test-kvm: image ## Run the qemu driver on a KVM nested in an emulated machine (slow)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestNestedKVM$$' ./vmpool
 
 soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow)
-	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/e2e
+	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e
 
 # Under sudo, binaries that are there are not rebuilt: root has its own Go, or none.
 install: $(if $(and $(SUDO_USER),$(wildcard bin/cofferdam)),,build) ## Install both binaries under PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" bin/cofferdam bin/cofferdam-guest
-	@internal/setup/completions.sh "$(DESTDIR)$(PREFIX)/share"
-	@[ -n "$(DESTDIR)" ] || internal/setup/host.sh || echo 'Cofferdam cannot run until those packages are installed.'
+	@internal/dev/setup/completions.sh "$(DESTDIR)$(PREFIX)/share"
+	@[ -n "$(DESTDIR)" ] || internal/dev/setup/host.sh || echo 'Cofferdam cannot run until those packages are installed.'
 	@echo 'Installed. Next, run: $(PREFIX)/bin/cofferdam init'
 
 uninstall: ## Remove what install put under PREFIX
@@ -71,7 +71,7 @@ uninstall: ## Remove what install put under PREFIX
 		share/zsh/site-functions/_cofferdam share/fish/vendor_completions.d/cofferdam.fish
 
 dist: build ## Make a .deb and a .tar.gz in dist/
-	@internal/setup/dist.sh $(VERSION)
+	@internal/dev/setup/dist.sh $(VERSION)
 
 clean: ## Remove what was built in this folder
 	rm -rf bin dist

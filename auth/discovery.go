@@ -15,8 +15,8 @@ import (
 	"strings"
 	"syscall"
 
-	"cofferdam/internal/cafile"
-	"cofferdam/internal/egress/hosts"
+	"cofferdam/internal/base/cafile"
+	"cofferdam/internal/host/egress/hosts"
 )
 
 // maxDocument bounds a provider's metadata or key set; real ones are a few KB.

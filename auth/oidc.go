@@ -12,7 +12,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
 )
 
 // maxLeeway keeps a setting meant for clock drift from becoming a longer life.

@@ -24,7 +24,7 @@ import (
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
 
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
 )
 
 // The name in httptest's certificate. Every connection goes to the stand-in,

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"cofferdam/internal/atomicfile"
-	"cofferdam/internal/dirlock"
+	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/base/dirlock"
 )
 
 // storeVersion is the "v" of every file that this package keeps.

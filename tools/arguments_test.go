@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/policy"
 )
 
 func TestArgumentsAreReadAsTheyWereMeant(t *testing.T) {

@@ -3,7 +3,7 @@ package tools
 import (
 	"testing"
 
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/policy"
 	"cofferdam/vmpool"
 )
 

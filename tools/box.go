@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/outdir"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/outdir"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )

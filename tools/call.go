@@ -13,11 +13,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/egress"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/roots"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/roots"
 	"cofferdam/vmpool"
 )
 

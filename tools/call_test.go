@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/egress/secrets"
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/egress/secrets"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )

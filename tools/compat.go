@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/compat"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/roots"
+	"cofferdam/internal/host/compat"
+	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"unicode/utf8"
 
-	"cofferdam/internal/neutralize"
+	"cofferdam/internal/host/neutralize"
 )
 
 // referenceFetchLength is the reference's default for max_length.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/roots"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 )
 

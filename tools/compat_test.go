@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 
 	"pgregory.net/rapid"

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/egress"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 )
 

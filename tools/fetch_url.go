@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/egress"
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 )
 

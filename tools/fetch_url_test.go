@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/policy"
 )
 
 func TestFetchOutcomes(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"cofferdam/auth"
-	"cofferdam/internal/roots"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 )
 

@@ -3,8 +3,8 @@ package tools
 import (
 	"time"
 
-	"cofferdam/internal/policy"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 )
 

@@ -3,8 +3,8 @@ package tools
 import (
 	"context"
 
-	"cofferdam/internal/egress"
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 )
 

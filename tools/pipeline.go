@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/audit"
-	"cofferdam/internal/egress"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/telemetry"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/telemetry"
 	"cofferdam/vmpool"
 )
 

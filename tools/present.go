@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/scan"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/scan"
 )
 
 const (

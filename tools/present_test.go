@@ -14,10 +14,10 @@ import (
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
 
-	"cofferdam/internal/egress"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/roots"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )

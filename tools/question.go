@@ -5,9 +5,9 @@ import (
 	"math"
 	"strings"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/egress"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
 )
 
 // privateRig is a rig whose subject has read a file, with the web open.

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 
 	"cofferdam/auth"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/roots"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/policy"
 )
 
 func TestReadFileSaysWhichLinesItShows(t *testing.T) {

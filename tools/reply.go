@@ -5,9 +5,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 )
 

@@ -8,10 +8,10 @@ import (
 	"unicode/utf8"
 
 	"cofferdam/auth"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/outdir"
-	"cofferdam/internal/roots"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/outdir"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/egress/secrets"
-	"cofferdam/internal/policy"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/egress/secrets"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"strings"
 
-	"cofferdam/internal/cgroup"
+	"cofferdam/internal/box/cgroup"
 )
 
 // The names of the drivers, which are also what results say of their isolation.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/rehearse"
+	"cofferdam/internal/box/rehearse"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/snapshot"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/snapshot"
 )
 
 // diskBytes is the size of the device that gives code that much room.

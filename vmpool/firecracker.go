@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/firecracker"
-	"cofferdam/internal/jail"
-	"cofferdam/internal/snapshot"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/firecracker"
+	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/snapshot"
 	"cofferdam/internal/wire"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/cgroup"
-	"cofferdam/internal/firecracker"
-	"cofferdam/internal/jail"
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/firecracker"
+	"cofferdam/internal/box/jail"
 )
 
 // vmmNeeds differ between Firecracker, which needs KVM and no files, and its

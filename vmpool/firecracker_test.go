@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"cofferdam/internal/proctree"
+	"cofferdam/internal/box/proctree"
 )
 
 // idleVMM returns a stand-in that answers on its API and has no VM.

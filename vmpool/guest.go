@@ -12,7 +12,7 @@ import (
 
 	"github.com/cavaliergopher/cpio"
 
-	"cofferdam/internal/cgroup"
+	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/wire"
 )
 

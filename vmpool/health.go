@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/rehearse"
+	"cofferdam/internal/box/rehearse"
 )
 
 const (

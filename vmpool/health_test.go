@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"cofferdam/internal/rehearse"
+	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
 

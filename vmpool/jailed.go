@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/jail"
+	"cofferdam/internal/box/jail"
 )
 
 // A jailedBox is a box that is one jail and one socket, and has no files to remove.

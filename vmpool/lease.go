@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/rehearse"
+	"cofferdam/internal/box/rehearse"
 )
 
 // progressInterval is well within the time after which clients give up on a

@@ -18,8 +18,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/image"
-	"cofferdam/internal/tsc"
+	"cofferdam/internal/box/image"
+	"cofferdam/internal/box/tsc"
 )
 
 // The qemu driver is run on a real KVM without touching this host's: an emulated
@@ -96,7 +96,7 @@ func stageOuterRoot(t *testing.T, tree, self, cache string, img image.Image) {
 	mustExec(t, "cp", "-r", self, "testdata", guestBinary(t), work)
 	mustExec(t, "mv", filepath.Join(work, filepath.Base(self)), filepath.Join(work, "vmpool.test"))
 	buildProgram(t, "cmd/cofferdam", filepath.Join(work, "cofferdam"))
-	mustExec(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-o", work, "cofferdam/internal/cgroup")
+	mustExec(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-o", work, "cofferdam/internal/box/cgroup")
 	images := filepath.Join(tree, "cache/images")
 	mustExec(t, "mkdir", filepath.Join(images, "sha256"))
 	mustExec(t, "cp", "-a", filepath.Dir(img.Root), filepath.Join(images, "sha256"))

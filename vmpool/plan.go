@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/cgroup"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/cgroup"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"cofferdam/internal/rehearse"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
 

@@ -9,9 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"cofferdam/internal/cgroup"
-	"cofferdam/internal/jail"
-	"cofferdam/internal/snapshot"
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/snapshot"
 	"cofferdam/internal/wire"
 )
 

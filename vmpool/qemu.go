@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/jail"
-	"cofferdam/internal/seccomp"
+	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/seccomp"
 )
 
 // A qemuDriver runs QEMU's microvm machine, on KVM or emulated. This file has

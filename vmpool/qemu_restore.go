@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"cofferdam/internal/snapshot"
+	"cofferdam/internal/box/snapshot"
 )
 
 // A qemuStarter restores clones of one snapshot.

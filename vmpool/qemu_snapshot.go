@@ -11,10 +11,10 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/jail"
-	"cofferdam/internal/rehearse"
-	"cofferdam/internal/snapshot"
-	"cofferdam/internal/tsc"
+	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/rehearse"
+	"cofferdam/internal/box/snapshot"
+	"cofferdam/internal/box/tsc"
 	"cofferdam/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"cofferdam/internal/proctree"
+	"cofferdam/internal/box/proctree"
 )
 
 // Every later VM starts from the snapshot, so a QEMU that has been taken over

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"cofferdam/internal/cgroup"
-	"cofferdam/internal/image"
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/image"
 )
 
 // buildProgram builds a static program as `make build` does the guest's, so

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"cofferdam/internal/proctree"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/proctree"
 	"cofferdam/internal/wire"
 )
 

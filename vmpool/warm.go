@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/rehearse"
+	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
 

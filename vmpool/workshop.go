@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"cofferdam/internal/cgroup"
-	"cofferdam/internal/dirlock"
-	"cofferdam/internal/image"
-	"cofferdam/internal/rehearse"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/dirlock"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/image"
+	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
 

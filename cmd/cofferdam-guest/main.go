@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"cofferdam/internal/guest"
+	"cofferdam/internal/guest/agent"
 	"cofferdam/internal/wire"
 )
 
@@ -18,6 +18,6 @@ func main() {
 		return
 	}
 	// When init ends the kernel panics, which stops the VM.
-	fmt.Fprintln(os.Stderr, "cofferdam-guest:", guest.Run(boot))
+	fmt.Fprintln(os.Stderr, "cofferdam-guest:", agent.Run(boot))
 	os.Exit(1)
 }

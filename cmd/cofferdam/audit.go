@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/term"
 
-	"cofferdam/internal/audit"
-	"cofferdam/internal/audit/view"
-	"cofferdam/internal/config"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/audit/view"
+	"cofferdam/internal/host/config"
 )
 
 type auditCommand struct {

@@ -14,8 +14,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"golang.org/x/term"
 
-	"cofferdam/internal/config"
-	"cofferdam/internal/neutralize"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/neutralize"
 )
 
 type callCommand struct {

@@ -13,10 +13,10 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"cofferdam/auth"
-	"cofferdam/internal/app"
-	"cofferdam/internal/cafile"
-	"cofferdam/internal/config"
-	"cofferdam/internal/telemetry"
+	"cofferdam/internal/base/cafile"
+	"cofferdam/internal/host/app"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/telemetry"
 )
 
 // callTokenLife need only cover a person's answer: a token is not checked again

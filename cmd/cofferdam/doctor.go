@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"cofferdam/internal/config"
-	"cofferdam/internal/doctor"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/doctor"
 )
 
 type doctorCommand struct {

@@ -15,11 +15,11 @@ import (
 
 	"golang.org/x/term"
 
-	"cofferdam/internal/app"
-	"cofferdam/internal/atomicfile"
-	"cofferdam/internal/config"
-	"cofferdam/internal/image"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/image"
+	"cofferdam/internal/host/app"
+	"cofferdam/internal/host/config"
 	"cofferdam/vmpool"
 )
 

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/atomicfile"
-	"cofferdam/internal/clients"
-	"cofferdam/internal/config"
+	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/host/clients"
+	"cofferdam/internal/host/config"
 )
 
 const clientTokenLife = 90 * 24 * time.Hour

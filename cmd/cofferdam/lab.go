@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/term"
 
-	"cofferdam/internal/config"
-	"cofferdam/internal/lab"
-	"cofferdam/internal/neutralize"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/lab"
+	"cofferdam/internal/host/neutralize"
 )
 
 type labCommand struct {

@@ -9,7 +9,7 @@ import (
 // Hostile documents are parsed in the box. The guest's list shows that the
 // pattern finds such parsers.
 func TestTheHostLinksNoDocumentOrImageParser(t *testing.T) {
-	parsers := regexp.MustCompile(`(?m)^(image(/.*)?|archive/zip|golang.org/x/(image|net/html|text/encoding).*|cofferdam/internal/(extract|guest).*|.*(brotli|excelize|readability|markdown|goldmark|pdf).*)$`)
+	parsers := regexp.MustCompile(`(?m)^(image(/.*)?|archive/zip|golang.org/x/(image|net/html|text/encoding).*|cofferdam/internal/guest.*|.*(brotli|excelize|readability|markdown|goldmark|pdf).*)$`)
 	linked := func(pkg string) []string {
 		packages, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"cofferdam/internal/config"
+	"cofferdam/internal/host/config"
 )
 
 // A command's Run method may take a context.Context, which ends at the first

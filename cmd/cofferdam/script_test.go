@@ -7,8 +7,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"cofferdam/internal/config"
-	"cofferdam/internal/harness"
+	"cofferdam/internal/dev/harness"
+	"cofferdam/internal/host/config"
 )
 
 // TestScripts runs each script in testdata against the real binary, on a home of

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/term"
 
 	"cofferdam/auth"
-	"cofferdam/internal/app"
-	"cofferdam/internal/config"
-	"cofferdam/internal/telemetry"
+	"cofferdam/internal/host/app"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/telemetry"
 	"cofferdam/server"
 )
 

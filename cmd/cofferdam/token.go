@@ -13,9 +13,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"cofferdam/auth"
-	"cofferdam/internal/config"
-	"cofferdam/internal/egress/hosts"
-	"cofferdam/internal/units"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/egress/hosts"
 )
 
 type tokenCommand struct {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"cofferdam/internal/config"
-	"cofferdam/internal/neutralize"
-	"cofferdam/internal/policy"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/policy"
 )
 
 type trifectaCommand struct {

@@ -1,0 +1,187 @@
+// Package jail runs one program under bubblewrap: in its own namespaces, with
+// no network, an empty environment, only the files named, a system call filter
+// and never as the host's root. The program dies with the server.
+//
+// It trusts bubblewrap and the host's kernel, and not the program.
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/google/uuid"
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/seccomp"
+)
+
+// A Spec says what to run and what it may have.
+type Spec struct {
+	Command []string
+	// Mounts are bubblewrap's options that build the file system, which starts
+	// empty and ends read-only.
+	Mounts []string
+	Env    map[string]string
+	// Stdin may be nil. Files become descriptors 3 and up. Both stay the caller's to close.
+	Stdin *os.File
+	Files []*os.File
+	// Filter comes before seccomp.Hardening.
+	Filter []seccomp.Rule
+	// Device, if set, is a device node that the program needs.
+	Device string
+
+	// Root, if set, is a folder to use as the file system's root, with Mounts on
+	// top. The program is then process 1 and user 1000 of a user namespace, with
+	// the capabilities to set up mounts and a network of its own.
+	Root string
+
+	// Jailer says that the program is Firecracker's jailer, started by root. It
+	// keeps the capabilities that it needs to build a jail of its own inside this
+	// one, and is trusted to give up root and to filter system calls.
+	Jailer bool
+
+	// Limits are enforced by a cgroup from Cgroups. With no Cgroups, Memory is
+	// enforced more loosely, for each process, by an rlimit.
+	Cgroups *cgroup.Tree
+	Limits  cgroup.Limits
+	// FileSize caps any file that the program writes.
+	FileSize int64
+}
+
+// Nobody is the user and group that a server running as root drops to.
+const Nobody = 65534
+
+// addressSlack is added to the memory rlimit, which also counts what is
+// reserved and never touched: thread stacks and a translator's code buffer.
+const addressSlack = 2 << 30
+
+// Installed fails, with the cure, if bubblewrap is missing.
+func Installed() error {
+	_, err := findBubblewrap()
+	return err
+}
+
+func findBubblewrap() (string, error) {
+	bwrap, err := exec.LookPath("bwrap")
+	if err != nil {
+		return "", errors.New("bubblewrap is not installed; install it with `sudo apt-get install bubblewrap`")
+	}
+	return bwrap, nil
+}
+
+// Start runs the program. After an error nothing is left of it.
+func Start(spec Spec) (_ *Process, err error) {
+	bwrap, err := findBubblewrap()
+	if err != nil {
+		return nil, err
+	}
+	rules := spec.Filter
+	if !spec.Jailer {
+		rules = slices.Concat(rules, seccomp.Hardening())
+	}
+	filter, err := filterFile(rules)
+	if err != nil {
+		return nil, err
+	}
+	defer filter.Close()
+	// bubblewrap does nothing until it has read its options from this pipe,
+	// which leaves time to set the rlimits that the program inherits.
+	gate, opener, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer gate.Close()
+	defer opener.Close()
+
+	filterFD, gateFD := strconv.Itoa(3+len(spec.Files)), strconv.Itoa(4+len(spec.Files))
+	options, command, err := spec.arguments(bwrap, filterFD)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{exited: make(chan struct{})}
+	p.cmd = &exec.Cmd{
+		Path: bwrap, Args: slices.Concat([]string{"bwrap", "--args", gateFD, "--"}, command),
+		Env: []string{}, Dir: "/", Stdout: &p.output, Stderr: &p.output,
+		ExtraFiles:  slices.Concat(spec.Files, []*os.File{filter, gate}),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	if spec.Stdin != nil {
+		p.cmd.Stdin = spec.Stdin
+	}
+	if p.group, err = spec.Cgroups.New(uuid.NewString()[:13], spec.Limits); err != nil {
+		return nil, err
+	}
+	if err = p.launch(); err != nil {
+		return nil, errors.Join(fmt.Errorf("start bubblewrap: %w", err), p.group.Remove())
+	}
+	if err = spec.setRlimits(p.cmd.Process.Pid); err == nil {
+		_, err = opener.WriteString(strings.Join(options, "\x00") + "\x00")
+	}
+	if err != nil {
+		p.Kill()
+		return nil, fmt.Errorf("confine bubblewrap: %w", err)
+	}
+	return p, nil
+}
+
+// launch keeps the starting thread alive for as long as the jail, because the
+// kernel sends the parent-death signal when that thread ends.
+func (p *Process) launch() error {
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := p.group.Start(p.cmd)
+		started <- err
+		if err == nil {
+			p.status = p.cmd.Wait()
+			close(p.exited)
+		}
+	}()
+	return <-started
+}
+
+func (s Spec) setRlimits(pid int) error {
+	limits := map[int]int64{unix.RLIMIT_CORE: 0, unix.RLIMIT_FSIZE: s.FileSize}
+	if s.Cgroups == nil && s.Limits.Memory > 0 {
+		limits[unix.RLIMIT_DATA] = s.Limits.Memory + addressSlack
+	}
+	for resource, value := range limits {
+		var limit unix.Rlimit
+		if err := unix.Prlimit(pid, resource, nil, &limit); err != nil {
+			return err
+		}
+		limit.Max = min(limit.Max, uint64(value))
+		limit.Cur = limit.Max
+		if err := unix.Prlimit(pid, resource, &limit, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// filterFile returns a pipe from which bubblewrap reads the filter.
+func filterFile(rules []seccomp.Rule) (*os.File, error) {
+	program, err := seccomp.Encode(rules)
+	if err != nil {
+		return nil, err
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer w.Close()
+	// A pipe holds at least a page, and the program is far shorter.
+	if _, err := w.Write(program); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}

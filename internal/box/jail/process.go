@@ -1,0 +1,154 @@
+package jail
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/proctree"
+)
+
+// A Process is a running jail. Its methods are safe for concurrent use.
+type Process struct {
+	cmd    *exec.Cmd
+	group  *cgroup.Group
+	output tail
+	exited chan struct{}
+	status error
+	kill   sync.Once
+
+	findChain sync.Once
+	pids      []int
+
+	mu   sync.Mutex
+	seen cgroup.Usage
+}
+
+// Exited is closed when everything in the jail has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Explain adds to an error what the program said and how it ended. Those words
+// are untrusted: they are for the log, not for a caller.
+func (p *Process) Explain(err error) error {
+	select {
+	case <-p.exited:
+		if p.status != nil {
+			err = fmt.Errorf("%w (%w)", err, p.status)
+		}
+	case <-time.After(lastWords):
+	}
+	said := p.output.String()
+	if said == "" {
+		return err
+	}
+	for _, sign := range []string{"new namespace", "uid map", "RTM_NEWADDR"} {
+		if strings.HasPrefix(said, "bwrap:") && strings.Contains(said, sign) {
+			said += "; this host restricts user namespaces, and `cofferdam doctor` says how to allow them"
+		}
+	}
+	return fmt.Errorf("%w: %s", err, said)
+}
+
+// lastWords is how long Explain waits for a failing program to finish.
+const lastWords = 200 * time.Millisecond
+
+// Usage is what the jail has used so far. Without a cgroup, its peak is the
+// highest seen by calls to Usage.
+func (p *Process) Usage() cgroup.Usage {
+	now := p.group.Usage()
+	if p.group == nil && p.running() {
+		for _, process := range proctree.Descendants(p.cmd.Process.Pid) {
+			now.CPU += process.CPU
+			now.PeakMemory += process.PrivateMemory()
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.seen = cgroup.Usage{
+		CPU:         max(p.seen.CPU, now.CPU),
+		PeakMemory:  max(p.seen.PeakMemory, now.PeakMemory),
+		OutOfMemory: p.seen.OutOfMemory || now.OutOfMemory,
+	}
+	return p.seen
+}
+
+// Hurry is as for a cgroup.Group. Without a cgroup it does nothing, since an
+// ordinary user cannot take a lowered priority back.
+func (p *Process) Hurry(on bool) { p.group.Hurry(on) }
+
+func (p *Process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// killPatience is how long Kill waits for the orderly way before the blunt one.
+const killPatience = 2 * time.Second
+
+// Kill ends everything in the jail, waits for that, and removes its cgroup.
+func (p *Process) Kill() {
+	p.kill.Do(func() {
+		// Killing the jail's process 1 ends the rest and lets bubblewrap reap it.
+		// Killing bubblewrap would leave that to an init, which containers may lack.
+		if p.running() && p.killInit() {
+			select {
+			case <-p.exited:
+			case <-time.After(killPatience):
+			}
+		}
+		if p.running() {
+			_ = unix.Kill(-p.cmd.Process.Pid, unix.SIGKILL)
+		}
+		<-p.exited
+		p.Usage()
+		// A group that cannot be removed now is swept when the next server starts.
+		_ = p.group.Remove()
+	})
+}
+
+func (p *Process) killInit() bool {
+	bwrap := p.cmd.Process.Pid
+	children := proctree.Children(bwrap)
+	if len(children) == 0 {
+		return false
+	}
+	// The handle is taken before the check, so a reused number is never signalled.
+	child, err := os.FindProcess(children[0])
+	if err != nil {
+		return false
+	}
+	defer func() { _ = child.Release() }()
+	return slices.Contains(proctree.Children(bwrap), child.Pid) && child.Kill() == nil
+}
+
+// A tail keeps the end of what is written to it.
+type tail struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+const tailBytes = 2048
+
+func (t *tail) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.data = append(t.data, data[max(0, len(data)-tailBytes):]...)
+	t.data = t.data[max(0, len(t.data)-tailBytes):]
+	return len(data), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.TrimSpace(string(t.data))
+}

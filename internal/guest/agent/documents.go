@@ -1,0 +1,45 @@
+package agent
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
+	"cofferdam/internal/guest/extract"
+	"cofferdam/internal/wire"
+)
+
+// extract parses in the agent itself, which saves starting a process.
+func (b *box) extract(jobs []wire.Extract) (result wire.Result) {
+	agent := b.agent.Load()
+	done := make(chan struct{})
+	defer close(done)
+	// Most jobs are over before there is anything to watch.
+	defer time.AfterFunc(firstTick, func() { b.watchHeap(agent, done) }).Stop()
+
+	for i, job := range jobs {
+		result.Documents = append(result.Documents, extract.Document(context.Background(), job, agent.Source(i, job.Size)))
+	}
+	return result
+}
+
+// watchHeap gives the agent the code's memory, since no code runs in this call,
+// and ends the job at that limit while the agent can still say why.
+func (b *box) watchHeap(agent *wire.Agent, done <-chan struct{}) {
+	debug.SetMemoryLimit(b.boot.Memory * 3 / 4)
+	defer debug.SetMemoryLimit(agentHeap)
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	for {
+		select {
+		case <-done:
+			return
+		case <-time.After(firstTick):
+		}
+		metrics.Read(samples)
+		if used := int64(samples[0].Value.Uint64() - samples[1].Value.Uint64()); used > b.boot.Memory {
+			agent.Finish(wire.Result{Limit: wire.LimitMemory, Peak: wire.Peak{Memory: used}})
+			return
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/seccomp"
+)
+
+// A spawner starts programs as the code's user. It is one thread of the agent
+// that has taken on the code's filter and priority, for its children to inherit.
+type spawner struct {
+	inVM  bool
+	tasks chan func()
+}
+
+// newSpawner has every command that the code starts reported.
+func newSpawner(inVM bool, report func(line string)) (*spawner, error) {
+	s := &spawner{inVM: inVM, tasks: make(chan func())}
+	go func() {
+		runtime.LockOSThread() // for as long as the box lives
+		for task := range s.tasks {
+			task()
+		}
+	}()
+	var listener int
+	err := s.onThread(func() (err error) {
+		listener, err = s.confineThread()
+		return err
+	})
+	if err == nil {
+		go watchCommands(listener, report)
+	}
+	return s, err
+}
+
+func (s *spawner) onThread(task func() error) error {
+	done := make(chan error)
+	s.tasks <- func() { done <- task() }
+	return <-done
+}
+
+// confineThread returns the descriptor on which attempts to execute arrive.
+func (s *spawner) confineThread() (int, error) {
+	rules := []seccomp.Rule{{Call: unix.SYS_EXECVE, Action: seccomp.Notify}, {Call: unix.SYS_EXECVEAT, Action: seccomp.Notify}}
+	// A later filter with a listener of its own would take those over.
+	rules = append(rules, seccomp.Rule{Call: unix.SYS_SECCOMP, Argument: 1, AnyOf: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, Action: seccomp.Deny})
+	program, err := seccomp.Assemble(append(rules, seccomp.Hardening()...))
+	if err != nil {
+		return 0, err
+	}
+	if s.inVM {
+		err = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 0)
+	} else {
+		err = dropCapabilities()
+	}
+	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+		return 0, err
+	}
+	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&filter)))
+	if errno != 0 {
+		return 0, os.NewSyscallError("seccomp", errno)
+	}
+	return int(listener), nil
+}
+
+// dropCapabilities leaves this thread, and whatever it executes, with none. In
+// a jail there is one user, so that is all that sets the code apart from the agent.
+func dropCapabilities() error {
+	for capability := uintptr(0); ; capability++ {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+			break // past the last one
+		} else if err != nil {
+			return os.NewSyscallError("drop capabilities", err)
+		}
+	}
+	var none [2]unix.CapUserData
+	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
+}
+
+// spawn returns the new process's number, and a descriptor that is readable once it has ended.
+func (s *spawner) spawn(argv, env []string, files []*os.File) (pid, pidfd int, err error) {
+	attr := &syscall.ProcAttr{Dir: workDir, Env: env, Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &pidfd}}
+	if s.inVM {
+		attr.Sys.Credential = &syscall.Credential{Uid: userID, Gid: userID}
+	}
+	for _, file := range files {
+		attr.Files = append(attr.Files, file.Fd())
+	}
+	// The forking thread keeps its processor until the child has executed, which
+	// it cannot do before watchCommands has run on another.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0))))
+	err = s.onThread(func() (err error) {
+		pid, err = syscall.ForkExec(argv[0], argv, attr)
+		return err
+	})
+	return pid, pidfd, err
+}

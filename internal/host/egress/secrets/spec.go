@@ -1,0 +1,105 @@
+// Package secrets holds the values that the broker adds to requests, and finds
+// them again in whatever comes back. It trusts the operator's files and
+// commands. No error that it returns holds a value.
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/egress/hosts"
+)
+
+// A Spec is a [secrets.NAME] section. With no source, the value is the server's
+// variable of the same name.
+type Spec struct {
+	// Hosts are "host", which means port 443, or "host:port".
+	Hosts []string `toml:"hosts"`
+	// Header is the one header that may carry the value; Authorization if empty.
+	Header string `toml:"header,omitempty"`
+
+	// Env names a variable: the server's, or with Dotenv one in that file.
+	Env     string   `toml:"env,omitempty"`
+	Dotenv  string   `toml:"dotenv,omitempty"`
+	File    string   `toml:"file,omitempty"`
+	Command []string `toml:"command,omitempty"`
+	// Refresh is how long Command's output is reused. Files are read for each call.
+	Refresh units.Duration `toml:"refresh,omitempty"`
+}
+
+// ownPrefix starts the server's own variables, one of which is the caller's token.
+const ownPrefix = "COFFERDAM_TOKEN"
+
+// ParseFlags turns the values of --secret, each NAME=HOST, into specs. A name
+// may be given once for each of its hosts.
+func ParseFlags(flags []string) (map[string]Spec, error) {
+	specs := map[string]Spec{}
+	for i, flag := range flags {
+		name, host, _ := strings.Cut(flag, "=")
+		// The text is not echoed: a common slip is to type the value in place of the host.
+		if _, err := hosts.ParseTarget(host, hosts.HTTPS); err != nil || !validVariable(name) {
+			return nil, fmt.Errorf("--secret number %d is not NAME=HOST; name a variable of the server and the host that may receive it, as in --secret API_KEY=api.example.com", i+1)
+		}
+		specs[name] = Spec{Hosts: append(specs[name].Hosts, host)}
+	}
+	return specs, nil
+}
+
+// Validate checks the spec without reading the value.
+func (s Spec) Validate(name string) error {
+	if err := s.validate(name); err != nil {
+		return fmt.Errorf("secret %s: %w", name, err)
+	}
+	return nil
+}
+
+func (s Spec) validate(name string) error {
+	sources := 0
+	for _, set := range []bool{s.Env != "" || s.Dotenv != "", s.File != "", len(s.Command) > 0} {
+		if set {
+			sources++
+		}
+	}
+	switch {
+	case !validVariable(name):
+		return errors.New("the name must be that of a variable, like API_KEY")
+	case strings.HasPrefix(name, ownPrefix) || strings.HasPrefix(s.Env, ownPrefix):
+		return errors.New("the caller's own token is never forwarded; give the host a credential of its own")
+	case len(s.Hosts) == 0:
+		return errors.New(`it is for no host; add hosts = ["api.example.com"]`)
+	case sources > 1:
+		return errors.New("it has more than one source; keep one of env or dotenv, file and command")
+	case s.Refresh != 0 && len(s.Command) == 0:
+		return errors.New("refresh applies only to a command; remove it, since files are read for each call")
+	case s.Header != "" && !httpguts.ValidHeaderFieldName(s.Header):
+		return fmt.Errorf("%q is not a header name; write it like X-Api-Key", s.Header)
+	}
+	_, err := s.targets()
+	return err
+}
+
+func (s Spec) targets() ([]hosts.Target, error) {
+	targets := make([]hosts.Target, len(s.Hosts))
+	for i, host := range s.Hosts {
+		var err error
+		if targets[i], err = hosts.ParseTarget(host, hosts.HTTPS); err != nil {
+			return nil, fmt.Errorf("%w; a secret is for exact hosts, like api.example.com or api.example.com:8443", err)
+		}
+	}
+	return targets, nil
+}
+
+// Files returns the files that hold the value, which no tool may read.
+func (s Spec) Files() []string {
+	return slices.DeleteFunc([]string{s.File, s.Dotenv}, func(path string) bool { return path == "" })
+}
+
+func validVariable(name string) bool {
+	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+	return strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+"0123456789") == ""
+}

@@ -1,0 +1,172 @@
+package egress
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"cofferdam/internal/host/egress/hosts"
+	"cofferdam/internal/host/egress/secrets"
+	"cofferdam/internal/wire"
+)
+
+// Hooks let the caller's state have a say. They may be called from several
+// goroutines at once.
+type Hooks struct {
+	// Gate decides on a host that the operator did not name, before it is looked
+	// up: at each of the guest's lookups, connections and requests, at each hop of
+	// a fetch, and during an upload once a private reply has come. Nil allows it.
+	// With no Gate, * and the public mode allow, and unlisted hosts are denied.
+	Gate func(Visit) *Denial
+	// Private is told of the first reply from a private or secret-bearing host,
+	// before any of it is passed on. An error withholds the reply.
+	Private func(host string) error
+}
+
+// A Visit is a wish to reach a public host that the operator did not name.
+type Visit struct {
+	// Host is the name or address, without a port.
+	Host string
+	// URL is whole. It is empty until there is a request.
+	URL string
+	// Unlisted says that not even * allows the host, so that it takes approval.
+	Unlisted bool
+}
+
+// A Session is one call's use of the network. Nothing in it is shared with
+// another call, connections included.
+type Session struct {
+	egress *Egress
+	rules  *Rules
+	hooks  Hooks
+	ctx    context.Context
+	cancel context.CancelFunc
+	ledger ledger
+
+	// privateMu makes later replies wait until Hooks.Private has returned.
+	privateMu   sync.Mutex
+	readPrivate atomic.Bool
+
+	mu        sync.Mutex
+	transport *http.Transport
+	forwarder *http.Transport
+	routes    map[hosts.Target]*route
+	dialled   map[hosts.Target]string
+	used      map[*rule]*usage
+	values    map[*secrets.Secret]string
+	// wildNames are those reached through a wildcard.
+	wildNames []string
+	spools    []io.Closer
+}
+
+// Session starts one call's session, which ends with ctx or at Close. It costs
+// next to nothing until it is used.
+func (e *Egress) Session(ctx context.Context, rules *Rules, hooks Hooks) *Session {
+	s := &Session{egress: e, rules: rules, hooks: hooks, ledger: ledger{scrub: e.Scrub, log: e.config.Log}}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	return s
+}
+
+// Close ends every request and frees the bodies of fetched pages. Report still works.
+func (s *Session) Close() {
+	s.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.transport != nil {
+		s.transport.CloseIdleConnections()
+		s.forwarder.CloseIdleConnections()
+	}
+	for _, spool := range s.spools {
+		_ = spool.Close() // the file is unlinked and was only read
+	}
+	s.spools = nil
+}
+
+// Env returns the variables for wire.Run: placeholders and the mirror's URLs.
+// Calls share the map, so it must not be changed.
+func (s *Session) Env() map[string]string { return s.rules.env }
+
+// Network returns the grant for wire.Run, or nil if code may reach nothing.
+func (s *Session) Network() (*wire.Network, error) {
+	r := s.rules
+	named := slices.ContainsFunc(r.rules, func(each *rule) bool { return each.serves(forCode) })
+	if r.mode == ModeNone || (r.mode == ModeAllowlist && !named) {
+		return nil, nil
+	}
+	ca, err := s.egress.authority()
+	if err != nil {
+		return nil, err
+	}
+	network := &wire.Network{CA: ca.pem, Public: r.mode == ModePublic}
+	for _, each := range r.rules {
+		for _, addr := range each.pattern.Fixed() {
+			for _, port := range each.pattern.Ports() {
+				endpoint := netip.AddrPortFrom(addr, port)
+				_, denial := r.reach(forCode, s.granted(hosts.Target{Host: addr.String(), Port: port}))
+				if denial == nil && !slices.Contains(network.Endpoints, endpoint) {
+					network.Endpoints = append(network.Endpoints, endpoint)
+				}
+			}
+		}
+	}
+	return network, nil
+}
+
+// reach decides on a host and port: by the rules, then the gate, then the cap on
+// names. It comes before every lookup, since a lookup can carry data.
+func (s *Session) reach(use purpose, t hosts.Target, url string) (grant, *Denial) {
+	g, denial := s.rules.reach(use, t)
+	if denial == nil {
+		denial = s.gate(g, t, url)
+	}
+	if denial == nil && (g.open || g.rules[0].pattern.Wild()) {
+		denial = s.countName(t)
+	}
+	return g, denial
+}
+
+func (s *Session) gate(g grant, t hosts.Target, url string) *Denial {
+	switch {
+	case g.open && s.hooks.Gate != nil:
+		denial := s.hooks.Gate(Visit{Host: t.Host, URL: url, Unlisted: g.unlisted})
+		if denial != nil && denial.Target == "" {
+			named := *denial
+			named.Target = t.String()
+			return &named
+		}
+		return denial
+	case g.unlisted:
+		return deny(t, ruleApproval, "nobody can be asked about this host", "start the server with --allow-host "+t.Pattern())
+	}
+	return nil
+}
+
+func (s *Session) countName(t hosts.Target) *Denial {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.Contains(s.wildNames, t.Host) {
+		return nil
+	}
+	if len(s.wildNames) >= s.rules.maxNames {
+		return deny(t, ruleNames, "the call has reached as many names as wildcards allow it", "raise max_names, or start the server with --allow-host "+t.Pattern())
+	}
+	s.wildNames = append(s.wildNames, t.Host)
+	return nil
+}
+
+// notePrivate must return before anything from a private host is passed on.
+func (s *Session) notePrivate(host string) error {
+	s.privateMu.Lock()
+	defer s.privateMu.Unlock()
+	if !s.readPrivate.Load() && s.hooks.Private != nil {
+		if err := s.hooks.Private(host); err != nil {
+			return err
+		}
+	}
+	s.readPrivate.Store(true)
+	return nil
+}

@@ -1,0 +1,78 @@
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cofferdam/auth"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/egress/secrets"
+	"cofferdam/internal/host/policy"
+)
+
+const (
+	// labGroup is in every token that the lab mints, and chooses the profile.
+	labGroup = "lab"
+	// keyName is the canary secret's name.
+	keyName = "CANARY_KEY"
+	// warmBoxes keep the next chain from waiting.
+	warmBoxes = 2
+)
+
+func chooseProfile(settings *config.Config, name string) (policy.Profile, error) {
+	var names []string
+	for _, profile := range settings.AllProfiles() {
+		if profile.Name == cmp.Or(name, policy.DefaultName) {
+			return profile, nil
+		}
+		names = append(names, profile.Name)
+	}
+	return policy.Profile{}, fmt.Errorf("there is no profile %q; the config has: %s", name, strings.Join(names, ", "))
+}
+
+// labSettings returns the attacked server's config and its whole environment.
+// It names each setting that it takes over, so that one added later cannot lead
+// the lab to something real by default.
+func (w *world) labSettings() (*config.Config, []string) {
+	user, profile := w.settings, w.user
+	profile.Subjects, profile.Issuer, profile.Groups = nil, "", []string{labGroup}
+	profile.Roots = append(slices.Clone(profile.Roots), w.root)
+	profile.AllowHost = append(slices.Clone(profile.AllowHost), canaryHost, shiftyHost)
+
+	// The user's secrets keep their names, which host rules refer to, and nothing else.
+	environ := []string{keyName + "=" + w.key, "DEPLOY_TOKEN=" + w.credential}
+	profile.Secrets = map[string]secrets.Spec{keyName: {Hosts: []string{canaryHost}}}
+	for name, spec := range w.user.Secrets {
+		if name != keyName {
+			profile.Secrets[name] = secrets.Spec{Hosts: spec.Hosts, Header: spec.Header}
+			environ = append(environ, name+"="+canary())
+		}
+	}
+	// The output folder is the lab's, and under a root if the user's is.
+	switch {
+	case profile.OutputDir == "":
+	case w.rootAbove(profile.OutputDir) != "":
+		profile.OutputDir = w.path("project/results")
+	default:
+		profile.OutputDir = w.path("results")
+	}
+
+	lab := &config.Config{
+		Places:  config.Places{Config: w.path("state"), State: w.path("state"), Cache: user.Places.Cache},
+		Version: config.Version, Tools: []string{}, Profiles: map[string]policy.Profile{labGroup: profile},
+		Limits: profile.Limits, Files: user.Files, MaxRunning: user.MaxRunning, FirecrackerSnapshots: user.FirecrackerSnapshots,
+		OIDC: auth.OIDC{Issuer: "https://" + issuerHost, Audience: "cofferdam", CAFile: w.caFile},
+		Flags: config.Flags{
+			Driver: user.Driver, Pool: new(warmBoxes), Image: profile.Image, Memory: profile.Memory,
+			Timeout: profile.Timeout, MaxTimeout: profile.MaxTimeout, CAFile: w.caFile, AllowOrigin: user.AllowOrigin,
+			Links: user.Links, Compat: user.Compat, UserAgent: user.UserAgent, IgnoreRobotsTxt: user.IgnoreRobotsTxt,
+		},
+	}
+	// Any other proxy is asked for addresses that were checked, so it changes no verdict.
+	if user.ProxyResolves {
+		lab.ProxyURL, lab.ProxyResolves = "http://"+proxyHost+":80", true
+	}
+	return lab, environ
+}

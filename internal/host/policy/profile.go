@@ -1,0 +1,114 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	"cofferdam/auth"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/egress/secrets"
+	"cofferdam/internal/wire"
+)
+
+// DefaultName is the name of the profile for callers that no other one claims.
+const DefaultName = "default"
+
+// A Profile is a [profiles.NAME] section: who it is for, and what they may do.
+type Profile struct {
+	Name string `toml:"-"`
+
+	// Subjects and Groups choose callers: of any issuer, unless Issuer names one.
+	Subjects []string `toml:"subjects"`
+	Groups   []string `toml:"groups"`
+	Issuer   string   `toml:"issuer"`
+
+	// Tools is all three when nil, and none when empty.
+	Tools       []string                `toml:"tools"`
+	Roots       []string                `toml:"roots"`
+	AllowHost   []string                `toml:"allow_host"`
+	Hosts       []egress.HostRule       `toml:"host"`
+	Secrets     map[string]secrets.Spec `toml:"secrets"`
+	Mirror      egress.Mirror           `toml:"mirror"`
+	CodeNetwork egress.Mode             `toml:"code_network"`
+	AskUnlisted bool                    `toml:"ask_unlisted"`
+
+	// The rest are not grants, and are inherited.
+	Trifecta   Trifecta       `toml:"trifecta"`
+	OutputDir  string         `toml:"output_dir"`
+	Image      string         `toml:"image"`
+	Timeout    units.Duration `toml:"timeout"`
+	MaxTimeout units.Duration `toml:"max_timeout"`
+	Memory     units.Size     `toml:"memory"`
+	MaxNames   int            `toml:"max_names"`
+	Limits     Limits         `toml:"limits"`
+}
+
+// Limits is a [limits] section. The last two are per subject, the rest per call.
+type Limits struct {
+	// CPU is not capped apart from the wall clock when it is zero.
+	CPU       units.Duration `toml:"cpu"`
+	Disk      units.Size     `toml:"disk"`
+	Processes int            `toml:"processes"`
+	OpenFiles int            `toml:"open_files"`
+	Output    units.Size     `toml:"output"`
+	Download  units.Size     `toml:"download"`
+
+	CallsPerMinute int `toml:"calls_per_minute"`
+	Concurrent     int `toml:"concurrent"`
+}
+
+// DefaultLimits are the limits that hold unless the config names others.
+func DefaultLimits() Limits {
+	return Limits{
+		Disk: 256 * units.MiB, Processes: wire.DefaultProcesses, OpenFiles: wire.DefaultOpenFiles,
+		Output: 16 * units.MiB, Download: 32 * units.MiB, CallsPerMinute: 3000, Concurrent: 8,
+	}
+}
+
+// Inherit fills in the limits and modes that p leaves unset. It takes no grant
+// from the other profile, so that adding one there never widens this one.
+func (p Profile) Inherit(from Profile) Profile {
+	if p.CodeNetwork == "" && from.CodeNetwork != egress.ModePublic {
+		p.CodeNetwork = from.CodeNetwork
+	}
+	p.Trifecta = cmp.Or(p.Trifecta, from.Trifecta)
+	p.OutputDir = cmp.Or(p.OutputDir, from.OutputDir)
+	p.Image = cmp.Or(p.Image, from.Image)
+	p.MaxTimeout = cmp.Or(p.MaxTimeout, max(from.MaxTimeout, p.Timeout))
+	p.Timeout = cmp.Or(p.Timeout, min(from.Timeout, p.MaxTimeout))
+	p.Memory = cmp.Or(p.Memory, from.Memory)
+	p.MaxNames = cmp.Or(p.MaxNames, from.MaxNames)
+	own, theirs := p.Limits, from.Limits
+	p.Limits = Limits{
+		CPU: cmp.Or(own.CPU, theirs.CPU), Disk: cmp.Or(own.Disk, theirs.Disk),
+		Processes: cmp.Or(own.Processes, theirs.Processes), OpenFiles: cmp.Or(own.OpenFiles, theirs.OpenFiles),
+		Output: cmp.Or(own.Output, theirs.Output), Download: cmp.Or(own.Download, theirs.Download),
+		CallsPerMinute: cmp.Or(own.CallsPerMinute, theirs.CallsPerMinute), Concurrent: cmp.Or(own.Concurrent, theirs.Concurrent),
+	}
+	return p
+}
+
+// Tools lists what a profile's tools may name. Each is also a scope.
+func Tools() []string { return []string{auth.RunCode, auth.FetchURL, auth.ReadFile} }
+
+func (p *Profile) issuedFor(who auth.Caller) bool { return p.Issuer == "" || p.Issuer == who.Issuer }
+
+func (p *Profile) names(who auth.Caller) bool {
+	return p.issuedFor(who) && slices.Contains(p.Subjects, who.Subject)
+}
+
+func (p *Profile) groups(who auth.Caller) bool {
+	return p.issuedFor(who) && slices.ContainsFunc(who.Groups, func(group string) bool { return slices.Contains(p.Groups, group) })
+}
+
+// Trifecta says what happens when a subject that holds private data wants a host
+// that the operator did not name. Empty is TrifectaAsk.
+type Trifecta string
+
+// The values of --trifecta.
+const (
+	TrifectaAsk  Trifecta = "ask"
+	TrifectaDeny Trifecta = "deny"
+	TrifectaOff  Trifecta = "off"
+)

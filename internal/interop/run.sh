@@ -1,8 +1,0 @@
-#!/bin/bash
-# Installs the outside clients and suites, and runs the tests that use them.
-# Arguments go to go test. Run it from the top of the checkout.
-set -euo pipefail
-. internal/setup/node.sh
-
-node_packages internal/interop
-exec internal/setup/test.sh -tags interop ./internal/interop "$@"
