@@ -35,8 +35,13 @@ type Agent struct {
 
 	mu      sync.Mutex
 	working bool
-	tunnel  *tunnel
-	session *yamux.Session
+	// interrupt belongs to the job under way, as do the tunnel and its multiplexer.
+	interrupt chan struct{}
+	tunnel    *tunnel
+	mux       *yamux.Session
+	// lasts is set in a session, where late holds the commands started between jobs.
+	lasts bool
+	late  []string
 }
 
 // NewAgent returns an Agent that reads nothing before Serve.
@@ -66,16 +71,21 @@ func (a *Agent) Serve(w Worker) error {
 			if job, err = a.decodeJob(payload); err == nil && !awake && !job.Rehearsal {
 				err = errors.New("a call came before the entropy")
 			} else if err == nil {
-				used = !job.Rehearsal
-				a.setWorking(true)
+				used = !job.Rehearsal && !job.inSession()
+				a.begin(job)
 				go func() { a.Finish(w.Work(job)) }()
 			}
 		case k == kindData:
 			a.answers <- append([]byte{}, payload...)
 		case k == kindFault:
 			a.answers <- nil
-		case k == kindTunnel && a.openTunnel() != nil:
-			_, err = a.openTunnel().inbound.Write(payload)
+		case k == kindInterrupt:
+			a.noteInterrupt()
+		case k == kindTunnel:
+			// What was on its way when the job ended has no reader.
+			if t := a.openTunnel(); t != nil {
+				_, _ = t.inbound.Write(payload)
+			}
 		default:
 			err = fmt.Errorf("frame %d is out of place", k)
 		}
@@ -94,11 +104,45 @@ func (a *Agent) decodeJob(payload []byte) (job Job, err error) {
 	return job, json.Unmarshal(payload[4:end], &job)
 }
 
-func (a *Agent) setWorking(working bool) (was bool) {
+func (a *Agent) begin(job Job) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	was, a.working = a.working, working
+	a.working, a.lasts, a.interrupt = true, job.inSession(), make(chan struct{})
+	for _, line := range a.late {
+		a.link.queue(kindCommand, []byte(line))
+	}
+	a.late = nil
+}
+
+// end returns whether a job was under way. After it the job's network sends nothing.
+func (a *Agent) end() (was bool) {
+	a.mu.Lock()
+	was, mux := a.working, a.mux
+	a.working, a.tunnel, a.mux = false, nil, nil
+	a.mu.Unlock()
+	if mux != nil {
+		_ = mux.Close()
+	}
 	return was
+}
+
+// Interrupt returns a channel that is closed when the host interrupts the current job.
+func (a *Agent) Interrupt() <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.interrupt
+}
+
+func (a *Agent) noteInterrupt() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	select {
+	case <-a.interrupt:
+	default:
+		if a.working {
+			close(a.interrupt)
+		}
+	}
 }
 
 // Finish ends the job, unless it has ended. Serve calls it with what Work
@@ -107,7 +151,7 @@ func (a *Agent) setWorking(working bool) (was bool) {
 // Here and in the methods below a failed write is not reported: the stream has
 // ended, which Serve sees, and there is nobody left to tell.
 func (a *Agent) Finish(r Result) {
-	if !a.setWorking(false) {
+	if !a.end() {
 		return
 	}
 	for i, d := range r.Documents {
@@ -152,8 +196,11 @@ func (a *Agent) Flush() { _ = a.link.flush() }
 func (a *Agent) Command(line string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	line = line[:min(len(line), maxCommandBytes)]
 	if a.working {
-		_ = a.link.send(kindCommand, []byte(line[:min(len(line), maxCommandBytes)]))
+		_ = a.link.send(kindCommand, []byte(line))
+	} else if a.lasts && len(a.late) < maxCommands {
+		a.late = append(a.late, line)
 	}
 }
 
@@ -174,27 +221,27 @@ func (a *Agent) SendFile(name string, file io.Reader) error {
 
 // Dial opens a connection to the call's Network handler.
 func (a *Agent) Dial() (net.Conn, error) {
-	session, err := a.startSession()
+	mux, err := a.startMux()
 	if err != nil {
 		return nil, err
 	}
-	if session.NumStreams() >= honestConnections {
+	if mux.NumStreams() >= honestConnections {
 		return nil, errors.New("too many connections are open")
 	}
-	return session.Open()
+	return mux.Open()
 }
 
-func (a *Agent) startSession() (_ *yamux.Session, err error) {
+func (a *Agent) startMux() (_ *yamux.Session, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.working {
 		return nil, errors.New("no call is under way")
 	}
-	if a.session == nil {
+	if a.mux == nil {
 		a.tunnel = newTunnel(a.link)
-		a.session, err = yamux.Client(a.tunnel, tunnelConfig())
+		a.mux, err = yamux.Client(a.tunnel, tunnelConfig())
 	}
-	return a.session, err
+	return a.mux, err
 }
 
 func (a *Agent) openTunnel() *tunnel {

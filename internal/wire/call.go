@@ -31,6 +31,10 @@ type Call struct {
 	// MaxOutput caps stdout and stderr together, or the documents' text.
 	MaxOutput int64
 
+	// Interrupt, once closed, asks the agent to stop the code and answer with
+	// what there is. It is only a request: the context is what ends a call for sure.
+	Interrupt <-chan struct{}
+
 	// Network serves one connection from the guest, on a goroutine of its own.
 	// The connection is closed when Network returns and when the call ends, and
 	// Host.Do waits for it.

@@ -22,6 +22,11 @@ type exchange struct {
 	ctx  context.Context
 	call Call
 	link *link
+	// fail ends the box, from any goroutine.
+	fail func(error)
+	// overflow is closed, and overflowed set, once a session's call has sent too much.
+	overflow   chan struct{}
+	overflowed bool
 
 	result    Result
 	documents map[int]*Document // their texts and pictures
@@ -56,7 +61,7 @@ func (x *exchange) handle(k kind, payload []byte) (done bool, err error) {
 		return false, x.fillPart(payload)
 	case kindTunnel:
 		if x.tunnel == nil {
-			if x.tunnel, err = newHostTunnel(x.link, x.call.Network); err != nil {
+			if x.tunnel, err = newHostTunnel(x.link, x.call.Network, x.fail); err != nil {
 				return false, err
 			}
 		}
@@ -76,7 +81,19 @@ func (x *exchange) writeOutput(to io.Writer, data []byte) error {
 		}
 	}
 	if len(kept) < len(data) {
+		return x.tooMuch()
+	}
+	return nil
+}
+
+// tooMuch ends the call. A session's box is kept, so the rest is read and dropped.
+func (x *exchange) tooMuch() error {
+	if !x.call.Job.inSession() {
 		return errOutput
+	}
+	if !x.overflowed {
+		x.overflowed = true
+		close(x.overflow)
 	}
 	return nil
 }
@@ -190,7 +207,8 @@ func (x *exchange) fillPart(data []byte) error {
 		return nil
 	case partFile:
 		if x.saved += int64(len(data)); x.saved > x.call.MaxSaved {
-			return errOutput
+			x.partFile = nil // it is not whole
+			return x.tooMuch()
 		}
 		if x.partFile == nil {
 			return nil
@@ -241,6 +259,9 @@ func (x *exchange) document(index int) *Document {
 // guestLimits are those that the guest can know of. The host finds the others.
 var guestLimits = []Limit{"", LimitMemory, LimitProcesses, LimitDisk, LimitFiles, LimitOutput, LimitDownload}
 
+// keepers are the languages that have an interpreter, and so a state, of their own.
+var keepers = []string{Python, JavaScript, Bash}
+
 // maxResultObjects bounds the JSON objects in a Result before it is decoded,
 // since three bytes of input can make a Document of two hundred.
 const maxResultObjects = 50000
@@ -257,8 +278,11 @@ func (x *exchange) finish(payload []byte) error {
 		return err
 	}
 	answered := r.Failure == "" && r.Limit == ""
-	sound := slices.Contains(guestLimits, r.Limit) && len(r.Written) <= MaxWritten &&
+	sound := slices.Contains(guestLimits, r.Limit) && len(r.Written) <= MaxWritten && len(r.Lost) <= len(keepers) &&
 		(len(r.Documents) == len(x.call.Job.Extract) || len(r.Documents) == 0 && !answered)
+	for _, language := range r.Lost {
+		sound = sound && slices.Contains(keepers, language)
+	}
 	for i := range r.Documents {
 		d := &r.Documents[i]
 		sound = sound && slices.Contains(guestLimits, d.Limit)

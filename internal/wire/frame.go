@@ -12,7 +12,7 @@ import (
 
 // Version changes whenever a host and an agent of different builds could
 // misunderstand each other.
-const Version = 1
+const Version = 2
 
 // ErrProtocol is wrapped by every error about a frame that breaks the rules.
 var ErrProtocol = errors.New("the box broke the protocol")
@@ -24,11 +24,12 @@ const headerBytes = 5
 
 // Frames from the host.
 const (
-	kindHello kind = iota + 1 // empty; answered once the agent has settled
-	kindWake                  // Unix nanoseconds, then entropy
-	kindJob                   // a 32-bit length, a Job in JSON, then the start of source 0
-	kindData                  // answers kindRead, or kindSkip with an offset and a count
-	kindFault                 // answers either when the source could not be read
+	kindHello     kind = iota + 1 // empty; answered once the agent has settled
+	kindWake                      // Unix nanoseconds, then entropy
+	kindJob                       // a 32-bit length, a Job in JSON, then the start of source 0
+	kindData                      // answers kindRead, or kindSkip with an offset and a count
+	kindFault                     // answers either when the source could not be read
+	kindInterrupt                 // empty; has no answer but the job's own
 )
 
 // Frames from the agent.

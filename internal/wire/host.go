@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,25 @@ import (
 
 // ErrGone is wrapped when the stream to the box ends.
 var ErrGone = errors.New("the box stopped")
+
+// A PanicError is a fault of the host's own, met while it handled a guest's
+// bytes. It ends that box alone. Value and Stack are for the log, not the caller.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+func (*PanicError) Error() string { return "the server failed on what the box sent" }
+
+// Unwrap makes it count as a box that is lost.
+func (*PanicError) Unwrap() error { return ErrProtocol }
+
+// contain is deferred by every goroutine that handles a guest's bytes.
+func contain(fail func(error)) {
+	if value := recover(); value != nil {
+		fail(&PanicError{Value: value, Stack: debug.Stack()})
+	}
+}
 
 // entropyBytes is twice what the guest's kernel needs for a full reseed.
 const entropyBytes = 64
@@ -28,8 +48,9 @@ type Host struct {
 
 	mu      sync.Mutex
 	current *turn
-	used    bool
-	cause   error
+	// used is set by the first job that is no rehearsal, and lasts if that was a session's.
+	used, lasts bool
+	cause       error
 }
 
 // A turn is the time between a request and the end of its answer. Outside one,
@@ -45,6 +66,7 @@ func NewHost(stream io.ReadWriteCloser) *Host {
 	h := &Host{stream: stream, link: newLink(stream, maxAgentFrame), dead: make(chan struct{})}
 	go func() {
 		defer close(h.dead)
+		defer contain(h.fail)
 		h.fail(h.read())
 	}()
 	return h
@@ -85,32 +107,71 @@ func expectReady(k kind, payload []byte) (bool, error) {
 }
 
 // Do has the agent do a job. With an error comes as much of the Result as had
-// arrived. Output past MaxOutput ends the call with LimitOutput and no error.
+// arrived. Output past MaxOutput ends the call with LimitOutput and no error; a
+// session's code is interrupted for it, and any other's box is lost.
 // When Do returns, nothing in the Call is in use any more.
 func (h *Host) Do(ctx context.Context, call Call) (Result, error) {
 	job, head, err := encodeJob(call)
+	if err == nil {
+		err = h.admit(call.Job)
+	}
 	if err != nil {
 		return Result{}, err
 	}
-	h.mu.Lock()
-	used := h.used
-	h.used = used || !call.Job.Rehearsal
-	h.mu.Unlock()
-	if used {
-		return Result{}, errors.New("the box has already served its call")
-	}
+	defer context.AfterFunc(ctx, func() { h.fail(context.Cause(ctx)) })()
 
-	x := &exchange{ctx: ctx, call: call, link: h.link}
-	err = h.take(ctx, x.handle, kindJob, binary.BigEndian.AppendUint32(nil, uint32(len(job))), job, head)
-	if x.tunnel != nil {
-		// Frames may be in flight both ways, and a write may be stuck on the guest.
-		h.Close()
-		x.tunnel.close()
+	x := &exchange{ctx: ctx, call: call, link: h.link, fail: h.fail, overflow: make(chan struct{})}
+	t := h.begin(x.handle, kindJob, binary.BigEndian.AppendUint32(nil, uint32(len(job))), job, head)
+	select {
+	case <-call.Interrupt:
+		h.interrupt()
+	case <-x.overflow:
+		h.interrupt()
+	case <-t.done:
+	case <-h.dead:
 	}
-	if errors.Is(err, errOutput) {
+	err = h.await(t)
+	if x.tunnel != nil {
+		h.closeTunnel(x.tunnel, err == nil && call.Job.inSession())
+	}
+	if errors.Is(err, errOutput) || err == nil && x.overflowed {
 		x.result.Limit, err = LimitOutput, nil
 	}
 	return x.result, err
+}
+
+// admit holds a box to one call, or to the calls of one session.
+func (h *Host) admit(job Job) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.used && (!h.lasts || !job.inSession()) {
+		return errors.New("the box has already served its call")
+	}
+	h.used, h.lasts = !job.Rehearsal, job.inSession()
+	return nil
+}
+
+// interrupt may cross the result on its way. The agent then ignores it, and it
+// cannot hit the next job, which is sent after it.
+func (h *Host) interrupt() {
+	if err := h.link.send(kindInterrupt); err != nil {
+		h.fail(fmt.Errorf("%w: %w", ErrGone, err))
+	}
+}
+
+// tunnelDrain is how long a session's guest has to read the last frames of its network.
+const tunnelDrain = 5 * time.Second
+
+// closeTunnel ends the call's connections. A write may be stuck on the guest,
+// and only closing the stream frees it.
+func (h *Host) closeTunnel(t *hostTunnel, keepBox bool) {
+	if keepBox {
+		stuck := fmt.Errorf("%w: it stopped reading", ErrProtocol)
+		defer time.AfterFunc(tunnelDrain, func() { h.fail(stuck) }).Stop()
+	} else {
+		h.Close()
+	}
+	t.close()
 }
 
 func encodeJob(call Call) (encoded, head []byte, err error) {
@@ -135,16 +196,22 @@ func encodeJob(call Call) (encoded, head []byte, err error) {
 
 // take sends a request and returns once handle will not be called again.
 func (h *Host) take(ctx context.Context, handle func(kind, []byte) (bool, error), k kind, pieces ...[]byte) error {
+	defer context.AfterFunc(ctx, func() { h.fail(context.Cause(ctx)) })()
+	return h.await(h.begin(handle, k, pieces...))
+}
+
+func (h *Host) begin(handle func(kind, []byte) (bool, error), k kind, pieces ...[]byte) *turn {
 	t := &turn{handle: handle, done: make(chan struct{})}
 	h.mu.Lock()
 	h.current = t
 	h.mu.Unlock()
-
-	stop := context.AfterFunc(ctx, func() { h.fail(context.Cause(ctx)) })
-	defer stop()
 	if err := h.link.send(k, pieces...); err != nil {
 		h.fail(fmt.Errorf("%w: %w", ErrGone, err))
 	}
+	return t
+}
+
+func (h *Host) await(t *turn) error {
 	select {
 	case <-t.done:
 	case <-h.dead:

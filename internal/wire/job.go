@@ -7,6 +7,7 @@ package wire
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Job is the work of one call: either Run or Extract.
@@ -14,7 +15,7 @@ type Job struct {
 	// Now is the host's clock in Unix nanoseconds; Host.Do sets it.
 	Now int64 `json:"now"`
 	// Rehearsal marks a job that the server wrote to warm a waiting box. After
-	// any other job the agent takes no more.
+	// any other job, but a session's, the agent takes no more.
 	Rehearsal bool `json:"rehearsal,omitempty"`
 
 	Run *Run `json:"run,omitempty"`
@@ -22,15 +23,23 @@ type Job struct {
 	Extract []Extract `json:"extract,omitempty"`
 }
 
+// inSession says that more jobs may follow this one, and see what it left.
+func (j Job) inSession() bool { return j.Run != nil && j.Run.Session && !j.Rehearsal }
+
 // The languages of Run.
 const (
 	Python     = "python"
 	JavaScript = "javascript"
+	TypeScript = "typescript" // runs in JavaScript's interpreter
 	Bash       = "bash"
 )
 
 // Run asks for code to be run.
 type Run struct {
+	// Session keeps the interpreters, the files and the background processes for
+	// the next job, which must be a Run with Session set too.
+	Session bool `json:"session,omitempty"`
+
 	Language string `json:"language"`
 	Code     string `json:"code"`
 	Stdin    string `json:"stdin,omitempty"`
@@ -50,6 +59,10 @@ type Run struct {
 	// SendOut asks for the regular files under out/.
 	SendOut bool `json:"send_out,omitempty"`
 }
+
+// StopWithin is how long a session's code has to obey an interrupt, before the
+// agent kills its interpreter. Gathering the result takes some more.
+const StopWithin = 2 * time.Second
 
 // Limits that hold unless a Run names others.
 const (
@@ -97,7 +110,15 @@ type Result struct {
 	Limit Limit `json:"limit,omitempty"`
 
 	ExitCode int `json:"exit_code,omitempty"`
+	// Interrupted says that Call.Interrupt stopped the code before its end.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Lost names the languages (Python, JavaScript, Bash; Host.Do checks that) whose
+	// interpreter died with a session's variables since the last result. Files remain.
+	Lost []string `json:"lost,omitempty"`
+	// Restarted says that the code ran in a new interpreter, in place of a lost one.
+	Restarted bool `json:"restarted,omitempty"`
 	// Abandoned counts the background processes still alive when the code ended.
+	// In a session they live on.
 	Abandoned int  `json:"abandoned,omitempty"`
 	Peak      Peak `json:"peak"`
 	// Written lists new files in the working directory, up to MaxWritten.

@@ -59,7 +59,7 @@ func tunnelConfig() *yamux.Config {
 // A hostTunnel hands each of the guest's connections to the call's handler.
 type hostTunnel struct {
 	*tunnel
-	session *yamux.Session
+	mux     *yamux.Session
 	serving sync.WaitGroup
 
 	// Where the stream stands in yamux's own framing.
@@ -67,28 +67,32 @@ type hostTunnel struct {
 	bodyLeft uint32
 }
 
-func newHostTunnel(l *link, serve func(net.Conn)) (*hostTunnel, error) {
+func newHostTunnel(l *link, serve func(net.Conn), fail func(error)) (*hostTunnel, error) {
 	t := &hostTunnel{tunnel: newTunnel(l)}
 	var err error
-	if t.session, err = yamux.Server(t.tunnel, tunnelConfig()); err != nil {
+	if t.mux, err = yamux.Server(t.tunnel, tunnelConfig()); err != nil {
 		return nil, err
 	}
 	t.serving.Go(func() {
+		defer contain(fail)
 		// A guest that resets its streams frees their places before their
 		// handlers have ended, so those are counted apart.
 		handlers := make(chan struct{}, maxConnections)
 		for {
-			conn, err := t.session.Accept()
+			conn, err := t.mux.Accept()
 			if err != nil {
 				return
 			}
 			handlers <- struct{}{}
 			t.serving.Go(func() {
+				defer func() {
+					_ = conn.Close()
+					<-handlers
+				}()
+				defer contain(fail)
 				if serve != nil {
 					serve(conn)
 				}
-				_ = conn.Close()
-				<-handlers
 			})
 		}
 	})
@@ -114,7 +118,7 @@ func (t *hostTunnel) deliver(ctx context.Context, data []byte) error {
 			t.header = append(t.header, data[:n]...)
 		}
 		if len(t.header) == yamuxHeaderBytes {
-			if t.header[1] == yamuxPing || t.session.NumStreams() > maxConnections {
+			if t.header[1] == yamuxPing || t.mux.NumStreams() > maxConnections {
 				return fmt.Errorf("%w: a ping, or too many connections", ErrProtocol)
 			}
 			if t.header[1] == yamuxData {
@@ -131,6 +135,6 @@ func (t *hostTunnel) deliver(ctx context.Context, data []byte) error {
 }
 
 func (t *hostTunnel) close() {
-	_ = t.session.Close()
+	_ = t.mux.Close()
 	t.serving.Wait()
 }
