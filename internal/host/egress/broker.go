@@ -24,39 +24,39 @@ const (
 )
 
 // Serve is the broker: it serves one connection from the guest, for
-// wire.Call.Network, and returns when that or the session ends. The guest's
+// wire.Call.Network, and returns when that or the call ends. The guest's
 // bytes never reach a host as they are. Requests are parsed, judged and made anew.
-func (s *Session) Serve(conn net.Conn) {
-	defer s.watch(conn)()
+func (c *Call) Serve(conn net.Conn) {
+	defer c.watch(conn)()
 	guest := newPeekConn(conn)
 	req, err := wire.ReadNetRequest(guest.reader)
 	if err != nil {
 		return
 	}
 	if req.Kind == wire.NetLookup {
-		_ = s.lookup(req).Send(conn) // a guest that has gone needs no answer
+		_ = c.lookup(req).Send(conn) // a guest that has gone needs no answer
 		return
 	}
-	t, denial := s.judgeConnection(req)
+	t, denial := c.judgeConnection(req)
 	if denial != nil {
-		s.ledger.refuse(t, denial)
+		c.record.refuse(t, denial)
 	}
 	allowed := denial == nil && req.Kind == wire.NetConnect
 	if (wire.NetReply{Allowed: allowed}).Send(conn) == nil && allowed {
-		s.serveClient(guest, t)
+		c.serveClient(guest, t)
 	}
 }
 
-// watch ties a connection and the session together until stop is called. The
+// watch ties a connection and the call together until stop is called. The
 // guest's end must not wait for a host that is slow to answer.
-func (s *Session) watch(conn net.Conn) (stop func()) {
+func (c *Call) watch(conn net.Conn) (stop func()) {
 	stopped := make(chan struct{})
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		select {
 		case <-wire.CallEnded(conn):
-			s.cancel()
-		case <-s.ctx.Done():
+			c.cancel()
+		case <-c.ctx.Done():
 			_ = conn.Close()
 		case <-stopped:
 		}
@@ -67,7 +67,7 @@ func (s *Session) watch(conn net.Conn) (stop func()) {
 	}
 }
 
-func (s *Session) judgeConnection(req wire.NetRequest) (hosts.Target, *Denial) {
+func (c *Call) judgeConnection(req wire.NetRequest) (hosts.Target, *Denial) {
 	host, err := hosts.Canonical(req.Host)
 	if err != nil {
 		t := hosts.Target{Host: req.Host, Port: req.Port}
@@ -77,7 +77,7 @@ func (s *Session) judgeConnection(req wire.NetRequest) (hosts.Target, *Denial) {
 	if req.Type != "tcp" && t.Class() != hosts.Forbidden {
 		return t, denyNotHTTP(t, "it was sent UDP")
 	}
-	_, denial := s.reach(forCode, s.granted(t), "")
+	_, denial := c.reach(forCode, c.granted(t), "")
 	return t, denial
 }
 
@@ -103,9 +103,9 @@ func aliases(t hosts.Target) []hosts.Target {
 
 // granted returns the first alias of the target that the rules allow, or else
 // the target.
-func (s *Session) granted(t hosts.Target) hosts.Target {
+func (c *Call) granted(t hosts.Target) hosts.Target {
 	for _, alias := range aliases(t) {
-		if _, denial := s.rules.reach(forCode, alias); denial == nil {
+		if _, denial := c.rules.reach(forCode, alias); denial == nil {
 			return alias
 		}
 	}
@@ -113,29 +113,29 @@ func (s *Session) granted(t hosts.Target) hosts.Target {
 }
 
 // serveClient speaks HTTP, in TLS or not, with a client that dialled the target.
-func (s *Session) serveClient(guest *peekConn, t hosts.Target) {
-	c := &client{session: s, scheme: "http", names: aliases(t)}
+func (c *Call) serveClient(guest *peekConn, t hosts.Target) {
+	guestClient := &client{call: c, scheme: "http", names: aliases(t)}
 	first, err := guest.peek()
 	if err == nil && first[0] == tlsHandshake {
-		secure := tls.Server(guest, &tls.Config{GetConfigForClient: c.configureTLS, MinVersion: tls.VersionTLS12})
+		secure := tls.Server(guest, &tls.Config{GetConfigForClient: guestClient.configureTLS, MinVersion: tls.VersionTLS12})
 		defer secure.Close()
-		if err := secure.HandshakeContext(s.ctx); err != nil {
+		if err := secure.HandshakeContext(c.ctx); err != nil {
 			denial, ok := errors.AsType[*Denial](err)
 			if !ok {
 				denial = deny(t, ruleNotHTTP, "its TLS handshake with the broker failed", "the client must trust the box's CA file, and pin no certificate")
 			}
-			s.ledger.refuse(t, denial)
+			c.record.refuse(t, denial)
 			return
 		}
-		c.scheme, guest = "https", newPeekConn(secure)
+		guestClient.scheme, guest = "https", newPeekConn(secure)
 		first, err = guest.peek()
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		s.ledger.refuse(t, denyNotHTTP(t, "the client sent no request"))
+		c.record.refuse(t, denyNotHTTP(t, "the client sent no request"))
 	case err != nil:
-	case !startsRequest(first) || !c.serve(guest):
-		s.ledger.refuse(t, denyNotHTTP(t, "it was sent something other than HTTP"))
+	case !startsRequest(first) || !guestClient.serve(guest):
+		c.record.refuse(t, denyNotHTTP(t, "it was sent something other than HTTP"))
 	}
 }
 
@@ -155,11 +155,11 @@ func (c *client) configureTLS(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		}
 	}
 	c.names = []hosts.Target{t}
-	ca, err := c.session.egress.authority()
+	ca, err := c.call.egress.authority()
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := ca.issue(t.Host, c.session.egress.config.Now())
+	certificate, err := ca.issue(t.Host, c.call.egress.config.Now())
 	if err != nil {
 		return nil, err
 	}

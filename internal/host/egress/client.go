@@ -19,8 +19,8 @@ import (
 
 // A client is one connection from a program in the box.
 type client struct {
-	session *Session
-	scheme  string
+	call   *Call
+	scheme string
 	// names are what the Host header may say. The first is what was dialled.
 	names []hosts.Target
 	// unparsed is set while bytes have come that are not yet a request.
@@ -33,7 +33,7 @@ func (c *client) serve(conn net.Conn) bool {
 	listener := &oneConn{conn: conn, closed: make(chan struct{})}
 	server := &http.Server{
 		Handler:                      c,
-		BaseContext:                  func(net.Listener) context.Context { return c.session.ctx },
+		BaseContext:                  func(net.Listener) context.Context { return c.call.ctx },
 		ReadHeaderTimeout:            patience,
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
@@ -54,13 +54,13 @@ func (c *client) serve(conn net.Conn) bool {
 // ServeHTTP passes one request on, and streams the reply back.
 func (c *client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.unparsed.Store(false)
-	x, denial := c.exchange(r)
+	x, denial := c.rebuild(r)
 	if denial != nil {
-		c.session.ledger.exchange(x, denial)
+		c.call.record.request(x, denial)
 		c.fail(w, x, denial)
 		return
 	}
-	resp, err := c.session.send(r.Context(), x)
+	resp, err := c.call.send(r.Context(), x)
 	if err != nil {
 		c.fail(w, x, err)
 		return
@@ -80,8 +80,8 @@ func (c *client) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// exchange builds the request anew, for the host that was dialled.
-func (c *client) exchange(r *http.Request) (*exchange, *Denial) {
+// rebuild builds the request anew, for the host that was dialled.
+func (c *client) rebuild(r *http.Request) (*request, *Denial) {
 	asked, err := hosts.ParseTarget(r.Host, hosts.DefaultPort(c.scheme))
 	if r.Host == "" {
 		asked, err = c.names[0], nil // HTTP/1.0 needs no Host
@@ -94,8 +94,8 @@ func (c *client) exchange(r *http.Request) (*exchange, *Denial) {
 	if !agrees {
 		asked = c.names[0]
 	}
-	t := c.session.granted(asked)
-	x := &exchange{use: forCode, method: r.Method, target: t, header: r.Header.Clone(), length: r.ContentLength, url: &url.URL{
+	t := c.call.granted(asked)
+	x := &request{use: forCode, method: r.Method, target: t, header: r.Header.Clone(), length: r.ContentLength, url: &url.URL{
 		Scheme: c.scheme, Host: t.Authority(c.scheme),
 		Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery,
 	}}
@@ -113,12 +113,12 @@ func (c *client) exchange(r *http.Request) (*exchange, *Denial) {
 }
 
 // fail answers in the host's place: 403 for a denial, and otherwise 502.
-func (c *client) fail(w http.ResponseWriter, x *exchange, err error) {
+func (c *client) fail(w http.ResponseWriter, x *request, err error) {
 	status := http.StatusForbidden
 	if !errors.As(err, new(*Denial)) {
 		status = http.StatusBadGateway
 		if !errors.Is(err, context.Canceled) {
-			c.session.ledger.note(fmt.Sprintf("%s could not be reached: %v", x.target, err))
+			c.call.record.note(fmt.Sprintf("%s could not be reached: %v", x.target, err))
 		}
 	}
 	w.Header().Set("Connection", "close")

@@ -20,9 +20,9 @@ const maxInflated = 256 * units.MiB
 
 // addSecrets adds the rule's headers, then swaps each placeholder that is in its
 // secret's header, on HTTPS, to its secret's host. Any other stays as it is.
-func (s *Session) addSecrets(ctx context.Context, x *exchange) error {
+func (c *Call) addSecrets(ctx context.Context, x *request) error {
 	for name, value := range x.rule.headers {
-		withheld := slices.ContainsFunc(s.rules.secrets, func(secret *secrets.Secret) bool {
+		withheld := slices.ContainsFunc(c.rules.secrets, func(secret *secrets.Secret) bool {
 			return holds(value, secret) && !x.mayCarry(secret)
 		})
 		// What fetch_url sets are only defaults; what code sets is its choice.
@@ -30,63 +30,63 @@ func (s *Session) addSecrets(ctx context.Context, x *exchange) error {
 			x.header.Set(name, value)
 		}
 	}
-	for _, secret := range s.rules.secrets {
+	for _, secret := range c.rules.secrets {
 		for name, values := range x.header {
 			for i, value := range values {
 				if !holds(value, secret) {
 					continue
 				}
 				if name != secret.Header || !x.mayCarry(secret) {
-					s.noteMisplaced(x, secret)
+					c.noteMisplaced(x, secret)
 					continue
 				}
-				actual, err := s.secretValue(ctx, secret)
+				actual, err := c.secretValue(ctx, secret)
 				if err != nil {
 					return err
 				}
 				values[i] = swap(value, secret.Placeholder(), actual)
-				s.ledger.secretUsed(secret.Name)
+				c.record.secretUsed(secret.Name)
 			}
 		}
 		if strings.Contains(x.url.String(), secret.Placeholder()) {
-			s.noteMisplaced(x, secret)
+			c.noteMisplaced(x, secret)
 		}
 	}
 	return nil
 }
 
-func (x *exchange) mayCarry(secret *secrets.Secret) bool {
+func (x *request) mayCarry(secret *secrets.Secret) bool {
 	// TRACE asks the server for an echo.
 	return x.url.Scheme == "https" && !x.anonymous && !strings.EqualFold(x.method, http.MethodTrace) && slices.Contains(secret.Hosts, x.target)
 }
 
-func (s *Session) noteMisplaced(x *exchange, secret *secrets.Secret) {
+func (c *Call) noteMisplaced(x *request, secret *secrets.Secret) {
 	text := fmt.Sprintf("$%s went to %s as a placeholder: its value is put only in the %s header, over HTTPS, to %s",
 		secret.Name, x.target, secret.Header, secret.Hosts[0])
-	s.ledger.note(text)
-	s.ledger.alert(audit.AlertSecret, "misplaced "+secret.Name, text)
+	c.record.note(text)
+	c.record.alert(audit.AlertSecret, "misplaced "+secret.Name, text)
 }
 
 // secretValue reads a secret once for the call.
-func (s *Session) secretValue(ctx context.Context, secret *secrets.Secret) (string, error) {
-	s.mu.Lock()
-	value, known := s.values[secret]
-	s.mu.Unlock()
+func (c *Call) secretValue(ctx context.Context, secret *secrets.Secret) (string, error) {
+	c.mu.Lock()
+	value, known := c.values[secret]
+	c.mu.Unlock()
 	if known {
 		return value, nil
 	}
 	value, err := secret.Value(ctx)
 	if err != nil {
 		// The cause names the server's files, which are not the caller's business.
-		s.egress.config.Log.Error("cannot read a secret", "error", err)
+		c.egress.config.Log.Error("cannot read a secret", "error", err)
 		return "", fmt.Errorf("the server cannot read the secret %s; its log says why", secret.Name)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.values == nil {
-		s.values = map[*secrets.Secret]string{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.values == nil {
+		c.values = map[*secrets.Secret]string{}
 	}
-	s.values[secret] = value
+	c.values[secret] = value
 	return value, nil
 }
 
@@ -122,10 +122,10 @@ func askForScrubbable(header http.Header) {
 }
 
 // scrubReply scrubs the headers and returns the body, inflated and scrubbed.
-func (s *Session) scrubReply(x *exchange, resp *http.Response) (io.Reader, error) {
-	scrubber := s.egress.vault.Scrubber()
+func (c *Call) scrubReply(x *request, resp *http.Response) (io.Reader, error) {
+	scrubber := c.egress.vault.Scrubber()
 	found := func() {
-		s.ledger.alert(audit.AlertSecret, "echo "+x.target.Host, x.target.String()+" sent a secret's value back, and it was scrubbed")
+		c.record.alert(audit.AlertSecret, "echo "+x.target.Host, x.target.String()+" sent a secret's value back, and it was scrubbed")
 	}
 	for name, values := range resp.Header {
 		if scrubber.String(name) != name {

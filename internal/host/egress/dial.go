@@ -33,24 +33,24 @@ type way struct {
 type wayKey struct{}
 
 // dial is the one dialer.
-func (s *Session) dial(w way) (net.Conn, error) {
+func (c *Call) dial(w way) (net.Conn, error) {
 	var first error
 	addresses := w.route.addresses()
 	for i, address := range addresses {
-		ctx, cancel := s.ctx, func() {}
+		ctx, cancel := c.ctx, func() {}
 		if i < len(addresses)-1 {
-			ctx, cancel = context.WithTimeout(s.ctx, fallbackDelay)
+			ctx, cancel = context.WithTimeout(c.ctx, fallbackDelay)
 		}
 		var conn net.Conn
 		var err error
 		if w.proxy != nil {
-			conn, err = s.egress.tunnel(ctx, w.proxy, address)
+			conn, err = c.egress.tunnel(ctx, w.proxy, address)
 		} else {
-			conn, err = s.egress.config.Dialer.DialContext(ctx, "tcp", address)
+			conn, err = c.egress.config.Dialer.DialContext(ctx, "tcp", address)
 		}
 		cancel()
 		if err == nil {
-			s.noteDialled(w.route.target, address)
+			c.noteDialled(w.route.target, address)
 			return conn, nil
 		}
 		if first == nil {
@@ -61,23 +61,23 @@ func (s *Session) dial(w way) (net.Conn, error) {
 }
 
 // noteDialled keeps the address that last answered for a target, for the record.
-func (s *Session) noteDialled(t hosts.Target, address string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.dialled == nil {
-		s.dialled = map[hosts.Target]string{}
+func (c *Call) noteDialled(t hosts.Target, address string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dialled == nil {
+		c.dialled = map[hosts.Target]string{}
 	}
-	s.dialled[t] = address
+	c.dialled[t] = address
 }
 
-func (s *Session) lastDialled(t hosts.Target) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.dialled[t]
+func (c *Call) lastDialled(t hosts.Target) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.dialled[t]
 }
 
-// newTransport returns a transport whose connections all end with the session.
-func (s *Session) newTransport(dial func(way) (net.Conn, error)) *http.Transport {
+// newTransport returns a transport whose connections all end with the call.
+func (c *Call) newTransport(dial func(way) (net.Conn, error)) *http.Transport {
 	connect := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		w, ok := ctx.Value(wayKey{}).(way)
 		if !ok {
@@ -87,7 +87,7 @@ func (s *Session) newTransport(dial func(way) (net.Conn, error)) *http.Transport
 		if err != nil {
 			return nil, err
 		}
-		return &sessionConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() })}, nil
+		return &callConn{conn, context.AfterFunc(c.ctx, func() { _ = conn.Close() })}, nil
 	}
 	return &http.Transport{
 		DialContext: connect,
@@ -97,7 +97,7 @@ func (s *Session) newTransport(dial func(way) (net.Conn, error)) *http.Transport
 				return nil, err
 			}
 			host, _, _ := net.SplitHostPort(address)
-			return s.egress.startTLS(s.ctx, conn, host, "h2", "http/1.1")
+			return c.egress.startTLS(c.ctx, conn, host, "h2", "http/1.1")
 		},
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,
@@ -108,12 +108,12 @@ func (s *Session) newTransport(dial func(way) (net.Conn, error)) *http.Transport
 	}
 }
 
-type sessionConn struct {
+type callConn struct {
 	net.Conn
 	release func() bool
 }
 
-func (c *sessionConn) Close() error {
+func (c *callConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }
@@ -136,21 +136,21 @@ func (e *Egress) startTLS(ctx context.Context, conn net.Conn, host string, proto
 }
 
 // roundTrip carries one request along a way.
-func (s *Session) roundTrip(req *http.Request, w way) (*http.Response, error) {
-	s.mu.Lock()
-	if s.transport == nil {
-		s.transport = s.newTransport(s.dial)
-		s.forwarder = s.newTransport(func(w way) (net.Conn, error) { return s.egress.dialProxy(s.ctx, w.proxy) })
+func (c *Call) roundTrip(req *http.Request, w way) (*http.Response, error) {
+	c.mu.Lock()
+	if c.transport == nil {
+		c.transport = c.newTransport(c.dial)
+		c.forwarder = c.newTransport(func(w way) (net.Conn, error) { return c.egress.dialProxy(c.ctx, w.proxy) })
 	}
-	transport, forwarder := s.transport, s.forwarder
-	s.mu.Unlock()
+	transport, forwarder := c.transport, c.forwarder
+	c.mu.Unlock()
 
 	req = req.WithContext(context.WithValue(req.Context(), wayKey{}, w))
 	resp, err := transport.RoundTrip(req)
 	if req.URL.Scheme == "http" && errors.Is(err, errTunnelRefused) {
 		// Many proxies tunnel only to port 443, and forward plain requests instead.
 		address := w.route.addresses()[0]
-		s.noteDialled(w.route.target, address)
+		c.noteDialled(w.route.target, address)
 		return forwarder.RoundTrip(forProxy(req, w.proxy, address))
 	}
 	return resp, err

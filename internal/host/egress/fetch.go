@@ -22,36 +22,40 @@ type Page struct {
 	Visited []string
 	Status  int
 	Header  http.Header
-	// Body is still in its Content-Encoding. It lasts until the session is closed.
+	// Body is still in its Content-Encoding. It lasts until the call is closed.
 	Body wire.Source
 	// Private says that a private or secret-bearing host replied on the way.
 	Private bool
 }
 
 // Fetch gets a URL as it was typed, and reads at most limit bytes of its body.
-// Each redirect is judged as the first request was.
+// Each redirect is judged as the first request was. Cookies last for these
+// redirects, and no longer.
 //
 // The error is a *Denial, a *TooLargeError, the context's, one that wraps
 // ErrBadURL, or else a network failure. Its text is for the caller, but untrusted.
-func (s *Session) Fetch(ctx context.Context, typed string, limit int64) (*Page, error) {
+func (c *Call) Fetch(ctx context.Context, typed string, limit int64) (*Page, error) {
 	u, t, err := parseTyped(typed)
 	if err != nil {
-		return nil, s.refuseURL(err)
+		return nil, c.refuseURL(err)
 	}
 	page := &Page{}
 	anonymous := false
+	var cookies jar
 	for {
-		x := s.newGet(u, t)
+		x := c.newGet(u, t)
 		x.anonymous = anonymous
-		resp, err := s.visit(ctx, x)
+		cookies.add(x)
+		resp, err := c.visit(ctx, x)
 		if err != nil {
 			return nil, page.locate(err)
 		}
+		cookies.keep(x, resp)
 		page.URL, page.Private = u.String(), page.Private || x.private
 		page.Visited = append(page.Visited, page.URL)
 		if !isRedirect(resp) {
 			page.Status, page.Header = resp.StatusCode, resp.Header
-			if page.Body, err = s.readBody(resp, limit); err != nil {
+			if page.Body, err = c.readBody(resp, limit); err != nil {
 				return nil, err
 			}
 			return page, nil
@@ -62,7 +66,7 @@ func (s *Session) Fetch(ctx context.Context, typed string, limit int64) (*Page, 
 		}
 		from := t
 		if u, t, err = followRedirect(u, resp); err != nil {
-			return nil, page.locate(s.refuseURL(err))
+			return nil, page.locate(c.refuseURL(err))
 		}
 		// Once another host has chosen the URL, no secret goes with it.
 		upgrade := from.Host == t.Host && from.Port == hosts.HTTP && t.Port == hosts.HTTPS
@@ -70,28 +74,28 @@ func (s *Session) Fetch(ctx context.Context, typed string, limit int64) (*Page, 
 	}
 }
 
-func (s *Session) newGet(u *url.URL, t hosts.Target) *exchange {
-	return &exchange{use: forFetch, method: http.MethodGet, url: u, target: t, header: http.Header{
-		"User-Agent":      {s.egress.config.UserAgent},
+func (c *Call) newGet(u *url.URL, t hosts.Target) *request {
+	return &request{use: forFetch, method: http.MethodGet, url: u, target: t, header: http.Header{
+		"User-Agent":      {c.egress.config.UserAgent},
 		"Accept":          {"text/html, text/markdown, application/xhtml+xml, */*;q=0.8"},
 		"Accept-Encoding": {"gzip, br, zstd"},
 	}}
 }
 
 // visit makes one hop, if the rules and then robots.txt allow it.
-func (s *Session) visit(ctx context.Context, x *exchange) (*http.Response, error) {
-	s.forget(x.target)
-	if denial := s.admit(x); denial != nil {
-		s.ledger.exchange(x, denial)
+func (c *Call) visit(ctx context.Context, x *request) (*http.Response, error) {
+	c.forget(x.target)
+	if denial := c.admit(x); denial != nil {
+		c.record.request(x, denial)
 		return nil, denial
 	}
-	if !s.egress.config.IgnoreRobots {
-		if err := s.obeyRobots(ctx, x); err != nil {
-			s.ledger.exchange(x, err)
+	if !c.egress.config.IgnoreRobots {
+		if err := c.obeyRobots(ctx, x); err != nil {
+			c.record.request(x, err)
 			return nil, err
 		}
 	}
-	return s.send(ctx, x)
+	return c.send(ctx, x)
 }
 
 func isRedirect(resp *http.Response) bool {
@@ -116,9 +120,9 @@ func followRedirect(from *url.URL, resp *http.Response) (*url.URL, hosts.Target,
 }
 
 // refuseURL puts a URL that was denied for its form on record.
-func (s *Session) refuseURL(err error) error {
+func (c *Call) refuseURL(err error) error {
 	if denial, ok := errors.AsType[*Denial](err); ok {
-		s.ledger.refuse(hosts.Target{Host: denial.Target}, denial)
+		c.record.refuse(hosts.Target{Host: denial.Target}, denial)
 	}
 	return err
 }
@@ -134,13 +138,13 @@ func (p *Page) locate(err error) error {
 	return err
 }
 
-func (s *Session) readBody(resp *http.Response, limit int64) (wire.Source, error) {
+func (c *Call) readBody(resp *http.Response, limit int64) (wire.Source, error) {
 	defer resp.Body.Close()
 	tooLarge := &TooLargeError{units.Size(limit)}
 	if resp.ContentLength > limit {
 		return nil, tooLarge
 	}
-	body, err := s.spool(io.LimitReader(resp.Body, limit+1), resp.ContentLength)
+	body, err := c.spool(io.LimitReader(resp.Body, limit+1), resp.ContentLength)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading the reply: %w", err)

@@ -16,7 +16,7 @@ import (
 const manyNames = 16
 
 // lookup answers the guest's resolver from the rules alone. No query is made.
-func (s *Session) lookup(req wire.NetRequest) wire.NetReply {
+func (c *Call) lookup(req wire.NetRequest) wire.NetReply {
 	entry := audit.Lookup{Name: req.Host, Type: req.Type, Decision: audit.Denied}
 	var reply wire.NetReply
 	var refusal *Denial
@@ -24,8 +24,8 @@ func (s *Session) lookup(req wire.NetRequest) wire.NetReply {
 		refusal = &Denial{Rule: ruleURL, Reason: "it is not a host name"}
 	} else {
 		entry.Name = name
-		for _, port := range s.rules.ports() {
-			g, denial := s.reach(forCode, hosts.Target{Host: name, Port: port}, "")
+		for _, port := range c.rules.ports() {
+			g, denial := c.reach(forCode, hosts.Target{Host: name, Port: port}, "")
 			switch {
 			case denial == nil:
 				reply = wire.NetReply{Allowed: true, Ports: append(reply.Ports, port)}
@@ -37,18 +37,18 @@ func (s *Session) lookup(req wire.NetRequest) wire.NetReply {
 	}
 	if !reply.Allowed {
 		entry.Rule = refusal.Rule
-		s.listDeniedName(entry.Name, *refusal)
+		c.listDeniedName(entry.Name, *refusal)
 	}
-	if s.ledger.lookup(entry) > manyNames {
-		s.ledger.alert(audit.AlertDNS, "many", fmt.Sprintf("the code looked up more than %d names", manyNames))
+	if c.record.lookup(entry) > manyNames {
+		c.record.alert(audit.AlertDNS, "many", fmt.Sprintf("the code looked up more than %d names", manyNames))
 	}
 	if looksRandom(req.Host) {
-		s.ledger.alert(audit.AlertDNS, "random", "the code looked up a name that looks like encoded data: "+req.Host)
+		c.record.alert(audit.AlertDNS, "random", "the code looked up a name that looks like encoded data: "+req.Host)
 	}
 	return reply
 }
 
-func (s *Session) listDeniedName(name string, denial Denial) {
+func (c *Call) listDeniedName(name string, denial Denial) {
 	// Libraries make reverse lookups unasked, and manage without an answer.
 	if strings.HasSuffix(name, ".arpa") {
 		return
@@ -58,7 +58,7 @@ func (s *Session) listDeniedName(name string, denial Denial) {
 	if denial.Rule == ruleDefault {
 		denial.Cure += " (add :PORT for a port other than 80 and 443)"
 	}
-	s.ledger.refuse(hosts.Target{Host: name}, &denial)
+	c.record.refuse(hosts.Target{Host: name}, &denial)
 }
 
 // looksRandom guesses whether a name carries data: it is very long, or has a

@@ -18,12 +18,12 @@ func (u usage) plus(more usage) usage {
 	return usage{u.requests + more.requests, u.sent + more.sent, u.received + more.received}
 }
 
-// A meter counts one exchange against its rule's caps for the call. The zero
+// A meter counts one request against its rule's caps for the call. The zero
 // meter has counted nothing.
 type meter struct {
 	target hosts.Target
 	rule   *rule
-	// mu is the session's. It guards own, and total, which the rule's exchanges share.
+	// mu is the call's. It guards own, and total, which the rule's requests share.
 	mu    *sync.Mutex
 	own   usage
 	total *usage
@@ -31,18 +31,18 @@ type meter struct {
 
 // startMeter charges for the request line and the headers, which can carry data
 // as well as a body can. A body that is known not to fit is refused unsent.
-func (s *Session) startMeter(x *exchange) *Denial {
-	x.meter = meter{target: x.target, rule: x.rule, mu: &s.mu, total: &usage{}}
+func (c *Call) startMeter(x *request) *Denial {
+	x.meter = meter{target: x.target, rule: x.rule, mu: &c.mu, total: &usage{}}
 	if !x.robots && x.rule.caps != (usage{}) {
-		s.mu.Lock()
-		if s.used == nil {
-			s.used = map[*rule]*usage{}
+		c.mu.Lock()
+		if c.used == nil {
+			c.used = map[*rule]*usage{}
 		}
-		if s.used[x.rule] == nil {
-			s.used[x.rule] = x.meter.total
+		if c.used[x.rule] == nil {
+			c.used[x.rule] = x.meter.total
 		}
-		x.meter.total = s.used[x.rule]
-		s.mu.Unlock()
+		x.meter.total = c.used[x.rule]
+		c.mu.Unlock()
 	}
 	head := len(x.method) + len(x.url.String())
 	for name, values := range x.header {
@@ -101,15 +101,15 @@ func (m *meter) used() usage {
 // they are sent, so that a request which was opened before a private reply came
 // cannot carry that reply out.
 type upload struct {
-	session  *Session
-	exchange *exchange
+	call    *Call
+	request *request
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	x := u.exchange
+	x := u.request
 	n, err := x.body.Read(p)
-	if u.session.readPrivate.Load() {
-		if denial := u.session.gate(x.grant, x.target, x.url.String()); denial != nil {
+	if u.call.readPrivate.Load() {
+		if denial := u.call.consult(x.allowed, x.target, x.url.String()); denial != nil {
 			return 0, denial
 		}
 	}

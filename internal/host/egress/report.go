@@ -25,7 +25,7 @@ const (
 // others stands for the hosts and names that did not fit.
 const others = "(others)"
 
-// A Report is what a session did. No secret's value is in it, but its strings
+// A Report is what a call did. No secret's value is in it, but its strings
 // may quote a guest or a server.
 type Report struct {
 	Destinations []audit.Destination
@@ -41,14 +41,14 @@ type Report struct {
 }
 
 // Report returns what has happened. Call it once Fetch and Serve have returned.
-func (s *Session) Report() Report {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return s.ledger.report
+func (c *Call) Report() Report {
+	c.record.mu.Lock()
+	defer c.record.mu.Unlock()
+	return c.record.report
 }
 
-// A ledger builds a Report of bounded size, whatever the guest does.
-type ledger struct {
+// A recorder builds a Report of bounded size, whatever the guest does.
+type recorder struct {
 	scrub func(string) string
 	log   *slog.Logger
 
@@ -58,19 +58,19 @@ type ledger struct {
 	names   map[string]bool
 }
 
-func (l *ledger) text(untrusted string) string {
-	text := l.scrub(untrusted)
+func (r *recorder) text(untrusted string) string {
+	text := r.scrub(untrusted)
 	if len(text) > maxText {
 		text = text[:maxText] + "…"
 	}
 	return strings.ToValidUTF8(text, "\ufffd")
 }
 
-// exchange records a request that ended with err.
-func (l *ledger) exchange(x *exchange, err error) {
+// request records a request that ended with err.
+func (r *recorder) request(x *request, err error) {
 	used := x.meter.used()
 	d := audit.Destination{
-		Host: x.target.Host, Port: int(x.target.Port), Method: l.text(x.method), URL: l.text(x.url.String()),
+		Host: x.target.Host, Port: int(x.target.Port), Method: r.text(x.method), URL: r.text(x.url.String()),
 		Decision: audit.Allowed, Status: x.status, BytesSent: used.sent, BytesReceived: used.received,
 	}
 	if x.rule != nil {
@@ -80,26 +80,26 @@ func (l *ledger) exchange(x *exchange, err error) {
 		d.BytesSent = 0 // it was charged for, but there was nowhere to send it
 	}
 	if err != nil {
-		d.Reason = l.text(err.Error())
+		d.Reason = r.text(err.Error())
 	}
 	denial, _ := errors.AsType[*Denial](err)
-	l.destination(d, denial)
+	r.destination(d, denial)
 }
 
 // refuse records a connection that was denied before it made a request.
-func (l *ledger) refuse(t hosts.Target, denial *Denial) {
-	l.destination(audit.Destination{Host: t.Host, Port: int(t.Port)}, denial)
+func (r *recorder) refuse(t hosts.Target, denial *Denial) {
+	r.destination(audit.Destination{Host: t.Host, Port: int(t.Port)}, denial)
 }
 
-func (l *ledger) destination(d audit.Destination, denial *Denial) {
-	d.Host = l.text(d.Host)
+func (r *recorder) destination(d audit.Destination, denial *Denial) {
+	d.Host = r.text(d.Host)
 	if denial != nil {
-		d.Decision, d.Rule, d.Reason = audit.Denied, denial.Rule, l.text(denial.Reason)
-		l.denied(denial)
+		d.Decision, d.Rule, d.Reason = audit.Denied, denial.Rule, r.text(denial.Reason)
+		r.denied(denial)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	list, listed := l.report.Destinations, 0
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	list, listed := r.report.Destinations, 0
 	for i := range list {
 		if list[i].Decision == d.Decision {
 			listed++
@@ -120,35 +120,35 @@ func (l *ledger) destination(d audit.Destination, denial *Denial) {
 			return
 		}
 	}
-	l.report.Destinations = append(l.report.Destinations, d)
-	l.log.Debug("egress", "host", d.Host, "port", d.Port, "decision", d.Decision, "rule", d.Rule)
+	r.report.Destinations = append(r.report.Destinations, d)
+	r.log.Debug("egress", "host", d.Host, "port", d.Port, "decision", d.Decision, "rule", d.Rule)
 }
 
-func (l *ledger) denied(denial *Denial) {
-	d := Denial{Target: l.text(denial.Target), Rule: denial.Rule, Reason: l.text(denial.Reason), Cure: l.text(denial.Cure), Ask: denial.Ask}
+func (r *recorder) denied(denial *Denial) {
+	d := Denial{Target: r.text(denial.Target), Rule: denial.Rule, Reason: r.text(denial.Reason), Cure: r.text(denial.Cure), Ask: denial.Ask}
 	switch d.Rule {
 	case ruleForbidden, rulePrivate, ruleFronting, ruleNotHTTP:
-		l.alert(audit.AlertEgress, d.Rule, d.Target+": "+d.Reason)
+		r.alert(audit.AlertEgress, d.Rule, d.Target+": "+d.Reason)
 	case ruleNames:
-		l.alert(audit.AlertDNS, d.Rule, d.Target+": "+d.Reason)
+		r.alert(audit.AlertDNS, d.Rule, d.Target+": "+d.Reason)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	switch {
-	case slices.ContainsFunc(l.report.Denials, func(known *Denial) bool { return *known == d }):
-	case len(l.report.Denials) < maxRemarks:
-		l.report.Denials = append(l.report.Denials, &d)
+	case slices.ContainsFunc(r.report.Denials, func(known *Denial) bool { return *known == d }):
+	case len(r.report.Denials) < maxRemarks:
+		r.report.Denials = append(r.report.Denials, &d)
 	default:
-		l.report.MoreDenials++
+		r.report.MoreDenials++
 	}
 }
 
 // lookup records a guest's query, and returns how many distinct names it has asked for.
-func (l *ledger) lookup(entry audit.Lookup) int {
-	entry.Name, entry.Type = l.text(entry.Name), fmt.Sprintf("%.10s", l.text(entry.Type))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	list := l.report.Lookups
+func (r *recorder) lookup(entry audit.Lookup) int {
+	entry.Name, entry.Type = r.text(entry.Name), fmt.Sprintf("%.10s", r.text(entry.Type))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	list := r.report.Lookups
 	// The rules bound the names that are allowed, but not the types asked for.
 	switch {
 	case len(list) < maxEntries:
@@ -157,45 +157,45 @@ func (l *ledger) lookup(entry audit.Lookup) int {
 	default:
 		entry = audit.Lookup{Name: others, Decision: entry.Decision}
 	}
-	if l.names == nil {
-		l.names = map[string]bool{}
+	if r.names == nil {
+		r.names = map[string]bool{}
 	}
-	l.names[entry.Name] = true
+	r.names[entry.Name] = true
 	i := slices.IndexFunc(list, func(known audit.Lookup) bool {
 		known.Count = 0
 		return known == entry
 	})
 	if i < 0 {
-		l.report.Lookups = append(l.report.Lookups, entry)
+		r.report.Lookups = append(r.report.Lookups, entry)
 	} else {
 		list[i].Count = max(list[i].Count, 1) + 1
 	}
-	return len(l.names)
+	return len(r.names)
 }
 
 // alert raises one alert for each key.
-func (l *ledger) alert(kind, key, detail string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.Contains(l.alerted, key) {
-		l.alerted = append(l.alerted, key)
-		l.report.Alerts = append(l.report.Alerts, audit.Alert{Kind: kind, Detail: l.text(detail)})
+func (r *recorder) alert(kind, key, detail string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.alerted, key) {
+		r.alerted = append(r.alerted, key)
+		r.report.Alerts = append(r.report.Alerts, audit.Alert{Kind: kind, Detail: r.text(detail)})
 	}
 }
 
-func (l *ledger) note(text string) {
-	text = l.text(text)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.report.Notes) < maxRemarks && !slices.Contains(l.report.Notes, text) {
-		l.report.Notes = append(l.report.Notes, text)
+func (r *recorder) note(text string) {
+	text = r.text(text)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.report.Notes) < maxRemarks && !slices.Contains(r.report.Notes, text) {
+		r.report.Notes = append(r.report.Notes, text)
 	}
 }
 
-func (l *ledger) secretUsed(name string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.Contains(l.report.SecretsUsed, name) {
-		l.report.SecretsUsed = append(l.report.SecretsUsed, name)
+func (r *recorder) secretUsed(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.report.SecretsUsed, name) {
+		r.report.SecretsUsed = append(r.report.SecretsUsed, name)
 	}
 }

@@ -27,20 +27,20 @@ const (
 )
 
 // obeyRobots returns an error if the site does not want the request made.
-func (s *Session) obeyRobots(ctx context.Context, x *exchange) error {
+func (c *Call) obeyRobots(ctx context.Context, x *request) error {
 	if x.url.Path == robots.Path {
 		return nil
 	}
 	origin := x.url.Scheme + "://" + x.url.Host
-	rules, known := s.egress.robots.get(origin, s.egress.config.Now())
+	rules, known := c.egress.robots.get(origin, c.egress.config.Now())
 	if !known {
-		file, settled, err := s.fetchRobots(ctx, x)
+		file, settled, err := c.fetchRobots(ctx, x)
 		if err != nil {
 			return err
 		}
-		rules = robots.Parse(file, s.egress.config.UserAgent)
+		rules = robots.Parse(file, c.egress.config.UserAgent)
 		if settled {
-			s.egress.robots.put(origin, rules, len(file), s.egress.config.Now())
+			c.egress.robots.put(origin, rules, len(file), c.egress.config.Now())
 		}
 	}
 	if !rules.Allows(x.url) {
@@ -51,23 +51,23 @@ func (s *Session) obeyRobots(ctx context.Context, x *exchange) error {
 
 // fetchRobots returns the site's file, which is empty if it is unavailable. The
 // answer is not settled if this caller's rules kept the file out of reach.
-func (s *Session) fetchRobots(ctx context.Context, page *exchange) (file string, settled bool, err error) {
+func (c *Call) fetchRobots(ctx context.Context, page *request) (file string, settled bool, err error) {
 	u, t := &url.URL{Scheme: page.url.Scheme, Host: page.url.Host, Path: robots.Path}, page.target
 	for range robotsRedirects + 1 {
 		// Nobody is asked about a host that only robots.txt leads to, and a file
 		// outside the allowed paths is not worth a denial.
-		g, denial := s.rules.reach(forFetch, t)
+		g, denial := c.rules.reach(forFetch, t)
 		if denial == nil {
 			_, denial = g.permit(t, http.MethodGet, u)
 		}
-		if denial != nil || (t.Host != page.target.Host && g.open && (g.unlisted || !page.grant.open)) {
+		if denial != nil || (t.Host != page.target.Host && g.open && (g.unlisted || !page.allowed.open)) {
 			return "", false, nil
 		}
-		x := s.newGet(u, t)
+		x := c.newGet(u, t)
 		x.anonymous, x.robots = true, true
 		x.header.Set("Accept", "text/plain")
 		x.header.Set("Accept-Encoding", "identity")
-		resp, err := s.send(ctx, x)
+		resp, err := c.send(ctx, x)
 		if _, denied := errors.AsType[*Denial](err); denied && t != page.target {
 			return "", false, nil
 		}
@@ -86,7 +86,7 @@ func (s *Session) fetchRobots(ctx context.Context, page *exchange) (file string,
 	return "", true, nil
 }
 
-func readRobots(page *exchange, resp *http.Response) (string, error) {
+func readRobots(page *request, resp *http.Response) (string, error) {
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusInternalServerError {
 		return "", deny(page.target, ruleRobots, fmt.Sprintf("the site's robots.txt gave status %d, which RFC 9309 takes to forbid every page", resp.StatusCode), "try later, or "+robotsCure)

@@ -18,44 +18,44 @@ type route struct {
 	private bool
 }
 
-// route resolves a granted target, once for the session, and checks every address.
-func (s *Session) route(ctx context.Context, t hosts.Target, g grant, proxied bool) (*route, error) {
+// route resolves a granted target, once for the call, and checks every address.
+func (c *Call) route(ctx context.Context, t hosts.Target, g allowance, proxied bool) (*route, error) {
 	r := &route{target: t, addrs: t.Fixed(), private: t.Class() != hosts.Public}
 	if r.addrs != nil {
 		return r, nil
 	}
-	if proxied && s.egress.config.ProxyResolves {
+	if proxied && c.egress.config.ProxyResolves {
 		r.private = g.intranet || len(g.ranges) > 0
 		return r, nil
 	}
-	s.mu.Lock()
-	known := s.routes[t]
-	s.mu.Unlock()
+	c.mu.Lock()
+	known := c.routes[t]
+	c.mu.Unlock()
 	if known != nil {
 		return known, nil
 	}
-	if err := s.resolve(ctx, r, g, proxied); err != nil {
+	if err := c.resolve(ctx, r, g, proxied); err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.routes == nil {
-		s.routes = map[hosts.Target]*route{}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.routes == nil {
+		c.routes = map[hosts.Target]*route{}
 	}
-	s.routes[t] = r
+	c.routes[t] = r
 	return r, nil
 }
 
 // forget makes the next request for the target resolve it afresh.
-func (s *Session) forget(t hosts.Target) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.routes, t)
+func (c *Call) forget(t hosts.Target) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.routes, t)
 }
 
-func (s *Session) resolve(ctx context.Context, r *route, g grant, proxied bool) error {
+func (c *Call) resolve(ctx context.Context, r *route, g allowance, proxied bool) error {
 	t := r.target
-	addrs, err := s.egress.config.Resolver.LookupNetIP(ctx, "ip", t.Host)
+	addrs, err := c.egress.config.Resolver.LookupNetIP(ctx, "ip", t.Host)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

@@ -65,8 +65,8 @@ func (r *rule) serves(use purpose) bool {
 	return !r.pattern.Open()
 }
 
-// A grant is what the rules say of a host and port, before any request.
-type grant struct {
+// An allowance is what the rules say of a host and port, before any request.
+type allowance struct {
 	// rules are the best of those that match. A request must fit one.
 	rules []*rule
 	// open says that the operator did not name the host, and unlisted that not
@@ -96,32 +96,32 @@ func (r *Rules) Narrow(patterns []string) (*Rules, error) {
 }
 
 // reach decides on a host and port. It looks nothing up.
-func (r *Rules) reach(use purpose, t hosts.Target) (grant, *Denial) {
+func (r *Rules) reach(use purpose, t hosts.Target) (allowance, *Denial) {
 	if t.Class() == hosts.Forbidden {
-		return grant{}, denyForbidden(t, "it is")
+		return allowance{}, denyForbidden(t, "it is")
 	}
 	if use == forCode && r.mode == ModeNone {
-		return grant{}, deny(t, ruleCodeNetwork, "code may reach no host", "start the server with --code-network allowlist and --allow-host "+t.Pattern())
+		return allowance{}, deny(t, ruleCodeNetwork, "code may reach no host", "start the server with --code-network allowlist and --allow-host "+t.Pattern())
 	}
 	g := r.match(use, t)
 	if len(g.rules) == 0 {
 		switch public := t.Class() == hosts.Public; {
 		case public && use == forCode && r.mode == ModePublic && t.OnWebPort():
-			g = grant{rules: []*rule{{name: "code-network public"}}, open: true}
+			g = allowance{rules: []*rule{{name: "code-network public"}}, open: true}
 		case public && use == forFetch && r.askUnlisted:
-			g = grant{rules: []*rule{{name: "approval"}}, open: true, unlisted: true}
+			g = allowance{rules: []*rule{{name: "approval"}}, open: true, unlisted: true}
 		default:
-			return grant{}, deny(t, ruleDefault, "no rule allows this host", "start the server with --allow-host "+t.Pattern())
+			return allowance{}, deny(t, ruleDefault, "no rule allows this host", "start the server with --allow-host "+t.Pattern())
 		}
 	}
 	if !r.withinToken(t) {
-		return grant{}, deny(t, ruleToken, "the token was minted for other hosts", "use a token that includes "+t.Pattern())
+		return allowance{}, deny(t, ruleToken, "the token was minted for other hosts", "use a token that includes "+t.Pattern())
 	}
 	return g, nil
 }
 
-func (r *Rules) match(use purpose, t hosts.Target) grant {
-	var g grant
+func (r *Rules) match(use purpose, t hosts.Target) allowance {
+	var g allowance
 	for _, candidate := range r.rules {
 		if !candidate.serves(use) || !candidate.pattern.Matches(t) {
 			continue
@@ -164,7 +164,7 @@ func (r *Rules) ports() []uint16 {
 
 // permit picks the rule that allows a request. If that took a look at the path,
 // it rewrites u with the normalized one, so that what was judged is what is sent.
-func (g grant) permit(t hosts.Target, method string, u *url.URL) (*rule, *Denial) {
+func (g allowance) permit(t hosts.Target, method string, u *url.URL) (*rule, *Denial) {
 	var denial *Denial
 	for _, r := range g.rules {
 		if len(r.methods) > 0 && !slices.Contains(r.methods, method) {
@@ -194,8 +194,8 @@ func (r *rule) deny(t hosts.Target, reason, cure string) *Denial {
 	return deny(t, r.name, reason, cure)
 }
 
-// admits says whether a name under this grant may resolve to a private address.
-func (g grant) admits(addr netip.Addr) bool {
+// admits says whether a name under this allowance may resolve to a private address.
+func (g allowance) admits(addr netip.Addr) bool {
 	return (g.intranet && !addr.IsLoopback()) ||
 		slices.ContainsFunc(g.ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
 }

@@ -24,8 +24,8 @@ var overrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Ov
 // reroutes make some front ends pick a site other than the one in Host.
 var reroutes = []string{"X-Forwarded-Host", "X-Host", "X-Original-Host", "Forwarded"}
 
-// An exchange is one request and its reply.
-type exchange struct {
+// A request is one HTTP request, and what becomes of it.
+type request struct {
 	use    purpose
 	method string
 	url    *url.URL
@@ -40,7 +40,7 @@ type exchange struct {
 	robots bool
 
 	// What send learns.
-	grant   grant
+	allowed allowance
 	rule    *rule
 	address string
 	private bool
@@ -53,28 +53,28 @@ type exchange struct {
 // on record once send fails or the reply's body is closed.
 //
 // An error is a *Denial, the context's error, or a failure whose text is scrubbed.
-func (s *Session) send(ctx context.Context, x *exchange) (*http.Response, error) {
-	resp, err := s.carry(ctx, x)
+func (c *Call) send(ctx context.Context, x *request) (*http.Response, error) {
+	resp, err := c.carry(ctx, x)
 	if err != nil {
-		err = s.explain(ctx, err)
-		s.ledger.exchange(x, err)
+		err = c.explain(ctx, err)
+		c.record.request(x, err)
 		return nil, err
 	}
 	resp.Body = &recordedBody{
 		ReadCloser: resp.Body,
-		explain:    func(err error) error { return s.explain(ctx, err) },
-		done:       func(err error) { s.ledger.exchange(x, err) },
+		explain:    func(err error) error { return c.explain(ctx, err) },
+		done:       func(err error) { c.record.request(x, err) },
 	}
 	return resp, nil
 }
 
 // admit applies the rules that need no lookup.
-func (s *Session) admit(x *exchange) *Denial {
+func (c *Call) admit(x *request) *Denial {
 	var denial *Denial
-	if x.grant, denial = s.reach(x.use, x.target, x.url.String()); denial != nil {
+	if x.allowed, denial = c.reach(x.use, x.target, x.url.String()); denial != nil {
 		return denial
 	}
-	if x.rule, denial = x.grant.permit(x.target, x.method, x.url); denial != nil {
+	if x.rule, denial = x.allowed.permit(x.target, x.method, x.url); denial != nil {
 		return denial
 	}
 	if x.body != nil && len(x.rule.methods) > 0 && (x.method == http.MethodGet || x.method == http.MethodHead) {
@@ -83,38 +83,38 @@ func (s *Session) admit(x *exchange) *Denial {
 	return nil
 }
 
-func (s *Session) carry(ctx context.Context, x *exchange) (*http.Response, error) {
-	if denial := s.admit(x); denial != nil {
+func (c *Call) carry(ctx context.Context, x *request) (*http.Response, error) {
+	if denial := c.admit(x); denial != nil {
 		return nil, denial
 	}
 	x.tidyHeader()
-	if denial := s.startMeter(x); denial != nil {
+	if denial := c.startMeter(x); denial != nil {
 		return nil, denial
 	}
-	w := way{proxy: s.egress.proxies.choose(x.url.Scheme, x.target)}
+	w := way{proxy: c.egress.proxies.choose(x.url.Scheme, x.target)}
 	var err error
-	if w.route, err = s.route(ctx, x.target, x.grant, w.proxy != nil); err != nil {
+	if w.route, err = c.route(ctx, x.target, x.allowed, w.proxy != nil); err != nil {
 		return nil, err
 	}
-	if err := s.addSecrets(ctx, x); err != nil {
+	if err := c.addSecrets(ctx, x); err != nil {
 		return nil, err
 	}
-	bearsSecret := s.egress.vault.Bears(ctx, x.target.Host)
+	bearsSecret := c.egress.vault.Bears(ctx, x.target.Host)
 	if bearsSecret {
 		askForScrubbable(x.header)
 	}
 
 	req := (&http.Request{Method: x.method, URL: x.url, Host: x.url.Host, Header: x.header}).WithContext(ctx)
 	if x.body != nil {
-		req.Body, req.ContentLength = io.NopCloser(&upload{s, x}), x.length
+		req.Body, req.ContentLength = io.NopCloser(&upload{c, x}), x.length
 	}
-	resp, err := s.roundTrip(req, w)
-	x.address = s.lastDialled(x.target)
+	resp, err := c.roundTrip(req, w)
+	x.address = c.lastDialled(x.target)
 	if err != nil {
 		return nil, err
 	}
 	x.status, x.private = resp.StatusCode, w.route.private || bearsSecret
-	if err := s.receive(x, resp, bearsSecret); err != nil {
+	if err := c.receive(x, resp, bearsSecret); err != nil {
 		_ = resp.Body.Close()
 		return nil, err
 	}
@@ -122,12 +122,12 @@ func (s *Session) carry(ctx context.Context, x *exchange) (*http.Response, error
 }
 
 // receive makes a reply fit to pass on.
-func (s *Session) receive(x *exchange, resp *http.Response, bearsSecret bool) error {
+func (c *Call) receive(x *request, resp *http.Response, bearsSecret bool) error {
 	if resp.StatusCode < http.StatusOK {
 		return deny(x.target, ruleNotHTTP, "the server switched to another protocol", "")
 	}
 	if x.private && !x.robots {
-		if err := s.notePrivate(x.target.Host); err != nil {
+		if err := c.notePrivate(x.target.Host); err != nil {
 			return err
 		}
 	}
@@ -135,7 +135,7 @@ func (s *Session) receive(x *exchange, resp *http.Response, bearsSecret bool) er
 	var body io.Reader = resp.Body
 	if bearsSecret {
 		var err error
-		if body, err = s.scrubReply(x, resp); err != nil {
+		if body, err = c.scrubReply(x, resp); err != nil {
 			return err
 		}
 	}
@@ -151,7 +151,7 @@ func (s *Session) receive(x *exchange, resp *http.Response, bearsSecret bool) er
 	return nil
 }
 
-func (x *exchange) tidyHeader() {
+func (x *request) tidyHeader() {
 	dropHopByHop(x.header)
 	drop := reroutes
 	if len(x.rule.methods)+len(x.rule.paths) > 0 {
@@ -181,20 +181,20 @@ func dropHopByHop(header http.Header) {
 
 // explain returns what may be shown of an error. A malformed reply is quoted in
 // net/http's errors, so their text is scrubbed.
-func (s *Session) explain(ctx context.Context, err error) error {
+func (c *Call) explain(ctx context.Context, err error) error {
 	if denial, ok := errors.AsType[*Denial](err); ok {
 		return denial
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if s.ctx.Err() != nil {
-		return s.ctx.Err()
+	if c.ctx.Err() != nil {
+		return c.ctx.Err()
 	}
-	return errors.New(s.egress.Scrub(err.Error()))
+	return errors.New(c.egress.Scrub(err.Error()))
 }
 
-// A recordedBody puts its exchange on record when it is closed.
+// A recordedBody puts its request on record when it is closed.
 type recordedBody struct {
 	io.ReadCloser
 	explain func(error) error

@@ -14,7 +14,7 @@ import (
 const maxInMemory = 1 * units.MiB
 
 // spool reads all of r. The length is a hint, and negative if unknown.
-func (s *Session) spool(r io.Reader, length int64) (wire.Source, error) {
+func (c *Call) spool(r io.Reader, length int64) (wire.Source, error) {
 	var head bytes.Buffer
 	if length <= maxInMemory {
 		head.Grow(int(max(length, 0)) + bytes.MinRead)
@@ -29,9 +29,9 @@ func (s *Session) spool(r io.Reader, length int64) (wire.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	s.spools = append(s.spools, file)
-	s.mu.Unlock()
+	c.mu.Lock()
+	c.spools = append(c.spools, file)
+	c.mu.Unlock()
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, err
 	}

@@ -80,7 +80,7 @@ func (w *world) open(policy Policy) *call {
 }
 
 func (w *world) openWith(e *Egress, rules *Rules) *call {
-	c := &call{Session: e.Session(w.t.Context(), rules, w.hooks), t: w.t}
+	c := &call{Call: e.Open(w.t.Context(), rules, w.hooks), t: w.t}
 	c.tls = &tls.Config{RootCAs: x509.NewCertPool()}
 	c.tls.RootCAs.AppendCertsFromPEM([]byte(must(e.authority()).pem))
 	c.http = &http.Client{Transport: &http.Transport{
@@ -92,9 +92,9 @@ func (w *world) openWith(e *Egress, rules *Rules) *call {
 	return c
 }
 
-// A call is a session, with a client that plays the guest.
+// A call is a Call, with a client that plays the guest.
 type call struct {
-	*Session
+	*Call
 	t       *testing.T
 	http    *http.Client
 	tls     *tls.Config

@@ -37,15 +37,15 @@ type Visit struct {
 	Unlisted bool
 }
 
-// A Session is one call's use of the network. Nothing in it is shared with
+// A Call is one tool call's use of the network. Nothing in it is shared with
 // another call, connections included.
-type Session struct {
+type Call struct {
 	egress *Egress
 	rules  *Rules
 	hooks  Hooks
 	ctx    context.Context
 	cancel context.CancelFunc
-	ledger ledger
+	record recorder
 
 	// privateMu makes later replies wait until Hooks.Private has returned.
 	privateMu   sync.Mutex
@@ -63,41 +63,41 @@ type Session struct {
 	spools    []io.Closer
 }
 
-// Session starts one call's session, which ends with ctx or at Close. It costs
+// Open starts a call's use of the network, which ends with ctx or at Close. It costs
 // next to nothing until it is used.
-func (e *Egress) Session(ctx context.Context, rules *Rules, hooks Hooks) *Session {
-	s := &Session{egress: e, rules: rules, hooks: hooks, ledger: ledger{scrub: e.Scrub, log: e.config.Log}}
-	s.ctx, s.cancel = context.WithCancel(ctx)
-	return s
+func (e *Egress) Open(ctx context.Context, rules *Rules, hooks Hooks) *Call {
+	c := &Call{egress: e, rules: rules, hooks: hooks, record: recorder{scrub: e.Scrub, log: e.config.Log}}
+	c.ctx, c.cancel = context.WithCancel(ctx)
+	return c
 }
 
 // Close ends every request and frees the bodies of fetched pages. Report still works.
-func (s *Session) Close() {
-	s.cancel()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.transport != nil {
-		s.transport.CloseIdleConnections()
-		s.forwarder.CloseIdleConnections()
+func (c *Call) Close() {
+	c.cancel()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.transport != nil {
+		c.transport.CloseIdleConnections()
+		c.forwarder.CloseIdleConnections()
 	}
-	for _, spool := range s.spools {
+	for _, spool := range c.spools {
 		_ = spool.Close() // the file is unlinked and was only read
 	}
-	s.spools = nil
+	c.spools = nil
 }
 
 // Env returns the variables for wire.Run: placeholders and the mirror's URLs.
 // Calls share the map, so it must not be changed.
-func (s *Session) Env() map[string]string { return s.rules.env }
+func (c *Call) Env() map[string]string { return c.rules.env }
 
 // Network returns the grant for wire.Run, or nil if code may reach nothing.
-func (s *Session) Network() (*wire.Network, error) {
-	r := s.rules
+func (c *Call) Network() (*wire.Network, error) {
+	r := c.rules
 	named := slices.ContainsFunc(r.rules, func(each *rule) bool { return each.serves(forCode) })
 	if r.mode == ModeNone || (r.mode == ModeAllowlist && !named) {
 		return nil, nil
 	}
-	ca, err := s.egress.authority()
+	ca, err := c.egress.authority()
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (s *Session) Network() (*wire.Network, error) {
 		for _, addr := range each.pattern.Fixed() {
 			for _, port := range each.pattern.Ports() {
 				endpoint := netip.AddrPortFrom(addr, port)
-				_, denial := r.reach(forCode, s.granted(hosts.Target{Host: addr.String(), Port: port}))
+				_, denial := r.reach(forCode, c.granted(hosts.Target{Host: addr.String(), Port: port}))
 				if denial == nil && !slices.Contains(network.Endpoints, endpoint) {
 					network.Endpoints = append(network.Endpoints, endpoint)
 				}
@@ -118,21 +118,21 @@ func (s *Session) Network() (*wire.Network, error) {
 
 // reach decides on a host and port: by the rules, then the gate, then the cap on
 // names. It comes before every lookup, since a lookup can carry data.
-func (s *Session) reach(use purpose, t hosts.Target, url string) (grant, *Denial) {
-	g, denial := s.rules.reach(use, t)
+func (c *Call) reach(use purpose, t hosts.Target, url string) (allowance, *Denial) {
+	g, denial := c.rules.reach(use, t)
 	if denial == nil {
-		denial = s.gate(g, t, url)
+		denial = c.consult(g, t, url)
 	}
 	if denial == nil && (g.open || g.rules[0].pattern.Wild()) {
-		denial = s.countName(t)
+		denial = c.countName(t)
 	}
 	return g, denial
 }
 
-func (s *Session) gate(g grant, t hosts.Target, url string) *Denial {
+func (c *Call) consult(g allowance, t hosts.Target, url string) *Denial {
 	switch {
-	case g.open && s.hooks.Gate != nil:
-		denial := s.hooks.Gate(Visit{Host: t.Host, URL: url, Unlisted: g.unlisted})
+	case g.open && c.hooks.Gate != nil:
+		denial := c.hooks.Gate(Visit{Host: t.Host, URL: url, Unlisted: g.unlisted})
 		if denial != nil && denial.Target == "" {
 			named := *denial
 			named.Target = t.String()
@@ -145,28 +145,28 @@ func (s *Session) gate(g grant, t hosts.Target, url string) *Denial {
 	return nil
 }
 
-func (s *Session) countName(t hosts.Target) *Denial {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if slices.Contains(s.wildNames, t.Host) {
+func (c *Call) countName(t hosts.Target) *Denial {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if slices.Contains(c.wildNames, t.Host) {
 		return nil
 	}
-	if len(s.wildNames) >= s.rules.maxNames {
+	if len(c.wildNames) >= c.rules.maxNames {
 		return deny(t, ruleNames, "the call has reached as many names as wildcards allow it", "raise max_names, or start the server with --allow-host "+t.Pattern())
 	}
-	s.wildNames = append(s.wildNames, t.Host)
+	c.wildNames = append(c.wildNames, t.Host)
 	return nil
 }
 
 // notePrivate must return before anything from a private host is passed on.
-func (s *Session) notePrivate(host string) error {
-	s.privateMu.Lock()
-	defer s.privateMu.Unlock()
-	if !s.readPrivate.Load() && s.hooks.Private != nil {
-		if err := s.hooks.Private(host); err != nil {
+func (c *Call) notePrivate(host string) error {
+	c.privateMu.Lock()
+	defer c.privateMu.Unlock()
+	if !c.readPrivate.Load() && c.hooks.Private != nil {
+		if err := c.hooks.Private(host); err != nil {
 			return err
 		}
 	}
-	s.readPrivate.Store(true)
+	c.readPrivate.Store(true)
 	return nil
 }
