@@ -8,8 +8,34 @@ import (
 	"path"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"cofferdam/internal/wire"
 )
+
+// A workspace is what the agent remembers of the working directory.
+type workspace struct{ mounted map[string]bool }
+
+// bringIn puts the host's files in the working directory.
+func (b *box) bringIn(work *workspace, run *wire.Run) (err error) {
+	work.mounted, err = b.bringInputs(run.Inputs)
+	return err
+}
+
+// gather adds to the result what the code left behind.
+func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error {
+	return b.harvest(result, work.mounted, run.SendOut)
+}
+
+// diskUse returns how much the code has written, and whether it can write no more.
+func (b *box) diskUse(*workspace) (used int64, full bool) {
+	var disk unix.Statfs_t
+	if unix.Statfs(workDir, &disk) != nil {
+		return 0, false
+	}
+	const least = 64 << 10 // what is left when a file can grow no more
+	return int64(disk.Blocks-disk.Bfree) * disk.Bsize, int64(disk.Bavail)*disk.Bsize < least || disk.Ffree == 0
+}
 
 // bringInputs copies the inputs from the host and mounts them read-only in the
 // working directory. It returns the paths that it mounted on.
