@@ -38,7 +38,7 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 		defer p.stop()
 		req.Progress = p.report
 	}
-	req.TraceParent = traceParent(exchangeOf(ctx), meta)
+	req.TraceParent = traceParent(visitOf(ctx), meta)
 	can := capabilities(ctx)
 	req.CanAsk = canShowForm(can)
 	if mcpserver.IsModernRequest(ctx) {
@@ -55,8 +55,8 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 
 // traceParent is the caller's W3C trace context, from the message or else from
 // the HTTP header. One that is not well-formed is dropped.
-func traceParent(x *exchange, meta *mcp.Meta) string {
-	parent := x.traceParent
+func traceParent(v *visit, meta *mcp.Meta) string {
+	parent := v.traceParent
 	if meta != nil {
 		if sent, ok := meta.AdditionalFields["traceparent"].(string); ok {
 			parent = sent
@@ -95,7 +95,7 @@ func (s *Server) callOnce(ctx context.Context, req tools.Request, withRoots bool
 }
 
 func (s *Server) callAndAsk(ctx context.Context, req tools.Request) (tools.Result, error) {
-	x := exchangeOf(ctx)
+	v := visitOf(ctx)
 	for asked := 0; ; asked++ {
 		result := s.cfg.Tools.Call(ctx, req)
 		if result.Question == nil {
@@ -106,7 +106,7 @@ func (s *Server) callAndAsk(ctx context.Context, req tools.Request) (tools.Resul
 		}
 		req.Answer = &tools.Answer{State: result.Question.State, Approved: s.ask(ctx, result.Question)}
 		// A person takes minutes, in which a token can expire or be revoked.
-		again, err := s.authenticate(ctx, x.token, x.remote)
+		again, err := s.authenticate(ctx, v.token, v.remote)
 		if err != nil {
 			return tools.Result{}, unauthorized(err).exposed()
 		}

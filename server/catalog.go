@@ -21,10 +21,10 @@ const dispatcher = "dispatch"
 func (s *Server) offerTools(hooks *mcpserver.Hooks) {
 	s.mcp.AddTool(mcp.NewTool(dispatcher), s.callTool)
 	hooks.AddBeforeCallTool(func(ctx context.Context, _ any, request *mcp.CallToolRequest) {
-		exchangeOf(ctx).tool, request.Params.Name = request.Params.Name, dispatcher
+		visitOf(ctx).tool, request.Params.Name = request.Params.Name, dispatcher
 	})
 	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
-		result.Tools = s.toolsFor(exchangeOf(ctx).caller)
+		result.Tools = s.toolsFor(visitOf(ctx).caller)
 	})
 }
 
@@ -50,9 +50,9 @@ func (s *Server) toolsFor(caller auth.Caller) []mcp.Tool {
 
 func (s *Server) callTool(ctx context.Context, request mcp.CallToolRequest) (_ *mcp.CallToolResult, err error) {
 	defer s.contain(&err)
-	x := exchangeOf(ctx)
+	v := visitOf(ctx)
 	p := request.Params
-	result, more, err := s.call(ctx, x.request(x.tool, p.RawArguments), p.Meta, p.MultiRoundTripParams)
+	result, more, err := s.call(ctx, v.request(v.tool, p.RawArguments), p.Meta, p.MultiRoundTripParams)
 	switch {
 	case err != nil:
 		return nil, err
@@ -99,7 +99,7 @@ func (s *Server) offerPrompt(hooks *mcpserver.Hooks) {
 		mcp.WithArgument("url", mcp.ArgumentDescription("URL to fetch"), mcp.RequiredArgument()),
 	), s.getPrompt)
 	hooks.AddAfterListPrompts(func(ctx context.Context, _ any, _ *mcp.ListPromptsRequest, result *mcp.ListPromptsResult) {
-		for _, tool := range s.toolsFor(exchangeOf(ctx).caller) {
+		for _, tool := range s.toolsFor(visitOf(ctx).caller) {
 			if tool.Name == fetchPrompt {
 				return
 			}
@@ -115,7 +115,7 @@ func (s *Server) getPrompt(ctx context.Context, request mcp.GetPromptRequest) (_
 		return nil, rpcError{mcp.INVALID_PARAMS, "URL is required"}.exposed()
 	}
 	arguments, _ := json.Marshal(map[string]any{"url": p.Arguments["url"], "max_length": promptLength})
-	result, more, err := s.call(ctx, exchangeOf(ctx).request(fetchPrompt, arguments), p.Meta, p.MultiRoundTripParams)
+	result, more, err := s.call(ctx, visitOf(ctx).request(fetchPrompt, arguments), p.Meta, p.MultiRoundTripParams)
 	switch {
 	case err != nil:
 		return nil, err

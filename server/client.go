@@ -108,7 +108,7 @@ func (s *Server) clientRoots(ctx context.Context) ([]string, error) {
 		}
 		return rootURLs(listed)
 	}
-	if cache, roots := exchangeOf(ctx).roots, capabilities(ctx).Roots; cache != nil && roots != nil && roots.ListChanged {
+	if cache, roots := visitOf(ctx).roots, capabilities(ctx).Roots; cache != nil && roots != nil && roots.ListChanged {
 		return cache.get(list)
 	}
 	return list()

@@ -27,16 +27,16 @@ const (
 type endpoint struct {
 	server   *Server
 	site     auth.Site
-	sessions *sessions
+	sessions *mcpSessions
 	library  *mcpserver.StreamableHTTPServer
 }
 
 func newEndpoint(s *Server, site auth.Site) *endpoint {
-	e := &endpoint{server: s, site: site, sessions: newSessions(maxSessions, maxSessionsEach)}
+	e := &endpoint{server: s, site: site, sessions: newMCPSessions(maxMCPSessions, maxMCPSessionsEach)}
 	e.library = mcpserver.NewStreamableHTTPServer(s.mcp,
 		mcpserver.WithSessionIdManagerResolver(e.sessions),
 		mcpserver.WithSessionOwner(ownerOf),
-		mcpserver.WithSessionIdleTTL(sessionIdleTime),
+		mcpserver.WithSessionIdleTTL(mcpSessionIdleTime),
 		// routes has checked Host, by rules that also hold off loopback.
 		mcpserver.WithDisableLocalhostProtection(true),
 		// It logs clients' mistakes, which their replies already name.
@@ -50,18 +50,18 @@ func (e *endpoint) close(ctx context.Context) {
 }
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := e.server.admit(w, r, e.site)
-	if x == nil {
+	v := e.server.admit(w, r, e.site)
+	if v == nil {
 		return
 	}
-	x.notify, x.traceParent = e.server.mcp.SendNotificationToClient, r.Header.Get("Traceparent")
-	ctx, cancel := context.WithCancel(withExchange(r.Context(), x))
+	v.notify, v.traceParent = e.server.mcp.SendNotificationToClient, r.Header.Get("Traceparent")
+	ctx, cancel := context.WithCancel(withVisit(r.Context(), v))
 	defer cancel()
 	r = r.WithContext(ctx)
 
 	var m *message
 	if r.Method == http.MethodPost {
-		if m = readMessage(w, r); m == nil || !e.checkScope(w, r, x, m) {
+		if m = readMessage(w, r); m == nil || !e.checkScope(w, r, v, m) {
 			return
 		}
 	}
@@ -70,13 +70,13 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Revision 2026-07-28 has no sessions, and ignores the header.
 	inSession := id != "" && !opening && !mcp.IsModernProtocol(r.Header.Get(mcp.HeaderProtocolVersion))
 	if inSession {
-		session := e.sessions.use(id, x.caller.Identity())
+		session := e.sessions.use(id, v.caller.Identity())
 		if session == nil {
-			writeError(w, http.StatusNotFound, rpcError{mcp.INVALID_REQUEST, "no such session; send initialize to start a new one"})
+			writeError(w, http.StatusNotFound, rpcError{mcp.INVALID_REQUEST, "no such MCP session; send initialize to start a new one"})
 			return
 		}
 		defer session.join(cancel)()
-		x.roots = &session.roots
+		v.roots = &session.roots
 	}
 
 	switch {
@@ -89,12 +89,12 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// this could end another's call. They cancel by disconnecting.
 		w.WriteHeader(http.StatusAccepted)
 	case m != nil && m.Method == mcp.MethodNotificationRootsListChanged && inSession:
-		x.roots.forget()
+		v.roots.forget()
 		w.WriteHeader(http.StatusAccepted)
 	default:
 		e.library.ServeHTTP(w, r)
 		if opening {
-			e.evict(r, x.caller.Identity())
+			e.evict(r, v.caller.Identity())
 		}
 	}
 }
@@ -128,19 +128,19 @@ func readMessage(w http.ResponseWriter, r *http.Request) *message {
 // checkScope answers a call that the token does not cover with the 403 that
 // makes a client ask for more. It goes by the body: on older revisions nothing
 // ties the Mcp-Name header to it.
-func (e *endpoint) checkScope(w http.ResponseWriter, r *http.Request, x *exchange, m *message) bool {
+func (e *endpoint) checkScope(w http.ResponseWriter, r *http.Request, v *visit, m *message) bool {
 	if m.Method != mcp.MethodToolsCall && (m.Method != mcp.MethodPromptsGet || m.Params.Name != fetchPrompt) {
 		return true
 	}
 	cfg := e.server.cfg
 	scope, known := cfg.Tools.Scope(m.Params.Name)
-	if !known || x.caller.Can(scope) {
+	if !known || v.caller.Can(scope) {
 		return true
 	}
-	denial := cfg.Tools.Refuse(x.request(m.Params.Name, m.Params.Arguments), lacksScope(scope))
+	denial := cfg.Tools.Refuse(v.request(m.Params.Name, m.Params.Arguments), lacksScope(scope))
 	reply := rpcError{mcp.INVALID_REQUEST, "forbidden: " + lacksScope(scope)}.reply(m.ID)
 	reply.Error.Data = resultMeta(denial)
-	w.Header().Set("WWW-Authenticate", cfg.Verifier.ScopeChallenge(x.caller, scope, metadataURL(e.site, r)))
+	w.Header().Set("WWW-Authenticate", cfg.Verifier.ScopeChallenge(v.caller, scope, metadataURL(e.site, r)))
 	writeJSON(w, http.StatusForbidden, reply)
 	return false
 }
@@ -149,7 +149,7 @@ func (e *endpoint) checkScope(w http.ResponseWriter, r *http.Request, x *exchang
 // one only on its owner's DELETE, so that is what it is sent.
 func (e *endpoint) evict(r *http.Request, newest string) {
 	for id, owner := range e.sessions.surplus(newest) {
-		ctx := withExchange(context.WithoutCancel(r.Context()), &exchange{caller: owner})
+		ctx := withVisit(context.WithoutCancel(r.Context()), &visit{caller: owner})
 		end := &http.Request{Method: http.MethodDelete, URL: r.URL, Header: http.Header{}}
 		end.Header.Set(mcpserver.HeaderKeySessionID, id)
 		e.library.ServeHTTP(unheard{}, end.WithContext(ctx))

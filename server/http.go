@@ -129,14 +129,14 @@ func answerCORS(w http.ResponseWriter, r *http.Request) bool {
 }
 
 // admit authenticates r, or answers it with 401 and returns nil.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, site auth.Site) *exchange {
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, site auth.Site) *visit {
 	token := auth.Bearer(r)
-	x, err := s.authenticate(r.Context(), func() (string, error) { return token, nil }, r.RemoteAddr)
+	v, err := s.authenticate(r.Context(), func() (string, error) { return token, nil }, r.RemoteAddr)
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", s.cfg.Verifier.Challenge(err, metadataURL(site, r)))
 		writeError(w, http.StatusUnauthorized, unauthorized(err))
 	}
-	return x
+	return v
 }
 
 func metadataURL(site auth.Site, r *http.Request) string {
@@ -154,12 +154,12 @@ func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request, site auth.Site) {
-	switch x := s.admit(w, r, site); {
-	case x == nil:
-	case !x.caller.Can(auth.Metrics):
+	switch v := s.admit(w, r, site); {
+	case v == nil:
+	case !v.caller.Can(auth.Metrics):
 		text := lacksScope(auth.Metrics)
-		s.cfg.Refused(Refusal{Reason: "scope", Detail: text, Remote: r.RemoteAddr, Subject: x.caller.Subject, TokenID: x.caller.TokenID})
-		w.Header().Set("WWW-Authenticate", s.cfg.Verifier.ScopeChallenge(x.caller, auth.Metrics, metadataURL(site, r)))
+		s.cfg.Refused(Refusal{Reason: "scope", Detail: text, Remote: r.RemoteAddr, Subject: v.caller.Subject, TokenID: v.caller.TokenID})
+		w.Header().Set("WWW-Authenticate", s.cfg.Verifier.ScopeChallenge(v.caller, auth.Metrics, metadataURL(site, r)))
 		writeError(w, http.StatusForbidden, rpcError{mcp.INVALID_REQUEST, "forbidden: " + text})
 	case s.cfg.Metrics == nil:
 		http.NotFound(w, r)

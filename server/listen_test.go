@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/listen"
 )
 
 func TestWhereTheServerMayListen(t *testing.T) {
@@ -41,7 +42,7 @@ func TestWhereTheServerMayListen(t *testing.T) {
 		{HTTP: HTTP{Addr: "127.0.0.1"}, fault: "write it like"},
 		{HTTP: HTTP{Addr: "8080", AllowOrigins: []string{"*"}}, fault: "--allow-origin"},
 	} {
-		address, _, err := c.parse()
+		address, _, err := listen.Parse(c.HTTP)
 		if address != c.address || (err == nil) != (c.fault == "") || err != nil && !strings.Contains(err.Error(), c.fault) {
 			t.Errorf("%+v: got %q, %v", c, address, err)
 		}
@@ -153,17 +154,17 @@ func TestAnIdleSessionLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		send := onFakeClock(t, f)
-		exchange := func(headers, body string) *http.Response {
+		visit := func(headers, body string) *http.Response {
 			resp, err := http.ReadResponse(bufio.NewReader(send(rawPost(f.token(t, "alice"), headers, body))), nil)
 			must(t, err)
 			resp.Body.Close()
 			return resp
 		}
-		session := "Mcp-Session-Id: " + exchange("", initialize).Header.Get("Mcp-Session-Id") + "\r\n"
-		time.Sleep(sessionIdleTime / 2)
-		kept := exchange(session, ping).StatusCode
-		time.Sleep(2 * sessionIdleTime)
-		if lapsed := exchange(session, ping).StatusCode; kept != http.StatusOK || lapsed != http.StatusNotFound {
+		session := "Mcp-Session-Id: " + visit("", initialize).Header.Get("Mcp-Session-Id") + "\r\n"
+		time.Sleep(mcpSessionIdleTime / 2)
+		kept := visit(session, ping).StatusCode
+		time.Sleep(2 * mcpSessionIdleTime)
+		if lapsed := visit(session, ping).StatusCode; kept != http.StatusOK || lapsed != http.StatusNotFound {
 			t.Errorf("the statuses are %d and %d, want 200 and 404", kept, lapsed)
 		}
 	})

@@ -35,7 +35,7 @@ func validProgressToken(token mcp.ProgressToken) bool {
 }
 
 func startProgress(ctx context.Context, token mcp.ProgressToken) *progress {
-	notify := exchangeOf(ctx).notify
+	notify := visitOf(ctx).notify
 	p := &progress{last: "working", send: func(count int, text string) {
 		if ctx.Err() == nil {
 			// Progress is a courtesy: the call goes on if it cannot be sent.

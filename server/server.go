@@ -90,9 +90,9 @@ func New(cfg Config) *Server {
 	return s
 }
 
-// An exchange is one authenticated request. A transport puts it in the context
+// A visit is one authenticated request. A transport puts it in the context
 // that mcp-go passes on to the handlers.
-type exchange struct {
+type visit struct {
 	caller   auth.Caller
 	authTime time.Duration
 	// token and remote let the token be checked again after a wait.
@@ -109,30 +109,30 @@ type exchange struct {
 	notify func(ctx context.Context, method string, params map[string]any) error
 }
 
-type exchangeKey struct{}
+type visitKey struct{}
 
-func withExchange(ctx context.Context, x *exchange) context.Context {
-	return context.WithValue(ctx, exchangeKey{}, x)
+func withVisit(ctx context.Context, v *visit) context.Context {
+	return context.WithValue(ctx, visitKey{}, v)
 }
 
-// exchangeOf returns a caller with no identity and no scope, should a message
+// visitOf returns a caller with no identity and no scope, should a message
 // ever reach a handler without passing authenticate.
-func exchangeOf(ctx context.Context) *exchange {
-	if x, ok := ctx.Value(exchangeKey{}).(*exchange); ok {
-		return x
+func visitOf(ctx context.Context) *visit {
+	if v, ok := ctx.Value(visitKey{}).(*visit); ok {
+		return v
 	}
-	return &exchange{}
+	return &visit{}
 }
 
 // authenticate is the one door, for every request on both transports. Its error
 // is meant for the caller.
-func (s *Server) authenticate(ctx context.Context, source auth.TokenSource, remote string) (*exchange, error) {
+func (s *Server) authenticate(ctx context.Context, source auth.TokenSource, remote string) (*visit, error) {
 	start := time.Now()
 	token, err := source()
 	if err == nil {
 		var caller auth.Caller
 		if caller, err = s.cfg.Verifier.Verify(ctx, token); err == nil {
-			return &exchange{caller: caller, authTime: time.Since(start), token: source, remote: remote}, nil
+			return &visit{caller: caller, authTime: time.Since(start), token: source, remote: remote}, nil
 		}
 	}
 	refusal := Refusal{Reason: "unavailable", Detail: err.Error(), Remote: remote}
@@ -146,9 +146,9 @@ func (s *Server) authenticate(ctx context.Context, source auth.TokenSource, remo
 	return nil, err
 }
 
-// request starts what the pipeline gets for a call by x's caller.
-func (x *exchange) request(tool string, arguments json.RawMessage) tools.Request {
-	return tools.Request{Caller: x.caller, AuthTime: x.authTime, Tool: tool, Arguments: arguments}
+// request starts what the pipeline gets for a call by v's caller.
+func (v *visit) request(tool string, arguments json.RawMessage) tools.Request {
+	return tools.Request{Caller: v.caller, AuthTime: v.authTime, Tool: tool, Arguments: arguments}
 }
 
 // contain is deferred by every handler. It turns a panic into an error that

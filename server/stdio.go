@@ -214,10 +214,10 @@ func (c *stdioConn) answer(ctx context.Context, m *message, line []byte) (reply 
 			reply = c.server.panicked(cause).reply(m.ID)
 		}
 	}()
-	x, err := c.server.authenticate(ctx, c.token, "stdio")
+	v, err := c.server.authenticate(ctx, c.token, "stdio")
 	if err != nil {
 		return unauthorized(err).reply(m.ID)
 	}
-	x.roots, x.notify = &c.roots, c.peer.notify
-	return c.server.mcp.HandleMessage(withExchange(ctx, x), line)
+	v.roots, v.notify = &c.roots, c.peer.notify
+	return c.server.mcp.HandleMessage(withVisit(ctx, v), line)
 }

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"cofferdam/fixtures/standin"
+	"cofferdam/internal/host/lab/standin"
 	"cofferdam/internal/host/app"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/policy"

@@ -60,7 +60,7 @@ func TestAFloodOfSessionsDisplacesOnlyTheFloodersIdleOnes(t *testing.T) {
 	working.send(working.request("tools/call", callParams("run_code", "block")))
 	await(t, "the call to start", f.started)
 	first, last := s.openSession(bob), ""
-	for range maxSessionsEach {
+	for range maxMCPSessionsEach {
 		last = s.openSession(bob)
 	}
 
@@ -76,11 +76,11 @@ func TestAFloodOfSessionsDisplacesOnlyTheFloodersIdleOnes(t *testing.T) {
 }
 
 func TestTheTotalCapTakesFromWhoeverHasMost(t *testing.T) {
-	table := newSessions(4, 3)
+	table := newMCPSessions(4, 3)
 	var ids []string
 	for _, subject := range []string{"alice", "bob", "bob", "bob", "carol"} {
 		owner := auth.Caller{Subject: subject}
-		ids = append(ids, sessionManager{table, owner}.Generate())
+		ids = append(ids, mcpSessionManager{table, owner}.Generate())
 		removed := table.surplus(owner.Identity())
 		if subject != "carol" && len(removed) > 0 || subject == "carol" && (len(removed) != 1 || removed[ids[1]].Subject != "bob") {
 			t.Fatalf("a session of %s displaced %v", subject, removed)

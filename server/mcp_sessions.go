@@ -18,25 +18,25 @@ import (
 const (
 	// A session takes about 12 KB, most of it mcp-go's. Few clients end theirs,
 	// so a new one over a cap displaces an old one and is never refused.
-	maxSessions     = 1024
-	maxSessionsEach = 256
-	// sessionIdleTime outlasts a night, since some clients do not start a new
+	maxMCPSessions     = 1024
+	maxMCPSessionsEach = 256
+	// mcpSessionIdleTime outlasts a night, since some clients do not start a new
 	// session by themselves.
-	sessionIdleTime = 24 * time.Hour
+	mcpSessionIdleTime = 24 * time.Hour
 )
 
-// sessions are those of the revisions before 2026-07-28. They stand in for
+// mcpSessions are those of the revisions before 2026-07-28. They stand in for
 // mcp-go's stateful manager, which has no cap and remembers ended ones for ever.
 // A session grants nothing: each request is still judged by its own token.
-type sessions struct {
+type mcpSessions struct {
 	limit, limitEach int
 
 	mu   sync.Mutex
-	all  map[string]*session
+	all  map[string]*mcpSession
 	uses int64
 }
 
-type session struct {
+type mcpSession struct {
 	owner   auth.Caller
 	roots   rootsCache
 	lastUse int64
@@ -46,14 +46,14 @@ type session struct {
 	end   context.CancelFunc
 }
 
-func newSessions(limit, limitEach int) *sessions {
-	return &sessions{limit: limit, limitEach: limitEach, all: map[string]*session{}}
+func newMCPSessions(limit, limitEach int) *mcpSessions {
+	return &mcpSessions{limit: limit, limitEach: limitEach, all: map[string]*mcpSession{}}
 }
 
-func ownerOf(r *http.Request) string { return exchangeOf(r.Context()).caller.Identity() }
+func ownerOf(r *http.Request) string { return visitOf(r.Context()).caller.Identity() }
 
 // use returns nil for a session that never was, has ended or is another's.
-func (t *sessions) use(id, owner string) *session {
+func (t *mcpSessions) use(id, owner string) *mcpSession {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.all[id]
@@ -66,7 +66,7 @@ func (t *sessions) use(id, owner string) *session {
 }
 
 // join ties a request to the session until leave is called.
-func (s *session) join(cancel context.CancelFunc) (leave func()) {
+func (s *mcpSession) join(cancel context.CancelFunc) (leave func()) {
 	s.busy.Add(1)
 	stop := context.AfterFunc(s.alive, cancel)
 	return func() {
@@ -78,7 +78,7 @@ func (s *session) join(cancel context.CancelFunc) (leave func()) {
 // surplus removes the sessions over the caps, now that newest has opened one,
 // and returns their owners by ID. They are taken from whoever has the most, so
 // that one caller cannot push out the few of another.
-func (t *sessions) surplus(newest string) map[string]auth.Caller {
+func (t *mcpSessions) surplus(newest string) map[string]auth.Caller {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.all) <= min(t.limit, t.limitEach) {
@@ -101,7 +101,7 @@ func (t *sessions) surplus(newest string) map[string]auth.Caller {
 
 // leastNeeded prefers an owner with more sessions, then an idle session, then
 // the one unused for longest.
-func (t *sessions) leastNeeded(counts map[string]int) (id string) {
+func (t *mcpSessions) leastNeeded(counts map[string]int) (id string) {
 	var lowest [3]int64
 	for candidate, s := range t.all {
 		need := [3]int64{-int64(counts[s.owner.Identity()]), int64(min(s.busy.Load(), 1)), s.lastUse}
@@ -112,7 +112,7 @@ func (t *sessions) leastNeeded(counts map[string]int) (id string) {
 	return id
 }
 
-func (t *sessions) remove(id string) {
+func (t *mcpSessions) remove(id string) {
 	if s := t.all[id]; s != nil {
 		s.end()
 		delete(t.all, id)
@@ -120,39 +120,39 @@ func (t *sessions) remove(id string) {
 }
 
 // ResolveSessionIdManager is called with no request by mcp-go's sweeper.
-func (t *sessions) ResolveSessionIdManager(r *http.Request) mcpserver.SessionIdManager { //nolint:revive // mcp-go's spelling.
-	m := sessionManager{sessions: t}
+func (t *mcpSessions) ResolveSessionIdManager(r *http.Request) mcpserver.SessionIdManager { //nolint:revive // mcp-go's spelling.
+	m := mcpSessionManager{mcpSessions: t}
 	if r != nil {
-		caller := exchangeOf(r.Context()).caller
+		caller := visitOf(r.Context()).caller
 		m.owner = auth.Caller{Issuer: caller.Issuer, Subject: caller.Subject}
 	}
 	return m
 }
 
-// A sessionManager is the sessions as mcp-go sees them for one caller.
-type sessionManager struct {
-	*sessions
+// A mcpSessionManager is the sessions as mcp-go sees them for one caller.
+type mcpSessionManager struct {
+	*mcpSessions
 	owner auth.Caller
 }
 
-func (m sessionManager) Generate() string {
+func (m mcpSessionManager) Generate() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.uses++
-	id, s := rand.Text(), &session{owner: m.owner, lastUse: m.uses}
+	id, s := rand.Text(), &mcpSession{owner: m.owner, lastUse: m.uses}
 	s.alive, s.end = context.WithCancel(context.Background())
 	m.all[id] = s
 	return id
 }
 
-func (m sessionManager) Validate(id string) (terminated bool, err error) {
+func (m mcpSessionManager) Validate(id string) (terminated bool, err error) {
 	if m.use(id, m.owner.Identity()) == nil {
 		return false, errors.New("no such session")
 	}
 	return false, nil
 }
 
-func (m sessionManager) Terminate(id string) (notAllowed bool, err error) {
+func (m mcpSessionManager) Terminate(id string) (notAllowed bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.remove(id)
