@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"runtime"
 	"strings"
 
-	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/firecracker"
+	"cofferdam/internal/box/process"
+	"cofferdam/internal/box/qemu"
 )
 
 // The names of the drivers, which are also what results say of their isolation.
@@ -20,62 +22,57 @@ const (
 	driverProcess     = "process"
 )
 
-// A driverEnv is what every driver is given.
-type driverEnv struct {
-	cache       string
-	guestBinary string
-	// scratch is this server's own folder, for the files of single boxes.
-	scratch string
-	cgroups *cgroup.Tree
-	log     *slog.Logger
-
-	firecrackerSnapshots bool
-}
-
 type driverMaker struct {
 	name string
-	make func(context.Context, driverEnv) (driver, error)
+	make func(context.Context, driver.Env) (driver.Driver, error)
+	// vm drivers are the ones that "auto" may take.
+	vm bool
 }
 
-// vmDrivers are the ones that "auto" may take, the strongest first. Each maker
-// fails, with the cure, if its driver cannot work on this host.
-func vmDrivers() []driverMaker {
+// drivers lists them all, the strongest first. TestDrivers holds each to the
+// same suite.
+func drivers() []driverMaker {
 	return []driverMaker{
-		{driverFirecracker, newFirecracker},
-		{driverKVM, newKVM},
-		{driverEmulated, newEmulated},
+		{driverFirecracker, firecracker.New, true},
+		{driverKVM, qemu.NewKVM, true},
+		{driverEmulated, qemu.NewEmulated, true},
+		{driverProcess, process.New, false},
 	}
 }
 
-// chooseDriver returns the named driver or fails: it never takes a weaker one
-// in its place.
-func chooseDriver(ctx context.Context, name string, env driverEnv) (d driver, isolation string, err error) {
+// candidates returns the drivers that a name allows, which is never a weaker
+// one in place of the one named.
+func candidates(name string) (allowed []driverMaker, err error) {
 	if runtime.GOARCH != "amd64" {
-		return nil, "", fmt.Errorf("the guest image is for x86-64, and this host is %s", runtime.GOARCH)
+		return nil, fmt.Errorf("the guest image is for x86-64, and this host is %s", runtime.GOARCH)
 	}
-	if name == driverAuto || name == "" {
-		return strongestDriver(ctx, env)
-	}
-	for _, maker := range append(vmDrivers(), driverMaker{driverProcess, newProcessDriver}) {
-		if maker.name == name {
-			if d, err = maker.make(ctx, env); err != nil {
-				return nil, "", fmt.Errorf("the %s driver cannot run here: %w", name, err)
-			}
-			return d, name, nil
+	names := []string{driverAuto}
+	for _, maker := range drivers() {
+		if maker.name == name || maker.vm && (name == driverAuto || name == "") {
+			allowed = append(allowed, maker)
 		}
+		names = append(names, maker.name)
 	}
-	return nil, "", fmt.Errorf("there is no driver %q; use auto, firecracker, qemu, qemu-emulated or process", name)
+	if allowed == nil {
+		return nil, fmt.Errorf("there is no driver %q; use one of %s", name, strings.Join(names, ", "))
+	}
+	return allowed, nil
 }
 
-func strongestDriver(ctx context.Context, env driverEnv) (driver, string, error) {
+func chooseDriver(ctx context.Context, name string, env driver.Env) (d driver.Driver, isolation string, err error) {
+	allowed, err := candidates(name)
+	if err != nil {
+		return nil, "", err
+	}
 	var reasons []string
-	for _, maker := range vmDrivers() {
-		d, err := maker.make(ctx, env)
-		if err == nil {
-			env.log.Info("chose the strongest driver that works", "driver", maker.name)
+	for _, maker := range allowed {
+		if d, err = maker.make(ctx, env); err == nil {
 			return d, maker.name, nil
 		}
-		env.log.Info("passed over a driver", "driver", maker.name, "why", err)
+		if len(allowed) == 1 {
+			return nil, "", fmt.Errorf("the %s driver cannot run here: %w", name, err)
+		}
+		env.Log.Info("passed over a driver", "driver", maker.name, "why", err)
 		reasons = append(reasons, maker.name+": "+err.Error())
 	}
 	return nil, "", errors.New("no VM driver can run here. " + strings.Join(reasons, ". "))

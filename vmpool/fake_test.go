@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
@@ -37,7 +39,7 @@ type fakeSupplier struct {
 	prepareErr, startErr     error
 	spaceErr                 error
 	failingKind              rehearse.Kind
-	mendedByCheck            bool
+	mendedByCheck, noWarmUp  bool
 	prepares, checks, starts int
 	starting, mostStarting   int
 	openStarters             int
@@ -68,7 +70,7 @@ func pause(ctx context.Context, d time.Duration, gone <-chan struct{}) error {
 	}
 }
 
-func (f *fakeSupplier) prepare(ctx context.Context, shape Shape, suspect bool, progress func(string)) (starter, string, error) {
+func (f *fakeSupplier) prepare(ctx context.Context, shape Shape, suspect bool, progress func(string)) (driver.Starter, string, error) {
 	progress("building")
 	err := pause(ctx, fakePrepareTime, nil)
 	f.with(func() {
@@ -86,8 +88,8 @@ func (f *fakeSupplier) prepare(ctx context.Context, shape Shape, suspect bool, p
 	return fakeStarter{f, shape}, "fake", err
 }
 
-func (f *fakeSupplier) connect(b box) agent { return b.(*fakeBox) }
-func (f *fakeSupplier) close()              {}
+func (f *fakeSupplier) connect(b driver.Box) agent { return b.(*fakeBox) }
+func (f *fakeSupplier) close()                     {}
 
 func (f *fakeSupplier) checkSpace() (err error) {
 	f.with(func() { err = f.spaceErr })
@@ -99,12 +101,19 @@ type fakeStarter struct {
 	shape Shape
 }
 
+func (f fakeStarter) WarmUp() rehearse.Plan {
+	if f.noWarmUp {
+		return rehearse.Plan{}
+	}
+	return rehearse.ForVMs()
+}
+
 func (f fakeStarter) Close() error {
 	f.with(func() { f.openStarters-- })
 	return nil
 }
 
-func (f fakeStarter) start(ctx context.Context) (box, error) {
+func (f fakeStarter) Start(ctx context.Context) (driver.Box, error) {
 	f.with(func() {
 		f.starts++
 		f.starting++
@@ -137,30 +146,30 @@ type fakeBox struct {
 	jobs                 int
 }
 
-func (b *fakeBox) stream() io.ReadWriteCloser { return nil }
-func (b *fakeBox) exited() <-chan struct{}    { return b.gone }
-func (b *fakeBox) hurry(on bool)              { b.with(func() { b.unhurried = !on }) }
+func (b *fakeBox) Stream() io.ReadWriteCloser { return nil }
+func (b *fakeBox) Exited() <-chan struct{}    { return b.gone }
+func (b *fakeBox) Hurry(on bool)              { b.with(func() { b.unhurried = !on }) }
 func (b *fakeBox) Wake(context.Context) error { return nil }
 func (b *fakeBox) Dead() <-chan struct{}      { return b.gone }
-func (b *fakeBox) explain(err error) error    { return err }
+func (b *fakeBox) Explain(err error) error    { return err }
 func (b *fakeBox) Close()                     {}
 
-func (b *fakeBox) runnable() (yes bool) {
+func (b *fakeBox) Runnable() (yes bool) {
 	b.with(func() { yes = !b.stopped && !isClosed(b.gone) })
 	return yes
 }
 
-func (b *fakeBox) destroy() {
+func (b *fakeBox) Destroy() {
 	b.kill()
 	b.with(func() { b.destroyed = true })
 }
 
-func (b *fakeBox) usage() usage {
-	u := usage{cpu: time.Hour, peakMemory: 60 * units.MiB}
+func (b *fakeBox) Usage() cgroup.Usage {
+	u := cgroup.Usage{CPU: time.Hour, PeakMemory: 60 * units.MiB}
 	b.with(func() {
-		u.outOfMemory = b.outOfMemory
+		u.OutOfMemory = b.outOfMemory
 		if !b.spinningSince.IsZero() {
-			u.cpu += time.Since(b.spinningSince)
+			u.CPU += time.Since(b.spinningSince)
 		}
 	})
 	return u

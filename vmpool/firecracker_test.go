@@ -12,40 +12,41 @@ import (
 	"cofferdam/internal/box/proctree"
 )
 
-// idleVMM returns a stand-in that answers on its API and has no VM.
-func idleVMM(t *testing.T, d *firecrackerDriver) *firecrackerVMM {
-	t.Helper()
-	vmm, err := d.launch(vmmPlan{fileSize: vmmMemory})
+// A debug or glibc build of Firecracker has an empty filter. TestDrivers starts
+// boxes on the same stand-in with its filter.
+func TestFirecrackerMustHaveItsSeccompFilter(t *testing.T) {
+	env := realEnv(t, guestBinary(t))
+	_, folder := ownFolder(t)
+	programs := standIn(t, folder, true)
+	programs.VMM += "-debug"
+	d, err := programs.New(t.Context(), env)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(vmm.end)
-	if _, err := vmm.Version(t.Context()); err != nil {
-		t.Fatal(vmm.process.Explain(err))
-	}
-	return vmm
-}
-
-func TestFirecrackerMustHaveItsSeccompFilter(t *testing.T) {
-	env := realEnv(t, "")
-	_, programs := ownFolder(t)
-	for _, withJailer := range []bool{false, true} {
-		d := standIn(t, env, programs, withJailer)
-		if !idleVMM(t, d).process.FiltersItself() {
-			t.Errorf("jailer %v: the VMM has no filter of its own", withJailer)
+	r := newRig(t, env, d)
+	r.check(t, "refused", func(t *testing.T) {
+		b, err := r.starter.Start(t.Context())
+		if err == nil {
+			b.Destroy()
 		}
-		d.binary += "-debug"
-		if idleVMM(t, d).process.FiltersItself() {
-			t.Errorf("jailer %v: a VMM with no filter passed", withJailer)
+		if err == nil || !strings.Contains(err.Error(), "without its seccomp filter") {
+			t.Errorf("got %v", err)
 		}
-	}
+	})
 }
 
 // The jailer changes user, which cancels a parent-death signal.
 func TestFirecrackerDiesWithTheServer(t *testing.T) {
 	const asServer = "COFFERDAM_TEST_STAND_IN"
 	if programs := os.Getenv(asServer); programs != "" {
-		idleVMM(t, standIn(t, realEnv(t, ""), programs, true))
+		env := realEnv(t, guestBinary(t))
+		d, err := standIn(t, programs, true).New(t.Context(), env)
+		if err == nil {
+			_, err = newRig(t, env, d).starter.Start(t.Context())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 		fmt.Println("launched")
 		time.Sleep(patience)
 		return

@@ -100,7 +100,7 @@ func (s *shelf) rehearsalOver(kind rehearse.Kind, began time.Time, err error) {
 	s.pool.bootFailures++
 	s.pool.log.Warn("a rehearsal failed; replacing the box", "kind", kind, "error", err)
 	// A damaged snapshot may wake and yet be unable to work.
-	if s.givenUp(kind, now) && slices.Contains(rehearse.Usual(), kind) && !s.rechecked {
+	if s.givenUp(kind, now) && slices.Contains(s.warmUp.Usual, kind) && !s.rechecked {
 		s.suspect, s.rechecked = true, true
 	}
 }
@@ -121,12 +121,12 @@ func (s *shelf) obstacle() string {
 // stocked says that a call of any usual kind would get a box now, as well
 // rehearsed as it has room to be.
 func (s *shelf) stocked(now time.Time) bool {
-	for _, kind := range rehearse.Usual() {
+	for _, kind := range s.warmUp.Usual {
 		if b := s.bestFor(kind); b == nil || b.canLearn(kind) && !s.givenUp(kind, now) {
 			return false
 		}
 	}
-	return true
+	return slices.ContainsFunc(s.boxes, (*warmBox).available)
 }
 
 func (s *shelf) activity() string {

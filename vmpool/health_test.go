@@ -86,13 +86,13 @@ func TestAFullDiskIsNamed(t *testing.T) {
 }
 
 func TestAKindThatKeepsFailingIsLeftOut(t *testing.T) {
-	f := &fakeSupplier{failingKind: rehearse.Usual()[1]}
+	f := &fakeSupplier{failingKind: rehearse.ForVMs().Usual[1]}
 	onFakePool(t, Config{Size: 1}, f, func(t *testing.T, p *Pool) {
 		settle()
 		if s := p.Status(); !s.Ready || f.starts != 1+suspectAfter || f.checks != 1 {
 			t.Errorf("got %+v after %d starts and %d checks", s, f.starts, f.checks)
 		}
-		if got := f.alive()[0].rehearsed; slices.Contains(got, f.failingKind) || len(got) != len(rehearse.Usual())-1 {
+		if got := f.alive()[0].rehearsed; slices.Contains(got, f.failingKind) || len(got) != len(rehearse.ForVMs().Usual)-1 {
 			t.Errorf("the box rehearsed %v", got)
 		}
 	})

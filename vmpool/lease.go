@@ -43,7 +43,7 @@ type waiter struct {
 func (p *Pool) lease(ctx context.Context, req Request) (lease, error) {
 	for {
 		l, err := p.awaitBox(ctx, req.Subject, req.Shape, rehearse.KindOf(req.Call.Job), req.Progress)
-		if err != nil || l.box.runnable() {
+		if err != nil || l.box.Runnable() {
 			return l, err
 		}
 		l.box.discard(false)
@@ -128,7 +128,7 @@ func (s *shelf) handOut(now time.Time) {
 		s.remove(b, leased)
 		w.lease = lease{
 			box: b, shelf: s, isolation: s.pool.isolation,
-			warm: !b.woke.After(w.arrived), quick: b.knows(w.kind),
+			warm: !b.woke.After(w.arrived), quick: b.knows(w.kind) || s.warmUp.Fits == nil,
 		}
 		s.pool.running++
 		if w.lease.quick {

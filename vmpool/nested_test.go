@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/box/tsc"
 )
@@ -44,7 +45,7 @@ func TestNestedKVM(t *testing.T) {
 	tree, disk, initramfs := filepath.Join(dir, "tree"), filepath.Join(dir, "disk"), filepath.Join(dir, "initramfs")
 	stageOuterRoot(t, tree, self, cache, img)
 	mustExec(t, "mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, disk, "6G")
-	if err := writeInitramfs(initramfs, self, img.Modules); err != nil {
+	if err := driver.WriteInitramfs(initramfs, self, img.Modules); err != nil {
 		t.Fatal(err)
 	}
 
@@ -151,7 +152,7 @@ func setUpOuterMachine() error {
 		modprobe.Run(),
 		os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+memory +pids +cpu"), 0),
 		// As udev leaves it.
-		os.Chown(kvmDevice, 0, 993), os.Chmod(kvmDevice, 0o660))
+		os.Chown(driver.KVMDevice, 0, 993), os.Chmod(driver.KVMDevice, 0o660))
 }
 
 // runInOuterMachine gives each command a cgroup of its own, as systemd would.

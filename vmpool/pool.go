@@ -9,6 +9,15 @@ import (
 	"time"
 )
 
+// A Shape is what must be the same for two boxes to be interchangeable.
+type Shape struct {
+	// Image is the guest image's name; empty is the default one.
+	Image string
+	// Memory and Disk are what the code may use, in bytes.
+	Memory int64
+	Disk   int64
+}
+
 // Config says what boxes to make, and how many.
 type Config struct {
 	// Driver is a driver's name, or "auto".

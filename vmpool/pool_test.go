@@ -87,7 +87,7 @@ func TestKindsInDemandAreRehearsedFirstAndThenForgotten(t *testing.T) {
 		settle()
 		kind := rehearse.KindOf(req.Call.Job)
 		// Of the usual kinds, only Python and files fit beside it.
-		if b := f.alive()[0]; !slices.Equal(b.rehearsed, append([]rehearse.Kind{kind}, rehearse.Usual()[:2]...)) || !p.Status().Ready || b.leisurelyRehearsals != len(b.rehearsed) {
+		if b := f.alive()[0]; !slices.Equal(b.rehearsed, append([]rehearse.Kind{kind}, rehearse.ForVMs().Usual[:2]...)) || !p.Status().Ready || b.leisurelyRehearsals != len(b.rehearsed) {
 			t.Errorf("the next box rehearsed %v, %d of them unhurried", b.rehearsed, b.leisurelyRehearsals)
 		}
 		time.Sleep(kindMemory)
@@ -270,4 +270,20 @@ func TestCloseDrains(t *testing.T) {
 			wantBusy(t, err, "shutting down")
 		})
 	}
+}
+
+func TestADriverWithNoWarmUpIsReadyOnceABoxAnswers(t *testing.T) {
+	f := &fakeSupplier{noWarmUp: true}
+	onFakePool(t, Config{Size: 2}, f, func(t *testing.T, p *Pool) {
+		time.Sleep(fakePrepareTime + fakeStartTime)
+		synctest.Wait()
+		if s := p.Status(); !s.Ready {
+			t.Errorf("got %+v", s)
+		}
+		mustRun(t, p, job("a", wire.Python, "import pandas"))
+		settle()
+		if slices.ContainsFunc(f.boxes, func(b *fakeBox) bool { return len(b.rehearsed) > 0 }) {
+			t.Error("a box rehearsed")
+		}
+	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"os"
+
+	"cofferdam/internal/box/driver"
 )
 
 // A Probed says whether a driver can run on this host, or why not and the cure.
@@ -21,19 +23,16 @@ func Probe(ctx context.Context, name, cache string) []Probed {
 	}
 	defer scratch.Close()
 	defer os.RemoveAll(scratch.Name())
-	env := driverEnv{cache: cache, scratch: scratch.Name(), log: slog.New(slog.DiscardHandler)}
+	env := driver.Env{Cache: cache, Scratch: scratch.Name(), Log: slog.New(slog.DiscardHandler)}
 
-	names := []string{name}
-	if name == driverAuto || name == "" {
-		names = nil
-		for _, maker := range vmDrivers() {
-			names = append(names, maker.name)
-		}
+	allowed, err := candidates(name)
+	if err != nil {
+		return []Probed{{name, err}}
 	}
 	var tried []Probed
-	for _, name := range names {
-		_, _, err := chooseDriver(ctx, name, env)
-		if tried = append(tried, Probed{name, err}); err == nil {
+	for _, maker := range allowed {
+		_, _, err := chooseDriver(ctx, maker.name, env)
+		if tried = append(tried, Probed{maker.name, err}); err == nil {
 			break
 		}
 	}

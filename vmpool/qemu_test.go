@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"cofferdam/internal/box/proctree"
+	"cofferdam/internal/box/qemu"
 )
 
 // Every later VM starts from the snapshot, so a QEMU that has been taken over
 // must have no way to write to it, nor to reach anything else of the host.
 func TestQEMUCannotChangeTheSnapshot(t *testing.T) {
 	env := realEnv(t, guestBinary(t))
-	d, err := newEmulated(t.Context(), env)
+	d, err := qemu.NewEmulated(t.Context(), env)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/firecracker"
 	"cofferdam/internal/box/image"
 )
 
@@ -50,20 +52,20 @@ func ownFolder(t *testing.T) (cache, folder string) {
 	return cache, claim.Name()
 }
 
-func realEnv(t *testing.T, guest string) driverEnv {
+func realEnv(t *testing.T, guest string) driver.Env {
 	t.Helper()
-	env := driverEnv{guestBinary: guest, log: slog.New(slog.NewTextHandler(t.Output(), nil))}
-	env.cache, env.scratch = ownFolder(t)
-	env.cgroups = cgroup.Open(env.log)
-	t.Cleanup(env.cgroups.Close)
+	env := driver.Env{GuestBinary: guest, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	env.Cache, env.Scratch = ownFolder(t)
+	env.Cgroups = cgroup.Open(env.Log)
+	t.Cleanup(env.Cgroups.Close)
 	return env
 }
 
 // A rig is one real driver, prepared, and a pool that starts a box for each call.
 type rig struct {
 	*Pool
-	env     driverEnv
-	starter starter
+	env     driver.Env
+	starter driver.Starter
 }
 
 // openWorkshop is a workshop whose parts belong to the test.
@@ -71,10 +73,10 @@ type openWorkshop struct{ *workshop }
 
 func (openWorkshop) close() {}
 
-func newRig(t *testing.T, env driverEnv, d driver) *rig {
+func newRig(t *testing.T, env driver.Env, d driver.Driver) *rig {
 	t.Helper()
-	config := Config{Cache: env.cache, Default: usualShape, Size: NoWarmBoxes, Log: env.log}
-	w := openWorkshop{&workshop{config: config, driver: d, isolation: t.Name(), images: image.NewStore(env.cache)}}
+	config := Config{Cache: env.Cache, Default: usualShape, Size: NoWarmBoxes, Log: env.Log}
+	w := openWorkshop{&workshop{config: config, driver: d, isolation: t.Name(), images: image.NewStore(env.Cache)}}
 	t.Cleanup(func() { _ = w.images.Close() })
 	s, _, err := w.prepare(t.Context(), usualShape, false, func(step string) { t.Log(step) })
 	if err != nil {
@@ -89,30 +91,27 @@ func newRig(t *testing.T, env driverEnv, d driver) *rig {
 	return r
 }
 
-// standIn returns the Firecracker driver on the stand-in, which is built once
-// into programs. A server that is not root has no jailer, so nor has the test.
-func standIn(t *testing.T, env driverEnv, programs string, withJailer bool) *firecrackerDriver {
+// standIn returns Firecracker's stand-in, which is built once into folder. A
+// server that is not root has no jailer, so nor has the test.
+func standIn(t *testing.T, folder string, withJailer bool) firecracker.Programs {
 	t.Helper()
-	d := &firecrackerDriver{env: env, binary: filepath.Join(programs, "firecracker"), needs: vmmNeeds{readOnly: map[string]string{}}}
-	if _, err := os.Stat(d.binary); err != nil {
-		buildProgram(t, "fixtures/firecracker", d.binary)
+	p := firecracker.Programs{VMM: filepath.Join(folder, "firecracker"), ReadOnly: map[string]string{"usr": "/usr"}}
+	if _, err := os.Stat(p.VMM); err != nil {
+		buildProgram(t, "fixtures/firecracker", p.VMM)
 		for _, name := range []string{"jailer", "firecracker-debug"} {
-			if err := os.Link(d.binary, filepath.Join(programs, name)); err != nil {
+			if err := os.Link(p.VMM, filepath.Join(folder, name)); err != nil {
 				t.Fatal(err)
 			}
 		}
 	}
-	// Its snapshots are of no use to anyone else.
-	_, d.env.cache = ownFolder(t)
-	d.needs.readOnly["usr"] = "/usr"
 	if withJailer && os.Geteuid() == 0 {
-		d.jailer = filepath.Join(programs, "jailer")
-		d.needs.readOnly["lib"], d.needs.readOnly["lib64"] = "/lib", "/lib64"
+		p.Jailer = filepath.Join(folder, "jailer")
+		p.ReadOnly["lib"], p.ReadOnly["lib64"] = "/lib", "/lib64"
 	}
 	if found, _ := filepath.Glob("../../shared/firecracker/*.yaml"); len(found) > 0 {
-		d.needs.readOnly["api.yaml"], _ = filepath.Abs(found[0])
+		p.ReadOnly["api.yaml"], _ = filepath.Abs(found[0])
 	} else {
 		t.Log("Firecracker's API description is not beside the checkout, so only the order of requests is checked")
 	}
-	return d
+	return p
 }

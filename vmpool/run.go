@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/wire"
 )
 
@@ -110,10 +111,10 @@ func (l limitError) Error() string { return "limit: " + string(l) }
 // supervise runs the job and holds it to its limits, from outside the box.
 func (p *Pool) supervise(caller context.Context, b *warmBox, req Request, report *Report, slow func()) error {
 	ctx, cancel := context.WithCancelCause(caller)
-	began, before := time.Now(), b.usage()
+	began, before := time.Now(), b.Usage()
 	var meter sync.WaitGroup
 	meter.Go(func() {
-		cancel(p.meter(ctx, b, req, before.cpu, slow))
+		cancel(p.meter(ctx, b, req, before.CPU, slow))
 	})
 	result, err := b.agent.Do(ctx, req.Call)
 	report.GuestTime = time.Since(began)
@@ -121,13 +122,13 @@ func (p *Pool) supervise(caller context.Context, b *warmBox, req Request, report
 	cancel(nil)
 	meter.Wait()
 
-	after := b.usage()
+	after := b.Usage()
 	report.Result, report.Limit = result, result.Limit
-	report.CPU, report.PeakMemory = max(0, after.cpu-before.cpu), max(before.peakMemory, after.peakMemory)
+	report.CPU, report.PeakMemory = max(0, after.CPU-before.CPU), max(before.PeakMemory, after.PeakMemory)
 
 	var hit limitError
 	switch {
-	case after.outOfMemory && (err != nil || result.ExitCode != 0):
+	case after.OutOfMemory && (err != nil || result.ExitCode != 0):
 		report.Limit, err = wire.LimitMemory, nil
 	case err == nil || result.Limit == wire.LimitOutput:
 		err = nil
@@ -156,7 +157,7 @@ func (p *Pool) supervise(caller context.Context, b *warmBox, req Request, report
 }
 
 // meter returns why the call must end, or nil once it has.
-func (p *Pool) meter(ctx context.Context, b box, req Request, cpuBefore time.Duration, slow func()) error {
+func (p *Pool) meter(ctx context.Context, b driver.Box, req Request, cpuBefore time.Duration, slow func()) error {
 	deadline := time.NewTimer(req.Timeout)
 	defer deadline.Stop()
 	ticker := time.NewTicker(meterInterval)
@@ -171,7 +172,7 @@ func (p *Pool) meter(ctx context.Context, b box, req Request, cpuBefore time.Dur
 			return limitError(wire.LimitTime)
 		case <-ticker.C:
 			slow()
-			if req.CPU > 0 && b.usage().cpu-cpuBefore > req.CPU {
+			if req.CPU > 0 && b.Usage().CPU-cpuBefore > req.CPU {
 				return limitError(wire.LimitCPU)
 			}
 		}

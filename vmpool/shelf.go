@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/rehearse"
 )
 
@@ -26,7 +27,8 @@ type shelf struct {
 	shape Shape
 
 	// starter is nil until the image and the snapshot are prepared.
-	starter   starter
+	starter   driver.Starter
+	warmUp    rehearse.Plan
 	preparing bool
 	step      string
 
@@ -168,7 +170,7 @@ func (s *shelf) rehearseNext(now time.Time) bool {
 		copies = len(s.boxes)
 	}
 	var usual []want
-	for _, kind := range rehearse.Usual() {
+	for _, kind := range s.warmUp.Usual {
 		usual = append(usual, want{kind, copies})
 	}
 	return s.rehearseScarcest(s.demand.since(now.Add(-kindMemory)).wants(len(s.boxes)), now) ||

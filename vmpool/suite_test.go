@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/proctree"
 	"cofferdam/internal/wire"
 )
@@ -25,15 +26,15 @@ const patience = 10 * time.Minute
 // TestDrivers holds every driver to one suite, on real boxes. The drivers that
 // need KVM take part wherever there is one.
 func TestDrivers(t *testing.T) {
-	type maker func(*testing.T, driverEnv) (driver, error)
+	type maker func(*testing.T, driver.Env) (driver.Driver, error)
 	type variant struct {
 		name string
 		make maker
 		// brief variants differ from a full one only on the host's side.
 		brief bool
 	}
-	named := func(name string, alter func(*driverEnv)) maker {
-		return func(t *testing.T, env driverEnv) (driver, error) {
+	named := func(name string, alter func(*driver.Env)) maker {
+		return func(t *testing.T, env driver.Env) (driver.Driver, error) {
 			alter(&env)
 			d, _, err := chooseDriver(t.Context(), name, env)
 			return d, err
@@ -41,27 +42,28 @@ func TestDrivers(t *testing.T) {
 	}
 	_, programs := ownFolder(t)
 	stoodIn := func(snapshots, withJailer bool) maker {
-		return func(t *testing.T, env driverEnv) (driver, error) {
-			env.firecrackerSnapshots = snapshots
-			d := standIn(t, env, programs, withJailer)
-			return d, d.probe(t.Context())
+		return func(t *testing.T, env driver.Env) (driver.Driver, error) {
+			env.FirecrackerSnapshots = snapshots
+			_, env.Cache = ownFolder(t) // Its snapshots are of no use to anyone else.
+			return standIn(t, programs, withJailer).New(t.Context(), env)
 		}
 	}
-	asIs, noCgroups := func(*driverEnv) {}, func(env *driverEnv) { env.cgroups = nil }
+	asIs, noCgroups := func(*driver.Env) {}, func(env *driver.Env) { env.Cgroups = nil }
 	variants := []variant{
-		{driverEmulated, named(driverEmulated, asIs), false},
-		{"emulated-without-cgroups", named(driverEmulated, noCgroups), true},
-		{driverProcess, named(driverProcess, asIs), false},
-		{"unmetered-process", named(driverProcess, noCgroups), true},
 		{"stand-in-restored-by-jailer", stoodIn(true, true), false},
 		{"stand-in-booted-in-bubblewrap", stoodIn(false, false), true},
 	}
-	if checkKVM() == nil {
+	for _, d := range drivers() {
+		if d.name != driverFirecracker && d.name != driverKVM {
+			variants = append(variants, variant{d.name, named(d.name, asIs), false}, variant{d.name + "-without-cgroups", named(d.name, noCgroups), true})
+		}
+	}
+	if driver.CheckKVM() == nil {
 		variants = append(variants, variant{driverKVM, named(driverKVM, asIs), false})
 		if _, err := exec.LookPath("firecracker"); err == nil {
 			variants = append(variants,
 				variant{"firecracker-booted", named(driverFirecracker, asIs), false},
-				variant{"firecracker-restored", named(driverFirecracker, func(env *driverEnv) { env.firecrackerSnapshots = true }), false})
+				variant{"firecracker-restored", named(driverFirecracker, func(env *driver.Env) { env.FirecrackerSnapshots = true }), false})
 		}
 	}
 
@@ -91,7 +93,7 @@ func (r *rig) check(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) {
 		test(t)
 		r.room.waitUntilEmpty(t.Context())
-		files, err := os.ReadDir(r.env.scratch)
+		files, err := os.ReadDir(r.env.Scratch)
 		if processes := proctree.Descendants(os.Getpid()); len(processes) > 0 || len(files) > 0 || err != nil {
 			t.Errorf("left behind: processes %v, files %v, %v", processes, files, err)
 		}
@@ -127,7 +129,7 @@ func (r *rig) testConfinement(t *testing.T) {
 	seen := map[string]bool{}
 	for range 2 {
 		before := time.Now()
-		_, out := r.python(t, script(t, "look_around.py"), func(req *Request) { req.Call.Job.Run.Stdin = r.env.scratch })
+		_, out := r.python(t, script(t, "look_around.py"), func(req *Request) { req.Call.Job.Run.Stdin = r.env.Scratch })
 		var got struct {
 			Privileged                        bool
 			Interfaces, Leftovers, Randomness []string
@@ -168,8 +170,8 @@ func (r *rig) testBusyLoop(t *testing.T) {
 func (r *rig) testCancelledStart(t *testing.T) {
 	for _, after := range []time.Duration{0, 2 * time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond} {
 		ctx, cancel := context.WithTimeout(t.Context(), after)
-		if b, err := r.starter.start(ctx); err == nil {
-			b.destroy()
+		if b, err := r.starter.Start(ctx); err == nil {
+			b.Destroy()
 		}
 		cancel()
 	}
@@ -191,20 +193,20 @@ func (r *rig) testBulkData(t *testing.T) {
 
 func (r *rig) testKilledBox(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	b, err := r.starter.start(ctx)
+	b, err := r.starter.Start(ctx)
 	cancel()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer b.destroy()
-	host := wire.NewHost(b.stream())
+	defer b.Destroy()
+	host := wire.NewHost(b.Stream())
 	defer host.Close()
-	b.hurry(false)
-	b.hurry(true)
+	b.Hurry(false)
+	b.Hurry(true)
 	if err := host.Wake(t.Context()); err != nil {
 		t.Fatalf("a box did not outlive the context of its start: %v", err)
 	}
-	if !b.runnable() {
+	if !b.Runnable() {
 		t.Error("a live box counts as killed")
 	}
 	// From the inside out, so that each is reaped by its own parent.
@@ -213,18 +215,18 @@ func (r *rig) testKilledBox(t *testing.T) {
 			_ = syscall.Kill(process.PID, syscall.SIGKILL)
 		}
 	}
-	if b.runnable() {
+	if b.Runnable() {
 		t.Error("a box that has just been killed could be leased")
 	}
-	for _, ended := range []<-chan struct{}{b.exited(), host.Dead()} {
+	for _, ended := range []<-chan struct{}{b.Exited(), host.Dead()} {
 		select {
 		case <-ended:
 		case <-time.After(patience):
 			t.Fatal("the box still counts as alive")
 		}
 	}
-	b.destroy()
-	b.hurry(true)
+	b.Destroy()
+	b.Hurry(true)
 }
 
 func (r *rig) testLimits(t *testing.T) {

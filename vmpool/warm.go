@@ -7,14 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
 
 const (
-	// These are far beyond what an emulated cold boot or a rehearsal takes on a
-	// loaded host. They only keep a stuck box from holding its place for ever.
-	bootTimeout      = 90 * time.Second
+	// rehearsalTimeout only keeps a stuck box from holding its place for ever.
 	rehearsalTimeout = 2 * time.Minute
 
 	// Unhurried work gets its usual priority back after this long, or a host
@@ -26,10 +25,11 @@ const (
 // A warmBox is a box whose agent is awake. Pool.mu guards it while it is on a
 // shelf, where one goroutine, keep, looks after it.
 type warmBox struct {
-	box
+	driver.Box
 	agent agent
 	woke  time.Time
 
+	warmUp    rehearse.Plan
 	rehearsed []rehearse.Kind
 	// current is the kind under way while rehearsing is set.
 	rehearsing bool
@@ -54,11 +54,11 @@ const (
 func (b *warmBox) knows(kind rehearse.Kind) bool { return slices.Contains(b.rehearsed, kind) }
 
 func (b *warmBox) canLearn(kind rehearse.Kind) bool {
-	return !b.knows(kind) && rehearse.Fits(b.rehearsed, kind)
+	return !b.knows(kind) && b.warmUp.Fits != nil && b.warmUp.Fits(b.rehearsed, kind)
 }
 
 func (b *warmBox) available() bool {
-	return !b.rehearsing && !isClosed(b.exited()) && !isClosed(b.agent.Dead())
+	return !b.rehearsing && !isClosed(b.Exited()) && !isClosed(b.agent.Dead())
 }
 
 func (b *warmBox) assign(kind rehearse.Kind, urgent bool) {
@@ -81,7 +81,7 @@ func (b *warmBox) atLeisure(patience time.Duration, urged <-chan struct{}, work 
 		work()
 		return
 	}
-	b.hurry(false)
+	b.Hurry(false)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -92,15 +92,15 @@ func (b *warmBox) atLeisure(patience time.Duration, urged <-chan struct{}, work 
 	case <-urged:
 	case <-time.After(patience):
 	}
-	b.hurry(true)
+	b.Hurry(true)
 	<-done
 }
 
 func (b *warmBox) discard(leisurely bool) {
 	if leisurely {
-		b.atLeisure(teardownPatience, nil, b.destroy)
+		b.atLeisure(teardownPatience, nil, b.Destroy)
 	} else {
-		b.destroy()
+		b.Destroy()
 	}
 	b.agent.Close()
 }
@@ -127,7 +127,7 @@ func (s *shelf) prepare() {
 				s.failed(began, err)
 				return
 			}
-			s.starter, p.isolation = starter, isolation
+			s.starter, s.warmUp, p.isolation = starter, starter.WarmUp(), isolation
 			if s.target(time.Now()) == 0 && !suspect {
 				s.recovered() // No box will be started to show it.
 			}
@@ -160,23 +160,23 @@ func (s *shelf) start() {
 	})
 }
 
-func (p *Pool) boot(from starter) (*warmBox, error) {
-	ctx, cancel := context.WithTimeout(p.life, bootTimeout)
+func (p *Pool) boot(from driver.Starter) (*warmBox, error) {
+	ctx, cancel := context.WithTimeout(p.life, driver.BootTimeout)
 	defer cancel()
-	started, err := from.start(ctx)
+	started, err := from.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
 	b := &warmBox{
-		box: started, agent: p.supplier.connect(started),
+		Box: started, warmUp: from.WarmUp(), agent: p.supplier.connect(started),
 		assigned: make(chan rehearse.Kind, 1), removed: make(chan struct{}),
 	}
-	if err = b.agent.Wake(ctx); err == nil && !b.runnable() {
+	if err = b.agent.Wake(ctx); err == nil && !b.Runnable() {
 		err = wire.ErrGone
 	}
 	if err != nil {
 		defer b.discard(false)
-		return nil, fmt.Errorf("the guest's agent did not answer: %w", b.explain(err))
+		return nil, fmt.Errorf("the guest's agent did not answer: %w", b.Explain(err))
 	}
 	return b, nil
 }
@@ -192,7 +192,7 @@ func (s *shelf) keep(b *warmBox) {
 		case <-b.removed:
 		case <-p.life.Done():
 			p.change(func() { s.remove(b, lost) })
-		case <-b.exited():
+		case <-b.Exited():
 			p.change(func() { s.died(b) })
 		case <-b.agent.Dead():
 			p.change(func() { s.died(b) })

@@ -15,6 +15,7 @@ import (
 	"cofferdam/internal/base/dirlock"
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
@@ -23,8 +24,8 @@ import (
 // A supplier is all that a pool knows of the host. It is safe for concurrent use.
 type supplier interface {
 	// prepare finds or builds a shape's image, and has the driver prepare it.
-	prepare(ctx context.Context, shape Shape, suspect bool, progress func(step string)) (s starter, isolation string, err error)
-	connect(box) agent
+	prepare(ctx context.Context, shape Shape, suspect bool, progress func(step string)) (s driver.Starter, isolation string, err error)
+	connect(driver.Box) agent
 	// checkSpace returns an error if the disk that boxes use is full.
 	checkSpace() error
 	// close follows the end of all boxes and starters. It may be called again.
@@ -74,7 +75,7 @@ type workshop struct {
 	scratch   *os.File
 	cgroups   *cgroup.Tree
 	images    *image.Store
-	driver    driver
+	driver    driver.Driver
 	isolation string
 }
 
@@ -95,9 +96,9 @@ func (w *workshop) open(ctx context.Context) (err error) {
 		w.cgroups = cgroup.Open(w.config.Log)
 		w.images = image.NewStore(cache)
 	}
-	d, isolation, err := chooseDriver(ctx, w.config.Driver, driverEnv{
-		cache: cache, guestBinary: w.config.GuestBinary, log: w.config.Log,
-		scratch: w.scratch.Name(), cgroups: w.cgroups, firecrackerSnapshots: w.config.FirecrackerSnapshots,
+	d, isolation, err := chooseDriver(ctx, w.config.Driver, driver.Env{
+		Cache: cache, GuestBinary: w.config.GuestBinary, Log: w.config.Log,
+		Scratch: w.scratch.Name(), Cgroups: w.cgroups, FirecrackerSnapshots: w.config.FirecrackerSnapshots,
 	})
 	if err == nil {
 		w.driver, w.isolation = d, isolation
@@ -105,7 +106,7 @@ func (w *workshop) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *workshop) prepare(ctx context.Context, shape Shape, suspect bool, progress func(string)) (starter, string, error) {
+func (w *workshop) prepare(ctx context.Context, shape Shape, suspect bool, progress func(string)) (driver.Starter, string, error) {
 	if err := w.open(ctx); err != nil {
 		return nil, "", err
 	}
@@ -117,14 +118,11 @@ func (w *workshop) prepare(ctx context.Context, shape Shape, suspect bool, progr
 	if err != nil {
 		return nil, "", err
 	}
-	s, err := w.driver.prepare(ctx, boxSpec{
-		Shape: shape, imageDigest: img.Digest, kernel: img.Kernel, root: img.Root, modules: img.Modules,
-		suspect: suspect, progress: progress,
-	})
+	s, err := w.driver.Prepare(ctx, driver.Spec{Image: img, Memory: shape.Memory, Disk: shape.Disk, Suspect: suspect, Progress: progress})
 	return s, w.isolation, err
 }
 
-func (w *workshop) connect(b box) agent { return wireAgent{wire.NewHost(b.stream())} }
+func (w *workshop) connect(b driver.Box) agent { return wireAgent{wire.NewHost(b.Stream())} }
 
 // A disk with less than lowSpace free counts as full: a writer that ran out of
 // room has usually cleaned up a little since.

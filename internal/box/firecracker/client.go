@@ -1,6 +1,6 @@
-// Package firecracker speaks to one Firecracker process through the two sockets
-// in its folder: the API and the vsock device. It does not trust that process,
-// which a guest may have taken over, and does not start or stop it.
+// Package firecracker is the driver that runs each box in Firecracker, which it
+// speaks to through two sockets: the API and the vsock device. It does not trust
+// that process, which a guest may have taken over.
 //
 // Of firecracker-go-sdk it uses the API client and not Machine, which would
 // turn seccomp off, give the VMM the server's standard streams and signals, tie

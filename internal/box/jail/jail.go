@@ -19,6 +19,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/tail"
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/seccomp"
 )
@@ -106,7 +107,7 @@ func Start(spec Spec) (_ *Process, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{exited: make(chan struct{})}
+	p := &Process{exited: make(chan struct{}), output: tail.Buffer{Size: lastBytes}}
 	p.cmd = &exec.Cmd{
 		Path: bwrap, Args: slices.Concat([]string{"bwrap", "--args", gateFD, "--"}, command),
 		Env: []string{}, Dir: "/", Stdout: &p.output, Stderr: &p.output,

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/tail"
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/proctree"
 )
@@ -19,7 +20,7 @@ import (
 type Process struct {
 	cmd    *exec.Cmd
 	group  *cgroup.Group
-	output tail
+	output tail.Buffer
 	exited chan struct{}
 	status error
 	kill   sync.Once
@@ -44,7 +45,7 @@ func (p *Process) Explain(err error) error {
 		}
 	case <-time.After(lastWords):
 	}
-	said := p.output.String()
+	said := strings.TrimSpace(p.output.String())
 	if said == "" {
 		return err
 	}
@@ -55,6 +56,9 @@ func (p *Process) Explain(err error) error {
 	}
 	return fmt.Errorf("%w: %s", err, said)
 }
+
+// lastBytes of what the program says are kept.
+const lastBytes = 2048
 
 // lastWords is how long Explain waits for a failing program to finish.
 const lastWords = 200 * time.Millisecond
@@ -129,26 +133,4 @@ func (p *Process) killInit() bool {
 	}
 	defer func() { _ = child.Release() }()
 	return slices.Contains(proctree.Children(bwrap), child.Pid) && child.Kill() == nil
-}
-
-// A tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-const tailBytes = 2048
-
-func (t *tail) Write(data []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, data[max(0, len(data)-tailBytes):]...)
-	t.data = t.data[max(0, len(t.data)-tailBytes):]
-	return len(data), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(string(t.data))
 }

@@ -34,14 +34,22 @@ const (
 //go:embed jobs
 var jobs embed.FS
 
-// Usual lists the kinds that are cheap enough to rehearse without any demand,
-// the likeliest first.
-func Usual() []Kind { return []Kind{python, file, bash, javaScript} }
+// A Plan is a driver's choice of what its waiting boxes rehearse. The zero Plan
+// is nothing: a box is then ready as soon as its agent answers.
+type Plan struct {
+	// Usual kinds are rehearsed without any demand, the likeliest first.
+	Usual []Kind
+	// Fits says whether a box that has rehearsed some kinds should take on
+	// another. Any kind that fits is rehearsed while it is in demand.
+	Fits func(rehearsed []Kind, next Kind) bool
+}
 
-// Fits says whether a box that has rehearsed some kinds has room for another.
-// Translated code is memory of the box's own, and these two groups together
-// would take a waiting box past 64 MB.
-func Fits(rehearsed []Kind, next Kind) bool {
+// ForVMs is the plan for boxes that are restored from a VM's snapshot.
+func ForVMs() Plan { return Plan{Usual: []Kind{python, file, bash, javaScript}, Fits: fitsVM} }
+
+// fitsVM keeps two groups apart. Translated code is memory of the box's own,
+// and together they would take a waiting box past 64 MB.
+func fitsVM(rehearsed []Kind, next Kind) bool {
 	data, others := []Kind{dataFrames, plots}, []Kind{javaScript, bash}
 	return !slices.ContainsFunc(rehearsed, func(k Kind) bool {
 		return slices.Contains(data, k) && slices.Contains(others, next) || slices.Contains(others, k) && slices.Contains(data, next)

@@ -1,4 +1,4 @@
-package vmpool
+package driver
 
 import (
 	"bufio"
@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cavaliergopher/cpio"
 
@@ -17,39 +18,47 @@ import (
 )
 
 const (
-	// systemMemory is a VM's room for its kernel, the agent and the waiting interpreters.
-	systemMemory = 256 << 20
-	// vmmMemory is a VMM's room for itself, translated code included.
-	vmmMemory = 256 << 20
+	// BootTimeout and TemplateTimeout are far beyond what an emulated cold boot, or
+	// the making of a snapshot, takes on a host that is busy with other things.
+	BootTimeout     = 90 * time.Second
+	TemplateTimeout = 15 * time.Minute
+)
+
+const (
+	// SystemMemory is a VM's room for its kernel, the agent and the waiting interpreters.
+	SystemMemory = 256 << 20
+	// VMMMemory is a VMM's room for itself, translated code included.
+	VMMMemory = 256 << 20
 	// vmmThreads is several times what a VMM with one CPU starts.
 	vmmThreads = 128
 )
 
-// guestMemory is the size of a VM, which nothing in it can pass. The guest's
+// GuestMemory is the size of a VM, which nothing in it can pass. The guest's
 // kernel holds the code to its own share.
-func guestMemory(shape Shape) int64 {
+func GuestMemory(spec Spec) int64 {
 	const rounding = 2 << 20
-	return (shape.Memory + wire.MaxInputBytes + systemMemory + rounding - 1) / rounding * rounding
+	return (spec.Memory + wire.MaxInputBytes + SystemMemory + rounding - 1) / rounding * rounding
 }
 
-// vmmLimits hold even if the guest takes its VMM over.
-func vmmLimits(shape Shape) cgroup.Limits {
-	return cgroup.Limits{Memory: guestMemory(shape) + vmmMemory, Processes: vmmThreads}
+// VMMLimits hold even if the guest takes its VMM over.
+func VMMLimits(spec Spec) cgroup.Limits {
+	return cgroup.Limits{Memory: GuestMemory(spec) + VMMMemory, Processes: vmmThreads}
 }
 
-// kernelArguments are those that every VMM passes, in any order.
+// KernelArguments are those that every VMM passes, in any order.
 //
 // Clones share their address layout whatever is set here. Without randomizing,
 // a program lands where it did last time, so its translated code is used again.
 // The rest turns off what a box has no use for: code that never runs is never
 // translated, which is most of what a call to a fresh clone costs.
-func kernelArguments(boot wire.Boot) string {
+func KernelArguments(boot wire.Boot) string {
 	return "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t norandmaps transparent_hugepage=madvise " +
 		"audit=0 nowatchdog nosoftlockup cryptomgr.notests psi=0 lsm=yama cgroup_disable=cpu,cpuset,io,hugetlb,rdma,misc,perf_event " +
 		"GODEBUG=asyncpreemptoff=1,updatemaxprocs=0 " + wire.BootVariable + "=" + boot.Encode()
 }
 
-func agentDigest(guestBinary string) (string, error) {
+// AgentDigest identifies the guest binary, for the key of a snapshot.
+func AgentDigest(guestBinary string) (string, error) {
 	file, err := os.Open(guestBinary)
 	if err != nil {
 		return "", fmt.Errorf("%w; cofferdam-guest belongs beside cofferdam, where `make build` and the packages put it", err)
@@ -60,9 +69,9 @@ func agentDigest(guestBinary string) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
-// writeInitramfs packs the agent as init, with the modules that it needs to
+// WriteInitramfs packs the agent as init, with the modules that it needs to
 // reach the image. So a new agent needs no new image.
-func writeInitramfs(path, guestBinary string, modules []string) error {
+func WriteInitramfs(path, guestBinary string, modules []string) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package vmpool
+package qemu
 
 import (
 	"bytes"
@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/box/snapshot"
@@ -25,27 +25,24 @@ const (
 	diskFile   = "disk"
 )
 
-// templateTimeout allows for a slow host that is busy with other things too.
-const templateTimeout = 15 * time.Minute
-
-func (q *qemuDriver) prepare(ctx context.Context, spec boxSpec) (starter, error) {
-	agent, err := agentDigest(q.env.guestBinary)
+func (q *qemuDriver) Prepare(ctx context.Context, spec driver.Spec) (driver.Starter, error) {
+	agent, err := driver.AgentDigest(q.env.GuestBinary)
 	if err != nil {
 		return nil, err
 	}
-	snap, err := snapshot.Open(ctx, q.env.cache, snapshot.Recipe{
-		Key: slices.Concat(q.machine(spec.Shape, true),
-			[]string{spec.imageDigest, agent, snapshot.Stamp(q.binary), cpuIdentity(), q.kernelArguments(spec.Shape)}),
+	snap, err := snapshot.Open(ctx, q.env.Cache, snapshot.Recipe{
+		Key: slices.Concat(q.machine(spec, true),
+			[]string{spec.Image.Digest, agent, snapshot.Stamp(q.binary), driver.CPUIdentity(), q.kernelArguments(spec)}),
 		Build:   func(dir string) error { return q.makeSnapshot(ctx, spec, dir) },
-		Suspect: spec.suspect,
-		Waiting: func() { spec.progress("waiting for another process to make the VM snapshot") },
+		Suspect: spec.Suspect,
+		Waiting: func() { spec.Progress("waiting for another process to make the VM snapshot") },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("make the VM snapshot: %w", err)
 	}
-	s := &qemuStarter{driver: q, spec: spec, Snapshot: snap}
+	s := &qemuStarter{qemu: q, spec: spec, Snapshot: snap}
 	if s.state, err = os.ReadFile(snap.Path(stateFile)); err == nil {
-		s.disk, err = readDiskTemplate(snap.Path(diskFile))
+		s.disk, err = driver.ReadDiskTemplate(snap.Path(diskFile))
 	}
 	if err != nil {
 		return nil, errors.Join(err, snap.Close())
@@ -53,8 +50,8 @@ func (q *qemuDriver) prepare(ctx context.Context, spec boxSpec) (starter, error)
 	return s, nil
 }
 
-func (q *qemuDriver) kernelArguments(shape Shape) string {
-	arguments := kernelArguments(wire.Boot{Stream: wire.StreamSerial, Memory: shape.Memory, Disk: shape.Disk, Template: true})
+func (q *qemuDriver) kernelArguments(spec driver.Spec) string {
+	arguments := driver.KernelArguments(wire.Boot{Stream: wire.StreamSerial, Memory: spec.Memory, Disk: spec.Disk, Template: true})
 	if q.kvm {
 		return arguments
 	}
@@ -66,16 +63,16 @@ func (q *qemuDriver) kernelArguments(shape Shape) string {
 
 // makeSnapshot boots a template on a shared memory file and saves the rest of
 // its state beside it.
-func (q *qemuDriver) makeSnapshot(ctx context.Context, spec boxSpec, dir string) error {
-	spec.progress("booting a VM to take its snapshot, which takes about half a minute, once")
-	ctx, cancel := context.WithTimeout(ctx, templateTimeout)
+func (q *qemuDriver) makeSnapshot(ctx context.Context, spec driver.Spec, dir string) error {
+	spec.Progress("booting a VM to take its snapshot, which takes about half a minute, once")
+	ctx, cancel := context.WithTimeout(ctx, driver.TemplateTimeout)
 	defer cancel()
 	initramfs := filepath.Join(dir, "initramfs")
 	defer os.Remove(initramfs)
 	if err := errors.Join(
-		writeInitramfs(initramfs, q.env.guestBinary, spec.modules), os.Chmod(initramfs, 0o644),
-		formatDisk(ctx, filepath.Join(dir, diskFile), spec.Disk),
-		needRoom(dir, 2*systemMemory),
+		driver.WriteInitramfs(initramfs, q.env.GuestBinary, spec.Image.Modules), os.Chmod(initramfs, 0o644),
+		driver.FormatDisk(ctx, filepath.Join(dir, diskFile), spec.Disk),
+		driver.NeedRoom(dir, 2*driver.SystemMemory),
 	); err != nil {
 		return err
 	}
@@ -89,18 +86,18 @@ func (q *qemuDriver) makeSnapshot(ctx context.Context, spec boxSpec, dir string)
 		return err
 	}
 	defer disk.Close()
-	if err := memory.Truncate(guestMemory(spec.Shape)); err != nil {
+	if err := memory.Truncate(driver.GuestMemory(spec)); err != nil {
 		return err
 	}
 
-	arguments := q.kernelArguments(spec.Shape)
+	arguments := q.kernelArguments(spec)
 	if !q.kvm {
 		arguments += fmt.Sprintf(" tsc_early_khz=%d", tsc.KHz())
 	}
-	jailSpec := q.jailSpec(append(q.machine(spec.Shape, true),
+	jailSpec := q.jailSpec(append(q.machine(spec, true),
 		"-kernel", "/kernel", "-initrd", "/initramfs", "-append", arguments,
 		"-chardev", "file,id=console,path=/dev/fdset/2,append=on", "-add-fd", "fd=6,set=2", "-serial", "chardev:console"))
-	jailSpec.Mounts = append(jailSpec.Mounts, "--ro-bind", spec.kernel, "/kernel", "--ro-bind", initramfs, "/initramfs")
+	jailSpec.Mounts = append(jailSpec.Mounts, "--ro-bind", spec.Image.Kernel, "/kernel", "--ro-bind", initramfs, "/initramfs")
 	console, err := os.OpenFile(filepath.Join(dir, "console.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -111,22 +108,22 @@ func (q *qemuDriver) makeSnapshot(ctx context.Context, spec boxSpec, dir string)
 		return err
 	}
 	defer m.conn.Close()
-	host := wire.NewHost(template.conn)
+	host := wire.NewHost(template.Conn)
 	defer host.Close()
-	defer template.destroy()
+	defer template.Destroy()
 
 	if err = rehearse.Template(ctx, host); err == nil {
 		err = saveState(ctx, m, filepath.Join(dir, stateFile))
 	}
 	if err != nil {
 		said, _ := os.ReadFile(console.Name())
-		return fmt.Errorf("%w %s", template.process.Explain(err), bytes.TrimSpace(said[:min(len(said), 2048)]))
+		return fmt.Errorf("%w %s", template.Explain(err), bytes.TrimSpace(said[:min(len(said), 2048)]))
 	}
 	return nil
 }
 
 func saveState(ctx context.Context, m monitor, path string) error {
-	ours, theirs, err := socketPair()
+	ours, theirs, err := driver.SocketPair()
 	if err != nil {
 		return err
 	}
@@ -149,13 +146,13 @@ func saveState(ctx context.Context, m monitor, path string) error {
 
 // launch starts QEMU with its first commands already waiting. The files after
 // memory become descriptors 5 and up.
-func (q *qemuDriver) launch(spec boxSpec, jailSpec jail.Spec, incoming object, memory *os.File, files ...*os.File) (*jailedBox, monitor, error) {
-	control, theirControl, err := socketPair()
+func (q *qemuDriver) launch(spec driver.Spec, jailSpec jail.Spec, incoming object, memory *os.File, files ...*os.File) (*driver.Jailed, monitor, error) {
+	control, theirControl, err := driver.SocketPair()
 	if err != nil {
 		return nil, monitor{}, err
 	}
 	defer theirControl.Close()
-	stream, theirStream, err := socketPair()
+	stream, theirStream, err := driver.SocketPair()
 	if err != nil {
 		return nil, monitor{}, errors.Join(err, control.Close())
 	}
@@ -164,7 +161,7 @@ func (q *qemuDriver) launch(spec boxSpec, jailSpec jail.Spec, incoming object, m
 	// If the server is killed before bubblewrap has asked to die with it, a clone
 	// must end by itself, which it does on finding its state cut off. It would drop
 	// its commands and wait for ever if the monitor closed, so it holds that open.
-	keptOpen, err := duplicate(control)
+	keptOpen, err := driver.Duplicate(control)
 	if err != nil {
 		return nil, monitor{}, errors.Join(err, control.Close(), stream.Close())
 	}
@@ -174,12 +171,12 @@ func (q *qemuDriver) launch(spec boxSpec, jailSpec jail.Spec, incoming object, m
 	if err = m.greet(); err == nil && incoming != nil {
 		err = m.send("migrate-incoming", incoming, nil)
 	}
-	jailSpec.Mounts = append(jailSpec.Mounts, "--ro-bind", spec.root, "/root.erofs")
+	jailSpec.Mounts = append(jailSpec.Mounts, "--ro-bind", spec.Image.Root, "/root.erofs")
 	jailSpec.Stdin, jailSpec.Files = memory, slices.Concat([]*os.File{theirControl, theirStream}, files, []*os.File{keptOpen})
-	jailSpec.Limits, jailSpec.FileSize = vmmLimits(spec.Shape), diskBytes(spec.Disk)
-	b := &jailedBox{conn: stream}
+	jailSpec.Limits, jailSpec.FileSize = driver.VMMLimits(spec), driver.DiskBytes(spec.Disk)
+	b := &driver.Jailed{Conn: stream}
 	if err == nil {
-		b.process, err = jail.Start(jailSpec)
+		b.Process, err = jail.Start(jailSpec)
 	}
 	if err != nil {
 		return nil, monitor{}, errors.Join(err, control.Close(), stream.Close())

@@ -1,4 +1,4 @@
-package vmpool
+package qemu
 
 import (
 	"context"
@@ -6,19 +6,23 @@ import (
 	"fmt"
 	"os"
 
+	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/box/snapshot"
 )
 
 // A qemuStarter restores clones of one snapshot.
 type qemuStarter struct {
 	*snapshot.Snapshot
-	driver *qemuDriver
-	spec   boxSpec
-	state  []byte
-	disk   diskTemplate
+	qemu  *qemuDriver
+	spec  driver.Spec
+	state []byte
+	disk  driver.DiskTemplate
 }
 
-func (s *qemuStarter) start(ctx context.Context) (box, error) {
+func (s *qemuStarter) WarmUp() rehearse.Plan { return rehearse.ForVMs() }
+
+func (s *qemuStarter) Start(ctx context.Context) (driver.Box, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
@@ -28,24 +32,24 @@ func (s *qemuStarter) start(ctx context.Context) (box, error) {
 	}
 	defer memory.Close()
 	// The disk has no name, so that nothing is left of it however QEMU ends.
-	disk, err := os.CreateTemp(s.driver.env.scratch, diskFile)
+	disk, err := os.CreateTemp(s.qemu.env.Scratch, diskFile)
 	if err != nil {
 		return nil, err
 	}
 	defer disk.Close()
-	if err := errors.Join(os.Remove(disk.Name()), s.disk.copyTo(disk)); err != nil {
+	if err := errors.Join(os.Remove(disk.Name()), s.disk.CopyTo(disk)); err != nil {
 		return nil, err
 	}
-	state, theirState, err := socketPair()
+	state, theirState, err := driver.SocketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer state.Close()
 
 	// A clone needs no kernel, only the ROM that came with the template's.
-	jailSpec := s.driver.jailSpec(append(s.driver.machine(s.spec.Shape, false),
+	jailSpec := s.qemu.jailSpec(append(s.qemu.machine(s.spec, false),
 		"-option-rom", "pvh.bin", "-serial", "null", "-incoming", "defer"))
-	clone, m, err := s.driver.launch(s.spec, jailSpec, object{"uri": "fd:6"}, memory, disk, theirState)
+	clone, m, err := s.qemu.launch(s.spec, jailSpec, object{"uri": "fd:6"}, memory, disk, theirState)
 	_ = theirState.Close()
 	if err != nil {
 		return nil, err
@@ -58,8 +62,8 @@ func (s *qemuStarter) start(ctx context.Context) (box, error) {
 		return err
 	})
 	if err != nil {
-		defer clone.destroy()
-		return nil, fmt.Errorf("restore a VM: %w", clone.process.Explain(err))
+		defer clone.Destroy()
+		return nil, fmt.Errorf("restore a VM: %w", clone.Explain(err))
 	}
 	return clone, nil
 }

@@ -1,4 +1,4 @@
-package vmpool
+package driver
 
 import (
 	"bufio"
@@ -9,16 +9,17 @@ import (
 	"strings"
 )
 
-const kvmDevice = "/dev/kvm"
+// KVMDevice may be opened only after CheckKVM has passed.
+const KVMDevice = "/dev/kvm"
 
-// checkKVM looks at the CPU first, and never touches the device without its
+// CheckKVM looks at the CPU first, and never touches the device without its
 // say-so: some hosts offer one that hangs the machine when it is used.
-func checkKVM() error {
+func CheckKVM() error {
 	flags := strings.Fields(cpuInfo("flags"))
 	if !slices.Contains(flags, "vmx") && !slices.Contains(flags, "svm") {
 		return errors.New("the CPU shows no vmx or svm flag; turn on virtualization in the firmware, or nested virtualization for this VM")
 	}
-	device, err := os.OpenFile(kvmDevice, os.O_RDWR, 0)
+	device, err := os.OpenFile(KVMDevice, os.O_RDWR, 0)
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		return errors.New("this user may not open /dev/kvm; run `sudo usermod -aG kvm $USER` and log in again")
@@ -28,8 +29,8 @@ func checkKVM() error {
 	return device.Close()
 }
 
-// cpuIdentity changes when a snapshot made on one CPU may not run on this one.
-func cpuIdentity() string { return cpuInfo("model name") + " " + cpuInfo("flags") }
+// CPUIdentity changes when a snapshot made on one CPU may not run on this one.
+func CPUIdentity() string { return cpuInfo("model name") + " " + cpuInfo("flags") }
 
 // cpuInfo returns a field of the first processor.
 func cpuInfo(field string) string {

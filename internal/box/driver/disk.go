@@ -1,4 +1,4 @@
-package vmpool
+package driver
 
 import (
 	"bytes"
@@ -14,15 +14,15 @@ import (
 	"cofferdam/internal/box/snapshot"
 )
 
-// diskBytes is the size of the device that gives code that much room.
-func diskBytes(room int64) int64 {
+// DiskBytes is the size of the device that gives code that much room.
+func DiskBytes(room int64) int64 {
 	const inodeTables, rounding = 32, 1 << 20 // 256 bytes of inode for each 8 KiB
 	return (room + room/inodeTables + rounding) / rounding * rounding
 }
 
-// formatDisk makes the empty file system that holds all that code writes. Its
+// FormatDisk makes the empty file system that holds all that code writes. Its
 // size is a limit that no guest can pass.
-func formatDisk(ctx context.Context, path string, room int64) error {
+func FormatDisk(ctx context.Context, path string, room int64) error {
 	mke2fs, err := exec.LookPath("mke2fs")
 	if err != nil {
 		// An ordinary user's PATH may lack sbin.
@@ -30,7 +30,7 @@ func formatDisk(ctx context.Context, path string, room int64) error {
 			return errors.New("mke2fs is not installed; install it with `sudo apt-get install e2fsprogs`")
 		}
 	}
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, diskBytes(room))); err != nil {
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, DiskBytes(room))); err != nil {
 		return err
 	}
 	// The disk is thrown away, so it has no journal, no backups and no checksums.
@@ -43,36 +43,37 @@ func formatDisk(ctx context.Context, path string, room int64) error {
 	return nil
 }
 
-// A diskTemplate is a nearly empty disk, held in memory to be copied for each box.
-type diskTemplate struct {
-	size   int64
+// A DiskTemplate is a nearly empty disk, held in memory to be copied for each box.
+type DiskTemplate struct {
+	Size   int64
 	blocks map[int64][]byte
 }
 
-func readDiskTemplate(path string) (diskTemplate, error) {
-	t := diskTemplate{blocks: map[int64][]byte{}}
+// ReadDiskTemplate reads a disk that FormatDisk made.
+func ReadDiskTemplate(path string) (DiskTemplate, error) {
+	t := DiskTemplate{blocks: map[int64][]byte{}}
 	file, err := os.Open(path)
 	if err != nil {
 		return t, err
 	}
 	defer file.Close()
-	t.size, err = snapshot.EachBlock(file, func(offset int64, block []byte) { t.blocks[offset] = bytes.Clone(block) })
+	t.Size, err = snapshot.EachBlock(file, func(offset int64, block []byte) { t.blocks[offset] = bytes.Clone(block) })
 	return t, err
 }
 
-// copyTo fills an empty file.
-func (t diskTemplate) copyTo(file *os.File) error {
+// CopyTo fills an empty file.
+func (t DiskTemplate) CopyTo(file *os.File) error {
 	for offset, block := range t.blocks {
 		if _, err := file.WriteAt(block, offset); err != nil {
 			return err
 		}
 	}
-	return file.Truncate(t.size)
+	return file.Truncate(t.Size)
 }
 
-// needRoom fails if the folder's disk is too full. A VMM that runs out of room
+// NeedRoom fails if the folder's disk is too full. A VMM that runs out of room
 // for a mapped file dies of SIGBUS, which would tell nobody why.
-func needRoom(dir string, size units.Size) error {
+func NeedRoom(dir string, size units.Size) error {
 	var fs unix.Statfs_t
 	if err := unix.Statfs(dir, &fs); err != nil {
 		return &os.PathError{Op: "statfs", Path: dir, Err: err}

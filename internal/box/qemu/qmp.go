@@ -1,4 +1,4 @@
-package vmpool
+package qemu
 
 import (
 	"context"

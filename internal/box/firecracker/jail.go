@@ -1,4 +1,4 @@
-package vmpool
+package firecracker
 
 import (
 	"errors"
@@ -12,30 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/box/cgroup"
-	"cofferdam/internal/box/firecracker"
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
 )
-
-// vmmNeeds differ between Firecracker, which needs KVM and no files, and its
-// stand-in, which needs an emulator and must not have KVM.
-type vmmNeeds struct {
-	device string
-	// readOnly maps names in the jail to paths on the host.
-	readOnly map[string]string
-}
 
 // A vmmPlan is what one VMM gets.
 type vmmPlan struct {
 	// readOnly maps names in the jail to paths on the host.
 	readOnly map[string]string
-	disk     diskTemplate
+	disk     driver.DiskTemplate
 	limits   cgroup.Limits
 	fileSize int64
 }
 
 // A firecrackerVMM is one jailed Firecracker.
 type firecrackerVMM struct {
-	*firecracker.Client
+	*Client
 	process *jail.Process
 	// base holds all that the VMM has on the host, and folder is what it may write.
 	base   string
@@ -46,31 +38,31 @@ type firecrackerVMM struct {
 // the server's streams. After an error nothing is left behind.
 func (d *firecrackerDriver) launch(plan vmmPlan) (_ *firecrackerVMM, err error) {
 	id := uuid.NewString()
-	vmm := &firecrackerVMM{base: filepath.Join(d.env.scratch, id)}
+	vmm := &firecrackerVMM{base: filepath.Join(d.env.Scratch, id)}
 	defer func() {
 		if err != nil {
 			vmm.end()
 		}
 	}()
 	// This is where the jailer looks for the root of its jail.
-	root := path.Join(filepath.Base(d.binary), id, "root")
-	folder := filepath.Join(vmm.base, root, firecracker.Folder)
+	root := path.Join(filepath.Base(d.VMM), id, "root")
+	folder := filepath.Join(vmm.base, root, Folder)
 	if vmm.folder, err = makeVMMFolder(folder, plan.disk); err != nil {
 		return nil, err
 	}
 
-	spec := jail.Spec{Cgroups: d.env.cgroups, Limits: plan.limits, FileSize: plan.fileSize}
-	arguments := []string{"--api-sock", firecracker.APISocket}
-	if d.jailer == "" {
+	spec := jail.Spec{Cgroups: d.env.Cgroups, Limits: plan.limits, FileSize: plan.fileSize}
+	arguments := []string{"--api-sock", APISocket}
+	if d.Jailer == "" {
 		root = "/"
-		spec.Command, spec.Device = append([]string{d.binary}, arguments...), d.needs.device
-		spec.Mounts = append(jail.HostProgram(d.binary), "--bind", folder, "/"+firecracker.Folder)
+		spec.Command, spec.Device = append([]string{d.VMM}, arguments...), d.Device
+		spec.Mounts = append(jail.HostProgram(d.VMM), "--bind", folder, "/"+Folder)
 	} else {
 		root = path.Join(jailerBase, root)
 		spec.Jailer = true
 		spec.Command, spec.Mounts = d.jailerCommand(id, vmm.base, arguments)
 	}
-	for _, files := range []map[string]string{d.needs.readOnly, plan.readOnly} {
+	for _, files := range []map[string]string{d.ReadOnly, plan.readOnly} {
 		for name, source := range files {
 			spec.Mounts = append(spec.Mounts, "--ro-bind", source, path.Join(root, name))
 		}
@@ -78,11 +70,11 @@ func (d *firecrackerDriver) launch(plan vmmPlan) (_ *firecrackerVMM, err error) 
 	if vmm.process, err = jail.Start(spec); err != nil {
 		return nil, err
 	}
-	vmm.Client = firecracker.NewClient(vmm.folder, vmm.process.Exited())
+	vmm.Client = NewClient(vmm.folder, vmm.process.Exited())
 	return vmm, nil
 }
 
-func makeVMMFolder(folder string, template diskTemplate) (*os.File, error) {
+func makeVMMFolder(folder string, template driver.DiskTemplate) (*os.File, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
@@ -90,7 +82,7 @@ func makeVMMFolder(folder string, template diskTemplate) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = template.copyTo(disk)
+	err = template.CopyTo(disk)
 	if os.Geteuid() == 0 {
 		err = errors.Join(err, disk.Chown(jail.Nobody, jail.Nobody), os.Chown(folder, jail.Nobody, jail.Nobody))
 	}
@@ -107,9 +99,9 @@ const jailerBase = "/jail"
 // read-only mounts of the shared files, and an end when the server ends. With
 // --daemonize or --new-pid-ns it would exit at once, and lose the VMM.
 func (d *firecrackerDriver) jailerCommand(id, base string, arguments []string) (command, mounts []string) {
-	mounts = append(jail.HostProgram(d.jailer, d.binary), "--proc", "/proc", "--dev-bind", base, jailerBase)
+	mounts = append(jail.HostProgram(d.Jailer, d.VMM), "--proc", "/proc", "--dev-bind", base, jailerBase)
 	nobody := strconv.Itoa(jail.Nobody)
-	command = []string{d.jailer, "--id", id, "--exec-file", d.binary, "--uid", nobody, "--gid", nobody, "--chroot-base-dir", jailerBase}
+	command = []string{d.Jailer, "--id", id, "--exec-file", d.VMM, "--uid", nobody, "--gid", nobody, "--chroot-base-dir", jailerBase}
 	// The VMM is in its cgroup already. Told of v2, the jailer insists on seeing
 	// it mounted, and moves the VMM to the parent named, if there is one.
 	for _, dir := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {

@@ -1,4 +1,6 @@
-package vmpool
+// Package qemu is the driver that restores each box as a QEMU microVM, on KVM or
+// emulated. It trusts QEMU until a guest has run in it.
+package qemu
 
 import (
 	"context"
@@ -11,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
 	"cofferdam/internal/box/seccomp"
 )
@@ -18,15 +21,19 @@ import (
 // A qemuDriver runs QEMU's microvm machine, on KVM or emulated. This file has
 // its command line and its jail.
 type qemuDriver struct {
-	env    driverEnv
+	env    driver.Env
 	binary string
 	kvm    bool
 }
 
-func newEmulated(_ context.Context, env driverEnv) (driver, error) { return findQEMU(env, false) }
+// NewEmulated returns the driver that needs no KVM.
+func NewEmulated(_ context.Context, env driver.Env) (driver.Driver, error) {
+	return findQEMU(env, false)
+}
 
-func newKVM(ctx context.Context, env driverEnv) (driver, error) {
-	if err := checkKVM(); err != nil {
+// NewKVM returns the driver that runs on KVM.
+func NewKVM(ctx context.Context, env driver.Env) (driver.Driver, error) {
+	if err := driver.CheckKVM(); err != nil {
 		return nil, err
 	}
 	q, err := findQEMU(env, true)
@@ -36,7 +43,7 @@ func newKVM(ctx context.Context, env driverEnv) (driver, error) {
 	return q, q.probe(ctx)
 }
 
-func findQEMU(env driverEnv, kvm bool) (*qemuDriver, error) {
+func findQEMU(env driver.Env, kvm bool) (*qemuDriver, error) {
 	binary, err := exec.LookPath("qemu-system-x86_64")
 	if err == nil {
 		binary, err = filepath.EvalSymlinks(binary)
@@ -50,7 +57,7 @@ func findQEMU(env driverEnv, kvm bool) (*qemuDriver, error) {
 // probe starts a machine with nothing in it, which shows that the jail and the
 // accelerator work.
 func (q *qemuDriver) probe(ctx context.Context) error {
-	conn, theirs, err := socketPair()
+	conn, theirs, err := driver.SocketPair()
 	if err != nil {
 		return err
 	}
@@ -88,14 +95,14 @@ func (q *qemuDriver) processor() []string {
 // machine is the hardware, which a template and its clones must have alike. It
 // has no network device and no shared folder. Descriptor 4 is the stream, and 5
 // the scratch disk.
-func (q *qemuDriver) machine(shape Shape, template bool) []string {
+func (q *qemuDriver) machine(spec driver.Spec, template bool) []string {
 	share := "off"
 	if template {
 		share = "on"
 	}
 	return append(q.processor(),
-		"-M", "microvm,acpi=on,pit=on,pic=on,rtc=on,memory-backend=ram", "-m", fmt.Sprintf("%dB", guestMemory(shape)),
-		"-object", fmt.Sprintf("memory-backend-file,id=ram,mem-path=/memory,size=%d,share=%s", guestMemory(shape), share),
+		"-M", "microvm,acpi=on,pit=on,pic=on,rtc=on,memory-backend=ram", "-m", fmt.Sprintf("%dB", driver.GuestMemory(spec)),
+		"-object", fmt.Sprintf("memory-backend-file,id=ram,mem-path=/memory,size=%d,share=%s", driver.GuestMemory(spec), share),
 		"-global", "virtio-mmio.force-legacy=off",
 		"-chardev", "socket,id=stream,fd=4",
 		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=stream,nr=1",
@@ -118,10 +125,10 @@ func (q *qemuDriver) jailSpec(arguments []string) jail.Spec {
 		}, arguments),
 		Mounts:  jail.HostProgram(q.binary, prefix+"/lib", prefix+"/share/qemu", prefix+"/share/seabios"),
 		Filter:  qemuFilter(),
-		Cgroups: q.env.cgroups,
+		Cgroups: q.env.Cgroups,
 	}
 	if q.kvm {
-		spec.Device = kvmDevice
+		spec.Device = driver.KVMDevice
 	}
 	return spec
 }

@@ -1,0 +1,78 @@
+// Package driver says what a pool needs of a way to make boxes, and holds what
+// those ways share. A driver trusts the files in the cache once their digests
+// match, and nothing that a box says or does.
+package driver
+
+import (
+	"context"
+	"io"
+	"log/slog"
+
+	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/image"
+	"cofferdam/internal/box/rehearse"
+)
+
+// An Env is what every driver is given.
+type Env struct {
+	Cache       string
+	GuestBinary string
+	// Scratch is this server's own folder, for the files of single boxes.
+	Scratch string
+	Cgroups *cgroup.Tree
+	Log     *slog.Logger
+
+	FirecrackerSnapshots bool
+}
+
+// A Driver makes boxes. It is safe for concurrent use. Its constructor is
+// quick, and fails, with the cure, if the driver cannot work on this host.
+type Driver interface {
+	// Prepare does the slow work that all boxes of a spec share, such as making
+	// their snapshot, unless a sound copy is cached. The pool calls it again
+	// after starts have failed, with spec.Suspect set.
+	Prepare(ctx context.Context, spec Spec) (Starter, error)
+}
+
+// A Starter starts boxes of one spec.
+type Starter interface {
+	// Start returns a running box, whose agent may still be booting. ctx bounds
+	// the start, not the box's life. After an error nothing is left behind.
+	Start(ctx context.Context) (Box, error)
+	// WarmUp says what those boxes should do while they wait for a call.
+	WarmUp() rehearse.Plan
+	// Close lets go of the cached files, so that they may be pruned.
+	io.Closer
+}
+
+// A Spec is what boxes to make.
+type Spec struct {
+	Image image.Image
+	// Memory and Disk are what the code may use, in bytes.
+	Memory, Disk int64
+	// Suspect asks that cached files be checked in full, or made anew.
+	Suspect bool
+	// Progress is told, in a few words, what slow step is under way.
+	Progress func(step string)
+}
+
+// A Box is one jailed VM or process. Its methods are safe for concurrent use.
+type Box interface {
+	// Stream leads to the agent.
+	Stream() io.ReadWriteCloser
+	// Usage is what the host has seen the box use since it started.
+	Usage() cgroup.Usage
+	// Hurry(false) lets a box that nobody waits for yield the CPU, as far as
+	// Hurry(true) can undo that. A box starts out hurried.
+	Hurry(on bool)
+	// Exited is closed once the box's processes are gone, for any reason.
+	Exited() <-chan struct{}
+	// Runnable is false as soon as someone has killed or stopped the box. It may
+	// be asked once the agent has answered, and costs no round trip.
+	Runnable() bool
+	// Explain adds to an error what the box's processes have said, which is untrusted.
+	Explain(error) error
+	// Destroy kills the box, waits for it and removes all that it had. It may be
+	// called more than once.
+	Destroy()
+}
