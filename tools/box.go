@@ -8,17 +8,24 @@ import (
 	"time"
 
 	"cofferdam/internal/host/audit"
-	"cofferdam/internal/host/outdir"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )
 
-// inBox is the one way from a tool to a box. It puts on record what the box did,
-// which it can tell of even beside an error.
-func (c *call) inBox(ctx context.Context, step string, job wire.Call, timeout time.Duration) (vmpool.Report, error) {
+// A converter has a box with no network turn sources[i] into a document as
+// jobs[i] says, in what is left of the call's time.
+type converter interface {
+	extract(ctx context.Context, jobs []wire.Extract, sources []wire.Source) ([]wire.Document, error)
+}
+
+type callBoxes struct{ *call }
+
+// inBox is the one way to a box. It puts on record what the box did, which it can
+// tell of even beside an error.
+func (c callBoxes) inBox(ctx context.Context, step string, job wire.Call, timeout time.Duration) (vmpool.Report, error) {
 	waiting, done := c.announce(step)
 	defer done()
-	report, err := c.Boxes.Run(ctx, vmpool.Request{
+	report, err := c.pipeline.config.Boxes.Run(ctx, vmpool.Request{
 		Subject: c.req.Caller.Identity(),
 		Shape:   vmpool.Shape{Image: c.grant.Image, Memory: int64(c.grant.Memory), Disk: int64(c.grant.Limits.Disk)},
 		Timeout: timeout, CPU: time.Duration(c.grant.Limits.CPU), Progress: waiting, Call: job,
@@ -45,9 +52,7 @@ func (c *call) inBox(ctx context.Context, step string, job wire.Call, timeout ti
 	return report, err
 }
 
-// extract has a box with no network turn sources[i] into a document as jobs[i]
-// says, in what is left of the call's time.
-func (c *call) extract(ctx context.Context, jobs []wire.Extract, sources []wire.Source) ([]wire.Document, error) {
+func (c callBoxes) extract(ctx context.Context, jobs []wire.Extract, sources []wire.Source) ([]wire.Document, error) {
 	// A slow download still leaves a little, or it would have been for nothing.
 	timeout := time.Duration(c.grant.Timeout)
 	timeout = max(timeout-c.downloading, timeout/4)
@@ -69,21 +74,4 @@ func (c *call) extract(ctx context.Context, jobs []wire.Extract, sources []wire.
 		return nil, fmt.Errorf("%w: %d documents came for %d sources", vmpool.ErrBoxLost, len(docs), len(jobs))
 	}
 	return docs, nil
-}
-
-// saveOutput has job keep the files in out/, if the operator wants them. The
-// function that it returns must be called once the job is over.
-func (c *call) saveOutput(job *wire.Call) (finish func() outdir.Report) {
-	if c.grant.Output == nil {
-		return func() outdir.Report { return outdir.Report{} }
-	}
-	batch := c.grant.Output.Begin(c.record.CallID, c.Now())
-	job.Job.Run.SendOut, job.Save, job.MaxSaved = true, batch.Save, int64(c.grant.Limits.Disk)
-	return func() outdir.Report {
-		report := batch.Finish()
-		for _, file := range report.Saved {
-			c.record.FilesWritten = append(c.record.FilesWritten, report.Folder+"/"+file.Path)
-		}
-		return report
-	}
 }

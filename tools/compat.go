@@ -66,9 +66,9 @@ func filesystemTools() []tool {
 	}
 }
 
-func filesystemTool(name, title string, run func(context.Context, *call) (reply, error), about string, params ...param) tool {
+func filesystemTool(name, title string, run func(context.Context, *handle) (reply, error), about string, params ...param) tool {
 	return tool{
-		name: name, title: title, scope: auth.ReadFile, readOnly: true, params: params, run: run,
+		name: name, title: title, scope: auth.ReadFile, effect: reads, usesRoots: always, params: params, run: run,
 		describe: func(_ *Pipeline, grant *policy.Grant) string { return about + "\n" + describeFolders(grant) },
 	}
 }
@@ -77,25 +77,25 @@ func filesystemTool(name, title string, run func(context.Context, *call) (reply,
 type layout func(ctx context.Context, folder *roots.File, args arguments) (text string, complete bool, err error)
 
 // onFolder makes a tool of a layout. It needs no box, since it reads no file.
-func onFolder(done own, lay layout) func(context.Context, *call) (reply, error) {
-	return func(ctx context.Context, c *call) (reply, error) {
-		folder, err := c.open(ctx, c.args.text("path"))
+func onFolder(done own, lay layout) func(context.Context, *handle) (reply, error) {
+	return func(ctx context.Context, h *handle) (reply, error) {
+		folder, err := h.files.open(ctx, h.args.text("path"))
 		if err != nil {
 			return reply{}, err
 		}
-		timeout := time.Duration(c.grant.Timeout)
+		timeout := time.Duration(h.grant.Timeout)
 		timed, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		text, complete, err := lay(timed, folder, c.args)
+		text, complete, err := lay(timed, folder, h.args)
 		if err != nil && ctx.Err() == nil && timed.Err() != nil {
-			r := refuse(Limit, "Stopped at the time limit of %v. Name a folder that holds less, or leave some out with excludePatterns.", c.grant.Timeout)
+			r := refuse(Limit, "Stopped at the time limit of %v. Name a folder that holds less, or leave some out with excludePatterns.", h.grant.Timeout)
 			r.limit = wire.LimitTime
 			return reply{}, r
 		} else if err != nil {
 			return reply{}, err
 		}
 
-		r := reply{parts: []part{textFrom(text, c.args.integer("start_index"))}}
+		r := reply{parts: []part{textFrom(text, h.args.integer("start_index"))}}
 		r.parts[0].wholeLines = true
 		r.say("%s %s.", done, folder.Path)
 		if !complete {
@@ -123,22 +123,21 @@ func searchFiles(ctx context.Context, folder *roots.File, args arguments) (strin
 	return compat.Search(ctx, folder, args.text("pattern"), args.list("excludePatterns"))
 }
 
-func getFileInfo(ctx context.Context, c *call) (reply, error) {
-	file, err := c.open(ctx, c.args.text("path"))
+func getFileInfo(ctx context.Context, h *handle) (reply, error) {
+	file, err := h.files.open(ctx, h.args.text("path"))
 	if err != nil {
 		return reply{}, err
 	}
-	r := reply{parts: []part{{text: compat.FileInfo(file.Info, c.Now().Location())}}}
+	r := reply{parts: []part{{text: compat.FileInfo(file.Info, h.now.Location())}}}
 	r.say("Details of %s.", file.Path)
 	return r, nil
 }
 
-func listAllowedDirectories(ctx context.Context, c *call) (reply, error) {
-	set, err := c.roots(ctx)
+func listAllowedDirectories(ctx context.Context, h *handle) (reply, error) {
+	paths, err := h.files.folders(ctx)
 	if err != nil {
 		return reply{}, err
 	}
-	paths := set.Paths()
 	r := reply{parts: []part{{text: compat.AllowedDirectories(paths), wholeLines: true}}}
 	r.say("This caller may read %s.", count(len(paths), "folder"))
 	return r, nil

@@ -24,9 +24,9 @@ func compatFetchTool() tool {
 }
 
 // compatFetch is fetch_url, with the reference's words around the page.
-func compatFetch(ctx context.Context, c *call) (reply, error) {
-	start, raw := c.args.integer("start_index"), c.args.flag("raw")
-	p, err := c.page(ctx, c.args.text("url"), raw, start > 0)
+func compatFetch(ctx context.Context, h *handle) (reply, error) {
+	start, raw := h.args.integer("start_index"), h.args.flag("raw")
+	p, err := h.web.page(ctx, h.args.text("url"), raw, start > 0)
 	if err != nil {
 		return reply{}, err
 	}
@@ -35,19 +35,19 @@ func compatFetch(ctx context.Context, c *call) (reply, error) {
 		return r, nil
 	}
 
-	before := fmt.Sprintf("Contents of %.1000s:\n", withPath(c.args.text("url")))
+	before := fmt.Sprintf("Contents of %.1000s:\n", withPath(h.args.text("url")))
 	if raw || p.doc.Format == "text" {
 		before = fmt.Sprintf("Content type %.100s cannot be simplified to markdown, but here is the raw content:\n", p.contentType) + before
 	}
 	// The reference's last words name where the cut is, so that must be known first.
-	space := neutralize.Cap{Chars: c.room.chars, JSON: messageBytes - 12*maxHeadBytes}
-	if c.room.chars == 0 {
-		space = neutralize.Cap{Chars: referenceFetchLength, Bytes: c.room.bytes - len(before) - headReserve}
+	space := neutralize.Cap{Chars: h.room.chars, JSON: messageBytes - 12*maxHeadBytes}
+	if h.room.chars == 0 {
+		space = neutralize.Cap{Chars: referenceFetchLength, Bytes: h.room.bytes - len(before) - headReserve}
 	} else {
-		c.room = room{bytes: messageBytes} // max_length counts only the page, and is applied here
+		r.room = room{bytes: messageBytes} // max_length counts only the page, and is applied here
 	}
 	content := textFrom(p.doc.Text, start)
-	fitted := neutralize.Fit(content.text, c.Links, space)
+	fitted := neutralize.Fit(content.text, h.links, space)
 	var after string
 	if e := content.extent(fitted); e.more {
 		after = fmt.Sprintf("\n\n<error>Content truncated. Call the fetch tool with a start_index of %d to get more content.</error>", e.nextStartIndex)

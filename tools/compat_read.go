@@ -27,20 +27,20 @@ const (
 
 // readTextFile is read_text_file and read_media_file, since the box tells text
 // from pictures by their bytes.
-func readTextFile(ctx context.Context, c *call) (reply, error) {
+func readTextFile(ctx context.Context, h *handle) (reply, error) {
 	// To the reference, zero lines means all of them.
-	job := wire.Extract{Limit: c.args.integer("head"), Tail: c.args.integer("tail"), StartIndex: c.args.integer("start_index")}
+	job := wire.Extract{Limit: h.args.integer("head"), Tail: h.args.integer("tail"), StartIndex: h.args.integer("start_index")}
 	if job.Limit > 0 && job.Tail > 0 {
 		return reply{}, refuse(Invalid, "Cannot specify both head and tail parameters simultaneously.")
 	}
-	file, err := c.open(ctx, c.args.text("path"))
+	file, err := h.files.open(ctx, h.args.text("path"))
 	if err != nil {
 		return reply{}, err
 	}
 	if file.Info.Dir {
 		return reply{}, notAFile(file.Path)
 	}
-	return c.readLines(ctx, file, job, false)
+	return readLines(ctx, h, file, job, false)
 }
 
 func notAFile(path string) error {
@@ -69,16 +69,16 @@ func (s section) String() string {
 const sectionSeparator = "\n---\n"
 
 // readMultipleFiles succeeds even if no file does, as the reference's tool does.
-func readMultipleFiles(ctx context.Context, c *call) (reply, error) {
-	paths := c.args.list("paths")
+func readMultipleFiles(ctx context.Context, h *handle) (reply, error) {
+	paths := h.args.list("paths")
 	if len(paths) == 0 || len(paths) > maxPaths {
 		return reply{}, refuse(Invalid, "The argument paths must name from 1 to %d files.", maxPaths)
 	}
-	sections, deniedBy, err := c.readSections(ctx, paths)
+	sections, deniedBy, err := readSections(ctx, h, paths)
 	if err != nil {
 		return reply{}, err
 	}
-	shareRoom(sections, c.room)
+	shareRoom(sections, h.room)
 
 	texts, read, cut := make([]string, len(sections)), 0, 0
 	var remarks reply
@@ -112,14 +112,14 @@ func readMultipleFiles(ctx context.Context, c *call) (reply, error) {
 
 // readSections reads all the files that open in one box. DeniedBy is the first rule
 // that refused one, for the audit record.
-func (c *call) readSections(ctx context.Context, paths []string) (sections []section, deniedBy string, err error) {
+func readSections(ctx context.Context, h *handle, paths []string) (sections []section, deniedBy string, err error) {
 	var jobs []wire.Extract
 	var sources []wire.Source
 	var opened []int
 	sections = make([]section, len(paths))
 	for i, path := range paths {
 		sections[i].path = path
-		file, err := c.open(ctx, path)
+		file, err := h.files.open(ctx, path)
 		if err == nil && file.Info.Dir {
 			err = notAFile(path)
 		}
@@ -129,14 +129,14 @@ func (c *call) readSections(ctx context.Context, paths []string) (sections []sec
 		} else if err != nil {
 			return nil, "", err
 		}
-		most := min(c.room.most(), maxCharsTogether/len(paths))
+		most := min(h.room.most(), maxCharsTogether/len(paths))
 		jobs = append(jobs, wire.Extract{Name: filepath.Base(file.Path), MaxChars: int64(most), TextOnly: true})
 		sources, opened = append(sources, file), append(opened, i)
 	}
 	if len(jobs) == 0 {
 		return sections, deniedBy, nil
 	}
-	docs, err := c.extract(ctx, jobs, sources)
+	docs, err := h.converter.extract(ctx, jobs, sources)
 	for job, doc := range docs {
 		sections[opened[job]].doc = doc
 	}

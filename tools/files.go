@@ -3,38 +3,31 @@ package tools
 import (
 	"context"
 
-	"cofferdam/auth"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 )
 
-// roots are the folders that this call may read: the profile's, narrowed by the
-// token and then by the client. Tools read through open and collect.
-func (c *call) roots(ctx context.Context) (*roots.Set, error) {
-	// Or else run_code's files would be a way round the scope.
-	if !c.req.Caller.Can(auth.ReadFile) {
-		return nil, lacksScope("bringing in files takes the scope read_file as well; mint a token with --scope run_code --scope read_file")
-	}
-	if c.req.ClientRoots == nil {
-		return c.grant.Folders(), nil
-	}
-	if c.folders != nil {
-		return c.folders, nil
-	}
-	theirs, err := c.req.ClientRoots(ctx)
-	if err != nil {
-		// Going on without them would read what the client may have ruled out.
-		c.Log.Warn("the client did not list its roots", "error", err)
-		return nil, refuse(Error, "The client has roots of its own but did not list them, so nothing was read. Try again.")
-	}
-	c.folders = c.grant.Folders().Narrow(theirs, "the client")
-	return c.folders, nil
+// fileAccess is a tool's way to the roots. Whatever it opens is closed when the
+// call ends, is on record, and marks the subject as holding private data.
+type fileAccess interface {
+	// folders names what the call may read.
+	folders(ctx context.Context) ([]string, error)
+	// open opens a file or a folder.
+	open(ctx context.Context, path string) (*roots.File, error)
 }
 
-// open opens a file or a folder until the call ends. From then on the caller
-// counts as having read private data.
-func (c *call) open(ctx context.Context, path string) (*roots.File, error) {
-	set, err := c.roots(ctx)
+type callFiles struct{ *call }
+
+func (c callFiles) folders(ctx context.Context) ([]string, error) {
+	set, err := c.readable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return set.Paths(), nil
+}
+
+func (c callFiles) open(ctx context.Context, path string) (*roots.File, error) {
+	set, err := c.readable(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -43,16 +36,18 @@ func (c *call) open(ctx context.Context, path string) (*roots.File, error) {
 		return nil, err
 	}
 	c.atEnd(func() { _ = file.Close() }) // nothing was written
-	return file, c.readPrivate(file.Path)
+	if err := c.reads(ctx, file.Path); err != nil {
+		return nil, err
+	}
+	return file, nil
 }
 
-// collect gathers files for a box until the call ends. They must go through
-// readPrivate before they go in.
-func (c *call) collect(ctx context.Context, paths []string) (*roots.Inputs, error) {
+// collect gathers files for a box.
+func (c callFiles) collect(ctx context.Context, paths []string) (*roots.Inputs, error) {
 	if len(paths) == 0 {
 		return &roots.Inputs{}, nil
 	}
-	set, err := c.roots(ctx)
+	set, err := c.readable(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -61,16 +56,12 @@ func (c *call) collect(ctx context.Context, paths []string) (*roots.Inputs, erro
 		return nil, err
 	}
 	c.atEnd(inputs.Close)
-	return inputs, nil
-}
-
-// readPrivate puts on record that the call reads these files, before it does.
-func (c *call) readPrivate(paths ...string) error {
-	if err := c.gate.ReadPrivate(); err != nil {
-		return err
+	if len(inputs.List) > 0 {
+		if err := c.reads(ctx, inputs.Paths...); err != nil {
+			return nil, err
+		}
 	}
-	c.record.FilesRead = append(c.record.FilesRead, paths...)
-	return nil
+	return inputs, nil
 }
 
 // pathReply explains an error from package roots.

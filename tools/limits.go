@@ -8,12 +8,12 @@ import (
 	"cofferdam/internal/wire"
 )
 
-// timeout is the time that a call gets if it asks for this many seconds, or none.
-func (c *call) timeout(seconds float64) (time.Duration, error) {
+// timeoutFor is the time that a call gets if it asks for this many seconds, or none.
+func timeoutFor(grant *policy.Grant, seconds float64) (time.Duration, error) {
 	if seconds == 0 {
-		return time.Duration(c.grant.Timeout), nil
+		return time.Duration(grant.Timeout), nil
 	}
-	if most := time.Duration(c.grant.MaxTimeout).Seconds(); seconds > most {
+	if most := time.Duration(grant.MaxTimeout).Seconds(); seconds > most {
 		return 0, refuse(Invalid, "The argument timeout_seconds must be at most %s. The operator can raise that with --max-timeout.", ownf("%g", most))
 	}
 	return time.Duration(seconds * float64(time.Second)), nil

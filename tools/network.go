@@ -8,10 +8,10 @@ import (
 	"cofferdam/internal/wire"
 )
 
-// session opens the network until the call ends, and then puts its use on record.
-// Decide has the last word on hosts that the operator did not name.
-func (c *call) session(ctx context.Context, decide func(egress.Visit) policy.Decision) *egress.Session {
-	s := c.Egress.Session(ctx, c.grant.Network(), egress.Hooks{
+// openNetwork opens the network until the call ends, and then puts its use on
+// record. Decide has the last word on hosts that the operator did not name.
+func (c *call) openNetwork(ctx context.Context, decide func(egress.Visit) policy.Decision) *egress.Call {
+	s := c.pipeline.config.Egress.Open(ctx, c.grant.Network(), egress.Hooks{
 		Private: func(string) error { return c.gate.ReadPrivate() },
 		Gate: func(visit egress.Visit) *egress.Denial {
 			d := decide(visit)
@@ -32,17 +32,17 @@ func (c *call) session(ctx context.Context, decide func(egress.Visit) policy.Dec
 
 // codeNetwork is the network for code that is about to run. If it is the public
 // one, this is the last moment at which a person can be asked.
-func (c *call) codeNetwork(ctx context.Context, bringsFiles bool) (*egress.Session, *wire.Network, error) {
+func (c *call) codeNetwork(ctx context.Context, p program) (*egress.Call, *wire.Network, error) {
 	if c.grant.CodeNetwork == egress.ModePublic && c.grant.Network().Reach().CodeOpen {
-		switch d := c.gate.Start(bringsFiles); d.Verdict {
+		switch d := c.gate.Start(len(p.files) > 0); d.Verdict {
 		case policy.AskFirst:
-			return nil, nil, &question{decision: d}
+			return nil, nil, c.webQuestion(d, p)
 		case policy.Deny:
 			c.remarks = append(c.remarks, line{"Only the hosts that the operator named were open to this call, %s.", []any{sentence(d.String())}})
 		case policy.Allow:
 		}
 	}
-	s := c.session(ctx, func(visit egress.Visit) policy.Decision { return c.gate.Code(visit.Host) })
+	s := c.openNetwork(ctx, func(visit egress.Visit) policy.Decision { return c.gate.Code(visit.Host) })
 	network, err := s.Network()
 	return s, network, err
 }

@@ -3,7 +3,6 @@ package tools
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
 	"cofferdam/auth"
@@ -14,24 +13,6 @@ import (
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/vmpool"
 )
-
-// A tool is a schema and a function. The function gets its grants from the call
-// (open, collect, fetch, codeNetwork), has a box do its job (inBox, extract) and
-// returns a reply. Scopes, profiles, quotas, approvals, the audit record, caps
-// and neutralizing are the pipeline's, so a new tool cannot leave one out.
-type tool struct {
-	name, title string
-	// scope is what a token needs to call it, and what a profile must list.
-	scope    string
-	params   []param
-	readOnly bool
-	// openWorld says whether it can reach other machines. Nil is never.
-	openWorld func(*policy.Grant) bool
-	describe  func(*Pipeline, *policy.Grant) string
-	// run may return a *refusal, a *question, a *roots.Error or an *egress.Denial
-	// for the caller to see. Any other error is only logged.
-	run func(context.Context, *call) (reply, error)
-}
 
 // Boxes is what a Pipeline needs of a vmpool.Pool.
 type Boxes interface {
@@ -84,10 +65,7 @@ func (p *Pipeline) Definitions(caller auth.Caller) []Definition {
 	var definitions []Definition
 	for _, t := range p.tools {
 		if grant.Tool(t.scope).Verdict == policy.Allow {
-			definitions = append(definitions, Definition{
-				Name: t.name, Title: t.title, Description: t.describe(p, grant), Scope: t.scope, Schema: schemaOf(t.params),
-				ReadOnly: t.readOnly, OpenWorld: t.openWorld != nil && t.openWorld(grant),
-			})
+			definitions = append(definitions, t.definition(p, grant))
 		}
 	}
 	return definitions
@@ -99,11 +77,15 @@ func (p *Pipeline) Scope(name string) (string, bool) {
 	return t.scope, ok
 }
 
-func find(tools []tool, name string) (tool, bool) {
-	if i := slices.IndexFunc(tools, func(t tool) bool { return t.name == name }); i >= 0 {
-		return tools[i], true
+// UsesRoots reports whether a call with these arguments could touch a root, for a
+// transport that must ask for the client's roots beforehand.
+func (p *Pipeline) UsesRoots(req Request) bool {
+	t, ok := find(p.tools, req.Tool)
+	if !ok || t.usesRoots == nil {
+		return false
 	}
-	return tool{}, false
+	args, err := parseArguments(t.paramsFor(p, p.config.Policy().For(req.Caller)), req.Arguments)
+	return err == nil && t.usesRoots(args)
 }
 
 // Call does one call, or stops at a Question. Ending ctx kills its box.

@@ -20,8 +20,8 @@ const (
 // A question stops a call until a person has answered.
 type question struct {
 	decision policy.Decision
-	// url is what would be fetched. It is empty for code.
-	url string
+	// message is what the person reads. It has been scrubbed and neutralized.
+	message string
 }
 
 func (q *question) Error() string { return q.decision.String() }
@@ -39,39 +39,48 @@ func (c *call) ask(q *question) (*Question, error) {
 		d.Cure = "use a client that supports elicitation; or " + d.Cure
 		return nil, denial(d)
 	}
-	state, err := c.approvals.Sign(c.binding(), c.record.CallID, q.decision.Question)
+	state, err := c.pipeline.approvals.Sign(c.binding(), c.record.CallID, q.decision.Question)
 	if err != nil {
 		return nil, err
 	}
-	message := c.word(q)
-	return &Question{Message: message, State: state}, c.write(func() error {
-		return c.Audit.Asked(audit.Question{Call: c.record.Call, Question: message, Destinations: c.record.Destinations})
+	return &Question{Message: q.message, State: state}, c.write(func() error {
+		return c.pipeline.config.Audit.Asked(audit.Question{Call: c.record.Call, Question: q.message, Destinations: c.record.Destinations})
 	})
 }
 
-// word puts a question to a person. Whatever --links says, they see the whole URL,
-// since that is where data would leave.
-func (c *call) word(q *question) string {
-	inert := func(text string) string { return neutralize.Line(c.Egress.Scrub(text), neutralize.Keep, math.MaxInt32) }
-	ask := q.decision.Question
-	var text strings.Builder
-	if ask.Host == "" {
-		text.WriteString("Let this code reach any host on the public web?\n\nIt may hold private data, and could send that anywhere.\n")
-		if files := c.args.list("files"); len(files) > 0 {
-			fmt.Fprintf(&text, "\nFiles:\n%s\n", neutralize.Ends(strings.Join(files, "\n"), neutralize.Keep, neutralize.Cap{Bytes: questionCodeBytes}).Text)
-		}
-		fmt.Fprintf(&text, "\nCode:\n%s", neutralize.Ends(c.Egress.Scrub(c.args.text("code")), neutralize.Keep, neutralize.Cap{Bytes: questionCodeBytes}).Text)
-		return text.String()
+// hostQuestion asks about a fetch. Whatever --links says, the person sees the
+// whole URL, since that is where data would leave.
+func (c *call) hostQuestion(d policy.Decision, url string) *question {
+	inert := func(text string) string { return neutralize.Line(c.scrub(text), neutralize.Keep, math.MaxInt32) }
+	text := fmt.Sprintf("Allow requests to the host %s?\n\nURL: %s\n\n", inert(d.Question.Host), inert(url))
+	if d.Question.Unlisted {
+		text += "The operator has not listed this host. "
 	}
-	fmt.Fprintf(&text, "Allow requests to the host %s?\n\nURL: %s\n\n", inert(ask.Host), inert(q.url))
-	if ask.Unlisted {
-		text.WriteString("The operator has not listed this host. ")
+	if d.Question.Private {
+		text += "The agent has read private data, and a URL can carry that out. "
 	}
-	if ask.Private {
-		text.WriteString("The agent has read private data, and a URL can carry that out. ")
+	return &question{d, text + "If you allow it, you will not be asked about this host again."}
+}
+
+// webQuestion asks about code that could reach any public host.
+func (c *call) webQuestion(d policy.Decision, p program) *question {
+	inert := func(text string) string {
+		return neutralize.Ends(c.scrub(text), neutralize.Keep, neutralize.Cap{Bytes: questionCodeBytes}).Text
 	}
-	text.WriteString("If you allow it, you will not be asked about this host again.")
-	return text.String()
+	text := "Let this code reach any host on the public web?\n\nIt may hold private data, and could send that anywhere.\n"
+	if len(p.files) > 0 {
+		text += fmt.Sprintf("\nFiles:\n%s\n", inert(strings.Join(p.files, "\n")))
+	}
+	return &question{d, text + "\nCode:\n" + inert(p.code)}
+}
+
+// approveChange returns nil if the change that digest stands for may be made, and
+// otherwise the question. Message must return scrubbed and neutralized text.
+func (c *call) approveChange(digest string, message func() string) error {
+	if d := c.gate.Change(digest); d.Verdict != policy.Allow {
+		return &question{d, message()}
+	}
+	return nil
 }
 
 // takeAnswer lets a call that comes with an answer go on only if that is a yes to
@@ -81,21 +90,27 @@ func (c *call) takeAnswer() error {
 	if answer == nil {
 		return nil
 	}
-	ticket, err := c.approvals.Redeem(c.binding(), answer.State)
+	ticket, err := c.pipeline.approvals.Redeem(c.binding(), answer.State)
 	if err != nil {
 		c.record.Approvals = []audit.Approval{{Reason: err.Error()}}
 		c.alert(audit.AlertApproval, "an answer was refused: "+err.Error())
 		return denial(policy.Decision{Rule: "approval", Reason: "the answer was refused, because " + err.Error(), Cure: "call again without it, to be asked anew"})
 	}
+	yes := answer.Approved && (!answer.Bare || ticket.Kind != policy.AskChange)
 	host := ticket.Host
-	if host == "" {
+	if ticket.Kind == policy.AskWeb {
 		host = anyHost
 	}
-	c.record.CallID, c.record.Approvals = ticket.CallID, []audit.Approval{{Host: host, Approved: answer.Approved}}
-	if answer.Approved {
+	c.record.CallID, c.record.Approvals = ticket.CallID, []audit.Approval{{Host: host, Approved: yes}}
+	if yes {
 		return c.gate.Approve(ticket.Ask)
 	}
 	d := c.gate.Declined(ticket.Ask)
-	c.record.Destinations = []audit.Destination{{Host: host, Decision: audit.Denied, Rule: d.Rule, Reason: d.Reason}}
+	if answer.Approved {
+		d.Reason, d.Cure = "the client accepted the form without allow: true, so nothing was changed", "call again, and have a person tick allow"
+	}
+	if host != "" {
+		c.record.Destinations = []audit.Destination{{Host: host, Decision: audit.Denied, Rule: d.Rule, Reason: d.Reason}}
+	}
 	return denial(d)
 }

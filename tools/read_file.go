@@ -19,7 +19,7 @@ const lookAhead = 1024
 
 func readFileTool() tool {
 	return tool{
-		name: "read_file", title: "Read a file", scope: auth.ReadFile, readOnly: true,
+		name: "read_file", title: "Read a file", scope: auth.ReadFile, effect: reads, usesRoots: always,
 		params: []param{
 			{name: "path", required: true, about: "An absolute path, a file:// URL, or a path relative to a root. A folder is listed."},
 			{name: "offset", kind: kindInteger, least: 1, about: "The first line to read, counting from 1."},
@@ -35,33 +35,33 @@ func readFileTool() tool {
 	}
 }
 
-func readFile(ctx context.Context, c *call) (reply, error) {
-	job, err := chosenLines(c.args)
+func readFile(ctx context.Context, h *handle) (reply, error) {
+	job, err := chosenLines(h.args)
 	if err != nil {
 		return reply{}, err
 	}
-	file, err := c.open(ctx, c.args.text("path"))
+	file, err := h.files.open(ctx, h.args.text("path"))
 	if err != nil {
 		return reply{}, err
 	}
 	if file.Info.Dir {
 		return listFolder(ctx, file, job)
 	}
-	return c.readLines(ctx, file, job, true)
+	return readLines(ctx, h, file, job, true)
 }
 
 // readLines has a box decode what job chooses of a regular file. HasOffset says
 // that the tool takes offset, and so may offer it as the way to read on.
-func (c *call) readLines(ctx context.Context, file *roots.File, job wire.Extract, hasOffset bool) (reply, error) {
-	job.Name, job.MaxChars = filepath.Base(file.Path), int64(c.room.most()+lookAhead)
-	docs, err := c.extract(ctx, []wire.Extract{job}, []wire.Source{file})
+func readLines(ctx context.Context, h *handle, file *roots.File, job wire.Extract, hasOffset bool) (reply, error) {
+	job.Name, job.MaxChars = filepath.Base(file.Path), int64(h.room.most()+lookAhead)
+	docs, err := h.converter.extract(ctx, []wire.Extract{job}, []wire.Source{file})
 	if err != nil {
 		return reply{}, err
 	}
 	r := presentDocument(docs[0], line{"Read %s (%s%s).", []any{file.Path, units.Size(file.Size()), formatOf(docs[0])}})
 	if r.outcome == "" && docs[0].Picture == nil {
 		docs[0].MoreLines = docs[0].MoreLines && hasOffset
-		r.parts = []part{linesOf(docs[0], job, hasOffset && !c.args.has("start_index"))}
+		r.parts = []part{linesOf(docs[0], job, hasOffset && !h.args.has("start_index"))}
 	}
 	return r, nil
 }

@@ -21,6 +21,10 @@ type reply struct {
 	limit      wire.Limit
 	exitCode   *int
 	retryAfter time.Duration
+	// cause is an error that cut the work short. The pipeline words it, above the rest.
+	cause error
+	// room, if set, replaces the one that the arguments ask for.
+	room room
 
 	// lines open the result. The first says how the call went.
 	lines []line

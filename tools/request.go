@@ -17,8 +17,8 @@ type Definition struct {
 	Scope  string
 	Schema json.RawMessage
 
-	ReadOnly  bool
-	OpenWorld bool
+	// These four are MCP's hints of the same names.
+	ReadOnly, OpenWorld, Destructive, Idempotent bool
 }
 
 // A Request is one call by an authenticated caller.
@@ -55,6 +55,9 @@ type Question struct {
 type Answer struct {
 	State    string
 	Approved bool
+	// Bare says that the client accepted the form without ticking its box, as some
+	// do with no person. That approves the network, but no change to files.
+	Bare bool
 }
 
 // A Result is ready for the client: capped, neutralized and on record.

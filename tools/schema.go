@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+
+	"cofferdam/internal/host/policy"
 )
 
 // A kind is an argument's type. There are no unions, which some clients refuse.
@@ -35,6 +37,8 @@ type param struct {
 	least, most float64
 	// fallback stands in when the argument is absent: a string, float64 or bool.
 	fallback any
+	// offered says whether a caller has this argument at all. Nil is always.
+	offered func(*Pipeline, *policy.Grant) bool
 }
 
 func schemaOf(params []param) json.RawMessage {

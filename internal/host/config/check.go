@@ -40,7 +40,8 @@ func (c *Config) check() error {
 	if c.Version != Version {
 		k.failf("version", "this cofferdam reads version %d, not %d; upgrade it, or write version = %[1]d", Version, c.Version)
 	}
-	k.oneOf("driver", c.Driver, "auto", "firecracker", "qemu", "qemu-emulated", "process")
+	k.oneOf("driver", c.Driver, "auto", "firecracker", "qemu", "qemu-emulated", "gvisor", "process")
+	k.oneOf("client_roots", c.ClientRoots, "narrow", "ignore")
 	k.oneOf("links", string(c.Links), string(neutralize.Keep), string(neutralize.Defang), string(neutralize.Drop))
 	k.oneOf("log_level", c.LogLevel, "debug", "info", "warn", "error")
 	for _, name := range c.Compat {
@@ -78,6 +79,13 @@ func (k *checker) profile(in string, p policy.Profile) {
 	if slices.Contains(p.Roots, "") {
 		k.failf(in+"roots", "a root is empty, as from an unset variable; name a folder")
 	}
+	if slices.Contains(p.Write, "") {
+		k.failf(in+"write", "a folder is empty, as from an unset variable; name one")
+	}
+	k.oneOf(in+"writes", string(p.Writes), string(policy.WritesAsk), string(policy.WritesAllow))
+	atLeast(k, in+"sessions", p.Sessions, 0)
+	atLeast(k, in+"session_idle", p.SessionIdle, leastTimeout)
+	atLeast(k, in+"session_life", p.SessionLife, leastTimeout)
 	for _, pattern := range p.AllowHost {
 		_, err := hosts.ParsePattern(pattern)
 		k.fail(in+"allow_host", err)

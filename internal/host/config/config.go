@@ -17,19 +17,21 @@ import (
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/egress/secrets"
+	"cofferdam/internal/host/listen"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/telemetry"
-	"cofferdam/server"
 )
 
 // Version is that of the file's format.
 const Version = 1
 
 const (
-	defaultTimeout    = units.Duration(30 * time.Second)
-	defaultMaxTimeout = units.Duration(5 * time.Minute)
-	defaultMemory     = 512 * units.MiB
+	defaultTimeout     = units.Duration(30 * time.Second)
+	defaultMaxTimeout  = units.Duration(5 * time.Minute)
+	defaultMemory      = 512 * units.MiB
+	defaultSessionIdle = units.Duration(15 * time.Minute)
+	defaultSessionLife = units.Duration(8 * time.Hour)
 )
 
 // A Config is all the settings, with defaults filled in and paths made absolute.
@@ -70,6 +72,7 @@ type Config struct {
 func Load(places Places, flags Flags) (*Config, error) {
 	c := &Config{Places: places, Version: Version, Limits: policy.DefaultLimits()}
 	c.Timeout, c.MaxTimeout, c.Memory = defaultTimeout, defaultMaxTimeout, defaultMemory
+	c.SessionIdle, c.SessionLife = defaultSessionIdle, defaultSessionLife
 
 	text, err := os.ReadFile(places.File())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -136,10 +139,10 @@ func (c *Config) anchor(base string) error {
 		return folders
 	}
 	fix(&c.OutputDir, &c.CAFile, &c.TLSCert, &c.TLSKey, &c.OIDC.CAFile)
-	c.Roots = grants(c.Roots, c.Secrets)
+	c.Roots, c.Write = grants(c.Roots, c.Secrets), grants(c.Write, nil)
 	for name, profile := range c.Profiles {
 		fix(&profile.OutputDir)
-		profile.Roots = grants(profile.Roots, profile.Secrets)
+		profile.Roots, profile.Write = grants(profile.Roots, profile.Secrets), grants(profile.Write, nil)
 		c.Profiles[name] = profile
 	}
 	return failed
@@ -172,6 +175,7 @@ func (c *Config) defaultProfile() policy.Profile {
 		Name: policy.DefaultName, Tools: c.Tools, Roots: c.Roots, AllowHost: c.AllowHost, Hosts: c.Hosts, Secrets: specs, Mirror: c.Mirror,
 		CodeNetwork: c.CodeNetwork, AskUnlisted: c.AskUnlisted, Trifecta: c.Trifecta, OutputDir: c.OutputDir, Image: c.Image,
 		Timeout: c.Timeout, MaxTimeout: c.MaxTimeout, Memory: c.Memory, MaxNames: c.MaxNames, Limits: c.Limits,
+		Write: c.Write, Writes: c.Writes, Sessions: c.Sessions, SessionIdle: c.SessionIdle, SessionLife: c.SessionLife,
 	}
 }
 
@@ -189,8 +193,8 @@ func (c *Config) OwnFiles() []string {
 }
 
 // Listening is the settings for serving HTTP.
-func (c *Config) Listening() server.HTTP {
-	return server.HTTP{Addr: c.HTTP, TLSCert: c.TLSCert, TLSKey: c.TLSKey, BehindProxy: c.BehindProxy, PublicURL: c.PublicURL, AllowOrigins: c.AllowOrigin}
+func (c *Config) Listening() listen.Settings {
+	return listen.Settings{Addr: c.HTTP, TLSCert: c.TLSCert, TLSKey: c.TLSKey, BehindProxy: c.BehindProxy, PublicURL: c.PublicURL, AllowOrigins: c.AllowOrigin}
 }
 
 // Network is the settings that all profiles' network use shares.

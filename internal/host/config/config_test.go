@@ -115,7 +115,7 @@ func TestFaultsNameTheirPlaceAndCure(t *testing.T) {
 		{file: "driver = 'docker'", want: `:1: driver: "docker" is unknown; use auto, .* or process`},
 		{file: "links = 'hide'", want: `:1: .*keep, defang or drop`},
 		{file: "version = 2", want: `:1: version: .*upgrade`},
-		{file: "tools = ['write_file']", want: `:1: tools: "write_file" is unknown`},
+		{file: "tools = ['delete_file']", want: `:1: tools: "delete_file" is unknown`},
 		{file: "timeout = '2m'\nmax_timeout = '1m'", want: `:1: timeout: 2m is more than max_timeout`},
 		{file: "\n[oidc]\nissuer = 'https://id.example'", want: `:2: oidc: .*audience`},
 		{file: "\n[alerts]\nkinds = ['limit']", want: `:2: alerts: .*webhook`},

@@ -16,6 +16,10 @@ import (
 // the file. A field that is zero was not given, and leaves the file's value.
 type Flags struct {
 	Roots       []string        `toml:"roots" name:"root" env:"COFFERDAM_ROOT" sep:"none" group:"Grants" placeholder:"DIR" help:"A folder that may be read. Repeatable."`
+	Write       []string        `toml:"write" env:"COFFERDAM_WRITE" sep:"none" group:"Grants" placeholder:"DIR" help:"A folder that may be read and also changed, by a token with the scope write_file. Repeatable."`
+	Writes      policy.Writes   `toml:"writes" env:"COFFERDAM_WRITES" group:"Grants" placeholder:"MODE" help:"Whether a person approves each change to files: ask (the default) or allow."`
+	ClientRoots string          `toml:"client_roots" env:"COFFERDAM_CLIENT_ROOTS" group:"Grants" placeholder:"MODE" help:"What the roots that a client announces do to these: narrow (the default) or ignore."`
+	Sessions    int             `toml:"sessions" env:"COFFERDAM_SESSIONS" group:"Grants" placeholder:"N" help:"Boxes that one subject may keep from call to call (0)."`
 	AllowHost   []string        `toml:"allow_host" env:"COFFERDAM_ALLOW_HOST" sep:"none" group:"Grants" placeholder:"PATTERN" help:"A host that may be reached: example.com, *.example.com, host:port, name=10.0.0.0/8, or * for the public web (fetch_url only). Repeatable."`
 	CodeNetwork egress.Mode     `toml:"code_network" env:"COFFERDAM_CODE_NETWORK" group:"Grants" placeholder:"MODE" help:"What run_code may reach: none, allowlist (the default) or public."`
 	Secret      []string        `toml:"secret" env:"COFFERDAM_SECRET" sep:"none" group:"Grants" placeholder:"NAME=HOST" help:"The server's variable NAME is a secret for HOST. Code sees only a placeholder. Repeatable."`
@@ -23,12 +27,14 @@ type Flags struct {
 	AskUnlisted bool            `toml:"ask_unlisted" env:"COFFERDAM_ASK_UNLISTED" group:"Grants" help:"Ask a person about a fetch of an unlisted public host, rather than refuse it."`
 	OutputDir   string          `toml:"output_dir" env:"COFFERDAM_OUTPUT_DIR" group:"Grants" placeholder:"DIR" help:"Save the files that code leaves in out/ here, in a new folder for each call."`
 
-	Driver     string         `toml:"driver" env:"COFFERDAM_DRIVER" group:"Boxes" placeholder:"NAME" help:"auto (the default), firecracker, qemu, qemu-emulated or process. auto never takes process."`
-	Image      string         `toml:"image" env:"COFFERDAM_IMAGE" group:"Boxes" placeholder:"NAME" help:"The guest image, if not the default one."`
-	Pool       *int           `toml:"pool" env:"COFFERDAM_POOL" group:"Boxes" placeholder:"N" help:"Warm VMs to keep waiting. The default fits the host."`
-	Timeout    units.Duration `toml:"timeout" env:"COFFERDAM_TIMEOUT" group:"Boxes" placeholder:"D" help:"Time for one call (30s)."`
-	MaxTimeout units.Duration `toml:"max_timeout" env:"COFFERDAM_MAX_TIMEOUT" group:"Boxes" placeholder:"D" help:"The most time that a caller may ask for (5m)."`
-	Memory     units.Size     `toml:"memory" env:"COFFERDAM_MEMORY" group:"Boxes" placeholder:"SIZE" help:"Memory for one call (512MiB)."`
+	Driver      string         `toml:"driver" env:"COFFERDAM_DRIVER" group:"Boxes" placeholder:"NAME" help:"auto (the default), firecracker, qemu, qemu-emulated, gvisor or process. auto takes only a VM."`
+	Image       string         `toml:"image" env:"COFFERDAM_IMAGE" group:"Boxes" placeholder:"NAME" help:"The guest image, if not the default one."`
+	Pool        *int           `toml:"pool" env:"COFFERDAM_POOL" group:"Boxes" placeholder:"N" help:"Warm VMs to keep waiting. The default fits the host."`
+	Timeout     units.Duration `toml:"timeout" env:"COFFERDAM_TIMEOUT" group:"Boxes" placeholder:"D" help:"Time for one call (30s)."`
+	MaxTimeout  units.Duration `toml:"max_timeout" env:"COFFERDAM_MAX_TIMEOUT" group:"Boxes" placeholder:"D" help:"The most time that a caller may ask for (5m)."`
+	Memory      units.Size     `toml:"memory" env:"COFFERDAM_MEMORY" group:"Boxes" placeholder:"SIZE" help:"Memory for one call (512MiB)."`
+	SessionIdle units.Duration `toml:"session_idle" env:"COFFERDAM_SESSION_IDLE" group:"Boxes" placeholder:"D" help:"How long a session lasts without a call (15m)."`
+	SessionLife units.Duration `toml:"session_life" env:"COFFERDAM_SESSION_LIFE" group:"Boxes" placeholder:"D" help:"How long a session lasts at most (8h)."`
 
 	CAFile          string `toml:"ca_file" name:"ca-file" env:"COFFERDAM_CA_FILE" group:"Fetching" placeholder:"FILE" help:"More certificates to trust, in PEM form."`
 	ProxyURL        string `toml:"proxy_url" env:"COFFERDAM_PROXY_URL" group:"Fetching" placeholder:"URL" help:"An upstream proxy. The default is HTTPS_PROXY and HTTP_PROXY, less NO_PROXY."`
@@ -43,7 +49,7 @@ type Flags struct {
 	BehindProxy bool             `toml:"behind_proxy" env:"COFFERDAM_BEHIND_PROXY" group:"Serving" help:"A proxy in front provides TLS, so plain HTTP may be served off loopback."`
 	PublicURL   string           `toml:"public_url" env:"COFFERDAM_PUBLIC_URL" group:"Serving" placeholder:"URL" help:"How clients reach the server, if not by its own address."`
 	Links       neutralize.Links `toml:"links" env:"COFFERDAM_LINKS" group:"Serving" placeholder:"MODE" help:"URLs in results: keep (the default: readable but inert), defang or drop."`
-	Compat      []string         `toml:"compat" env:"COFFERDAM_COMPAT" group:"Serving" placeholder:"fetch,filesystem" help:"Also offer the read-only tools of these reference servers."`
+	Compat      []string         `toml:"compat" env:"COFFERDAM_COMPAT" group:"Serving" placeholder:"fetch,filesystem" help:"Also offer the tools of these reference servers."`
 	LogLevel    string           `toml:"log_level" env:"COFFERDAM_LOG_LEVEL" group:"Serving" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`
 
 	// typed holds the keys of the flags that were given, even as zero: there is

@@ -26,9 +26,26 @@ var (
 	errReplayed = errors.New("the question has been answered before")
 )
 
+// An AskKind is what a question is about. The zero value is no question, and no
+// answer to it allows anything.
+type AskKind string
+
+// The kinds of question.
+const (
+	// AskHost is about reaching one host. A yes is remembered.
+	AskHost AskKind = "host"
+	// AskWeb is about one call's code reaching the whole public web.
+	AskWeb AskKind = "web"
+	// AskChange is about one exact change to files.
+	AskChange AskKind = "change"
+)
+
 // An Ask is what a person is asked to agree to.
 type Ask struct {
-	// Host is the one to be reached. Empty is the whole public web, for one call.
+	Kind AskKind `json:"kind"`
+	// Digest stands for the bytes that a change writes and those that it replaces.
+	Digest string `json:"digest,omitempty"`
+	// Host is the one to be reached.
 	Host string `json:"host,omitempty"`
 	// Unlisted says that no rule allows Host.
 	Unlisted bool `json:"unlisted,omitempty"`

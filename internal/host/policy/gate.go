@@ -20,6 +20,9 @@ type Gate struct {
 	ledger *Ledger
 	caller auth.Caller
 	mode   Trifecta
+	writes Writes
+	// change is the digest of the change that a person approved for this call.
+	change string
 
 	// holds says that this call's box has private data, or was written by a
 	// subject that has. Approved says that a person let this call's code out.
@@ -28,7 +31,7 @@ type Gate struct {
 
 // Gate returns a gate for one call.
 func (g *Grant) Gate(ledger *Ledger) *Gate {
-	return &Gate{ledger: ledger, caller: g.Caller, mode: g.Trifecta}
+	return &Gate{ledger: ledger, caller: g.Caller, mode: g.Trifecta, writes: g.Writes}
 }
 
 // ReadPrivate must succeed before private data goes to the caller or its box. It
@@ -52,7 +55,7 @@ func (g *Gate) Fetch(host string, unlisted bool) Decision {
 	}
 	private := e.private() && g.mode != TrifectaOff
 	_, approved := e.Unlisted[host]
-	ask := Ask{Host: host, Private: private, Unlisted: unlisted && !approved}
+	ask := Ask{Kind: AskHost, Host: host, Private: private, Unlisted: unlisted && !approved}
 	switch {
 	case private && (g.mode == TrifectaDeny || ask.Unlisted || !slices.Contains(e.Despite, host)):
 		return g.stop(ask, "this subject has read private data, and the operator did not name this host")
@@ -77,12 +80,12 @@ func (g *Gate) Start(bringsFiles bool) Decision {
 	case err != nil:
 		return g.unknown()
 	case bringsFiles:
-		d := g.stop(Ask{Private: true}, "the call brings files, and its code could reach any public host")
+		d := g.stop(Ask{Kind: AskWeb, Private: true}, "the call brings files, and its code could reach any public host")
 		d.Cure = "start the server with --code-network allowlist and name each host with --allow-host, or with --trifecta off; " +
 			"or leave out files, after cofferdam trifecta reset if this subject has read any in the last hour"
 		return d
 	}
-	return g.stop(Ask{Private: true}, "this subject has read private data, and its code could reach any public host")
+	return g.stop(Ask{Kind: AskWeb, Private: true}, "this subject has read private data, and its code could reach any public host")
 }
 
 // Code decides on a host that running code wants. Nobody can be asked by then.
@@ -90,18 +93,38 @@ func (g *Gate) Code(host string) Decision {
 	if g.mode == TrifectaOff || g.approved.Load() || !g.holds.Load() {
 		return g.allow()
 	}
-	d := g.stop(Ask{Host: host, Private: true}, "private data has reached this call, so the open web is closed for the rest of it")
+	d := g.stop(Ask{Kind: AskHost, Host: host, Private: true}, "private data has reached this call, so the open web is closed for the rest of it")
 	d.Verdict = Deny
 	return d
 }
 
-// Approve takes a person's yes. One to a host is remembered; one to the whole web
-// is good for this call alone.
+// Approve takes a person's yes. One to a host is remembered; any other is good for
+// this call alone.
 func (g *Gate) Approve(ask Ask) error {
-	if ask.Host == "" {
+	switch ask.Kind {
+	case AskHost:
+		return g.remember(ask)
+	case AskWeb:
 		g.approved.Store(g.mode != TrifectaDeny)
-		return nil
+	case AskChange:
+		g.change = ask.Digest
+	default:
+		return fmt.Errorf("an approval of the unknown kind %q", ask.Kind)
 	}
+	return nil
+}
+
+// Change decides on the change to files that digest stands for.
+func (g *Gate) Change(digest string) Decision {
+	d := Decision{Verdict: Allow, Rule: "writes " + string(cmp.Or(g.writes, WritesAsk))}
+	if g.writes != WritesAllow && (digest == "" || digest != g.change) {
+		d.Verdict, d.Question = AskFirst, Ask{Kind: AskChange, Digest: digest}
+		d.Reason, d.Cure = "a person must approve each change to files", "start the server with --writes allow"
+	}
+	return d
+}
+
+func (g *Gate) remember(ask Ask) error {
 	err := g.ledger.update(g.caller, func(e *entry) {
 		if ask.Private && !slices.Contains(e.Despite, ask.Host) {
 			e.Despite = append(e.Despite, ask.Host)
@@ -121,6 +144,9 @@ func (g *Gate) Approve(ask Ask) error {
 
 // Declined is the decision that a person's no amounts to.
 func (g *Gate) Declined(ask Ask) Decision {
+	if ask.Kind == AskChange {
+		return Decision{Rule: "writes ask", Reason: "the person who was asked declined, so nothing was changed", Cure: "ask them what they want instead"}
+	}
 	d := g.stop(ask, "the person who was asked declined, so nothing was sent to "+cmp.Or(ask.Host, "the open web"))
 	d.Verdict = Deny
 	return d
@@ -135,7 +161,7 @@ func (g *Gate) stop(ask Ask, reason string) Decision {
 		return Decision{Verdict: AskFirst, Rule: "ask-unlisted", Reason: reason, Question: ask, Cure: "start the server with --allow-host " + ask.Host}
 	}
 	name := "--code-network allowlist and name each host with --allow-host"
-	if ask.Host != "" {
+	if ask.Kind == AskHost {
 		name = "--allow-host " + ask.Host
 	}
 	d := Decision{

@@ -125,7 +125,7 @@ func TestPrivateReplyClosesTheWebToRunningCodeUnlessApproved(t *testing.T) {
 	h.want("the next call", h.gate("alice", TrifectaAsk).Start(false), AskFirst)
 
 	denied := h.gate("alice", TrifectaDeny)
-	h.ok(denied.Approve(Ask{Private: true}))
+	h.ok(denied.Approve(Ask{Kind: AskWeb, Private: true}))
 	h.want("a start under deny", denied.Start(false), Deny)
 	h.want("code under deny", denied.Code("a.example"), Deny)
 }
@@ -181,11 +181,24 @@ func TestServersLoseNoneOfEachOthersUpdates(t *testing.T) {
 	var servers sync.WaitGroup
 	for i := range 20 {
 		servers.Go(func() {
-			h.ok(h.gate("alice", TrifectaAsk).Approve(Ask{Host: fmt.Sprint(i, ".example"), Private: true}))
+			h.ok(h.gate("alice", TrifectaAsk).Approve(Ask{Kind: AskHost, Host: fmt.Sprint(i, ".example"), Private: true}))
 		})
 	}
 	servers.Wait()
 	for i := range 20 {
 		h.want("an approved host", h.gate("alice", TrifectaAsk).Fetch(fmt.Sprint(i, ".example"), false), Allow)
 	}
+}
+
+func TestAYesCoversOnlyWhatWasAsked(t *testing.T) {
+	h := newHome(t)
+	g := h.gate("alice", TrifectaAsk)
+	if g.Approve(Ask{Private: true}) == nil {
+		t.Error("a question of no kind was approved")
+	}
+	h.ok(g.Approve(h.want("a change", g.Change("one"), AskFirst).Question))
+	h.want("that change", g.Change("one"), Allow)
+	h.want("another change", g.Change("two"), AskFirst)
+	h.want("the web", g.Start(true), AskFirst)
+	h.want("that change in the next call", h.gate("alice", TrifectaAsk).Change("one"), AskFirst)
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"cofferdam/auth"
@@ -22,6 +23,7 @@ type Policy struct {
 type compiled struct {
 	Profile
 	roots  *roots.Set
+	write  *roots.Set
 	hosts  *egress.Rules
 	output *outdir.Dir
 }
@@ -39,7 +41,8 @@ func Compile(profiles []Profile, guard *roots.Guard, network *egress.Egress) (_ 
 		}
 		c := &compiled{Profile: profile}
 		var leftOut []error
-		c.roots, leftOut = guard.Roots(profile.Roots)
+		c.roots, leftOut = guard.Roots(slices.Concat(profile.Roots, profile.Write))
+		c.write, _ = guard.Roots(profile.Write) // its warnings are among those
 		for _, warning := range leftOut {
 			warnings = append(warnings, about(warning))
 		}
@@ -69,6 +72,7 @@ type Grant struct {
 
 	policy string
 	roots  func() *roots.Set
+	write  *roots.Set
 	hosts  *egress.Rules
 }
 
@@ -82,13 +86,17 @@ func (p *Policy) For(who auth.Caller) *Grant {
 		c = p.named[i]
 	}
 	return &Grant{
-		Profile: &c.Profile, Output: c.output, policy: p.id, Caller: who, hosts: c.hosts,
+		Profile: &c.Profile, Output: c.output, policy: p.id, Caller: who, hosts: c.hosts, write: c.write,
 		roots: sync.OnceValue(func() *roots.Set { return c.roots.Narrow(who.Roots, "the token") }),
 	}
 }
 
 // Folders returns what the caller may read.
 func (g *Grant) Folders() *roots.Set { return g.roots() }
+
+// Writable returns the folders that the caller's profile lets it change. Tool
+// decides whether it may at all.
+func (g *Grant) Writable() *roots.Set { return g.write.Narrow(g.Caller.Roots, "the token") }
 
 // Network returns what the caller may reach. A token whose hosts cannot be
 // understood reaches nothing.
@@ -108,14 +116,32 @@ func (g *Grant) NetworkKey() string {
 
 // Tool decides on the tools of one scope.
 func (g *Grant) Tool(scope string) Decision {
-	if g.Tools == nil || slices.Contains(g.Tools, scope) {
-		return Decision{Verdict: Allow, Rule: "profile " + g.Name}
+	d := Decision{Rule: "profile " + g.Name}
+	switch {
+	case scope == "write_file" && len(g.Write) == 0:
+		d.Reason, d.Cure = "it has no folder that may be changed", "the operator can name one with "+g.Setting("write")
+	case g.Tools != nil && !slices.Contains(g.Tools, scope):
+		d.Reason, d.Cure = "it does not include "+scope, "add that to "+g.key("tools")+" in cofferdam.toml"
+	default:
+		d.Verdict = Allow
 	}
-	key := "tools"
-	if g.Name != DefaultName {
-		key = "profiles." + g.Name + ".tools"
+	return d
+}
+
+// Setting says how the operator sets a flag for this caller: a named profile
+// takes no grant from the command line.
+func (g *Grant) Setting(flag string) string {
+	if g.Name == DefaultName {
+		return "--" + flag
 	}
-	return Decision{Rule: "profile " + g.Name, Reason: "it does not include " + scope, Cure: "add that to " + key + " in cofferdam.toml"}
+	return g.key(strings.ReplaceAll(flag, "-", "_")) + " in cofferdam.toml"
+}
+
+func (g *Grant) key(name string) string {
+	if g.Name == DefaultName {
+		return name
+	}
+	return "profiles." + g.Name + "." + name
 }
 
 // A Decision is a verdict and the rule that made it. The zero value denies.

@@ -23,7 +23,8 @@ type Profile struct {
 	Groups   []string `toml:"groups"`
 	Issuer   string   `toml:"issuer"`
 
-	// Tools is all three when nil, and none when empty.
+	// Tools is none when empty. When nil it is the three that change no file, and
+	// write_file too if the profile has a Write folder.
 	Tools       []string                `toml:"tools"`
 	Roots       []string                `toml:"roots"`
 	AllowHost   []string                `toml:"allow_host"`
@@ -32,16 +33,23 @@ type Profile struct {
 	Mirror      egress.Mirror           `toml:"mirror"`
 	CodeNetwork egress.Mode             `toml:"code_network"`
 	AskUnlisted bool                    `toml:"ask_unlisted"`
+	// Write lists further roots, which may also be changed.
+	Write  []string `toml:"write"`
+	Writes Writes   `toml:"writes"`
+	// Sessions is how many one subject may hold.
+	Sessions int `toml:"sessions"`
 
 	// The rest are not grants, and are inherited.
-	Trifecta   Trifecta       `toml:"trifecta"`
-	OutputDir  string         `toml:"output_dir"`
-	Image      string         `toml:"image"`
-	Timeout    units.Duration `toml:"timeout"`
-	MaxTimeout units.Duration `toml:"max_timeout"`
-	Memory     units.Size     `toml:"memory"`
-	MaxNames   int            `toml:"max_names"`
-	Limits     Limits         `toml:"limits"`
+	Trifecta    Trifecta       `toml:"trifecta"`
+	OutputDir   string         `toml:"output_dir"`
+	Image       string         `toml:"image"`
+	Timeout     units.Duration `toml:"timeout"`
+	MaxTimeout  units.Duration `toml:"max_timeout"`
+	Memory      units.Size     `toml:"memory"`
+	MaxNames    int            `toml:"max_names"`
+	SessionIdle units.Duration `toml:"session_idle"`
+	SessionLife units.Duration `toml:"session_life"`
+	Limits      Limits         `toml:"limits"`
 }
 
 // Limits is a [limits] section. The last two are per subject, the rest per call.
@@ -79,6 +87,7 @@ func (p Profile) Inherit(from Profile) Profile {
 	p.Timeout = cmp.Or(p.Timeout, min(from.Timeout, p.MaxTimeout))
 	p.Memory = cmp.Or(p.Memory, from.Memory)
 	p.MaxNames = cmp.Or(p.MaxNames, from.MaxNames)
+	p.SessionIdle, p.SessionLife = cmp.Or(p.SessionIdle, from.SessionIdle), cmp.Or(p.SessionLife, from.SessionLife)
 	own, theirs := p.Limits, from.Limits
 	p.Limits = Limits{
 		CPU: cmp.Or(own.CPU, theirs.CPU), Disk: cmp.Or(own.Disk, theirs.Disk),
@@ -90,7 +99,7 @@ func (p Profile) Inherit(from Profile) Profile {
 }
 
 // Tools lists what a profile's tools may name. Each is also a scope.
-func Tools() []string { return []string{auth.RunCode, auth.FetchURL, auth.ReadFile} }
+func Tools() []string { return []string{auth.RunCode, auth.FetchURL, auth.ReadFile, "write_file"} }
 
 func (p *Profile) issuedFor(who auth.Caller) bool { return p.Issuer == "" || p.Issuer == who.Issuer }
 
@@ -111,4 +120,13 @@ const (
 	TrifectaAsk  Trifecta = "ask"
 	TrifectaDeny Trifecta = "deny"
 	TrifectaOff  Trifecta = "off"
+)
+
+// Writes says whether a person approves each change to files. Empty is WritesAsk.
+type Writes string
+
+// The values of --writes.
+const (
+	WritesAsk   Writes = "ask"
+	WritesAllow Writes = "allow"
 )
