@@ -21,19 +21,25 @@ type Caller struct {
 	// profile as it is; neither can widen it.
 	Hosts []string
 	Roots []string
+
+	// key is the ID of the key that signed the token, if the token names one.
+	key string
 }
 
-// The scopes: one for each tool, and one for reading /metrics.
+// The scopes: one for each of the three tools, one for every tool that changes a
+// root, and one for reading /metrics.
 const (
-	RunCode  = "run_code"
-	FetchURL = "fetch_url"
-	ReadFile = "read_file"
-	Metrics  = "metrics"
+	RunCode   = "run_code"
+	FetchURL  = "fetch_url"
+	ReadFile  = "read_file"
+	WriteFile = "write_file"
+	Metrics   = "metrics"
 )
 
+// toolScopes are what a token gets by default. WriteFile must be named.
 func toolScopes() []string { return []string{RunCode, FetchURL, ReadFile} }
 
-func allScopes() []string { return append(toolScopes(), Metrics) }
+func allScopes() []string { return append(toolScopes(), WriteFile, Metrics) }
 
 func checkScopes(scopes []string) error {
 	for _, scope := range scopes {

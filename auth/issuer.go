@@ -14,6 +14,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/google/uuid"
+
+	"cofferdam/internal/host/state"
 )
 
 const (
@@ -34,9 +36,10 @@ const (
 // An Issuer mints the tokens of one home folder. Any number of processes may
 // use the same folder at once.
 type Issuer struct {
-	dir  string
-	keys *keyring
-	now  func() time.Time
+	dir         string
+	keys        *keyring
+	revocations state.Revocations
+	now         func() time.Time
 }
 
 // OpenIssuer opens the issuer kept under home, making its key on first use.
@@ -46,7 +49,7 @@ func OpenIssuer(home string, now func() time.Time) (*Issuer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the token keys: %w", err)
 	}
-	return &Issuer{dir: dir, keys: keys, now: now}, nil
+	return &Issuer{dir: dir, keys: keys, revocations: state.Embedded(home, now).Revocations, now: now}, nil
 }
 
 // A Grant is what a new token will allow.
@@ -148,7 +151,11 @@ func (i *Issuer) Rotate(grace time.Duration) error { return i.keys.rotate(i.now(
 // verify checks a token that claims to be this issuer's.
 func (i *Issuer) verify(token string) (Caller, error) {
 	var claims grantClaims
-	err := parse(token, &claims, i.publicKey, rules{
+	var key string
+	err := parse(token, &claims, func(t *jwt.Token) (any, error) {
+		key, _ = t.Header["kid"].(string)
+		return i.publicKey(key)
+	}, rules{
 		algorithms: []string{jwt.SigningMethodEdDSA.Alg()}, issuer: builtIn, audience: builtIn, now: i.now,
 	})
 	if err != nil && !errors.Is(err, jwt.ErrTokenInvalidClaims) {
@@ -156,7 +163,7 @@ func (i *Issuer) verify(token string) (Caller, error) {
 	}
 	caller := Caller{
 		Issuer: builtIn, Subject: claims.Subject, TokenID: claims.ID, Expires: expiry(claims),
-		Scopes: strings.Fields(claims.Scope), Groups: claims.Groups, Hosts: claims.Hosts, Roots: claims.Roots,
+		Scopes: strings.Fields(claims.Scope), Groups: claims.Groups, Hosts: claims.Hosts, Roots: claims.Roots, key: key,
 	}
 	if err != nil {
 		return Caller{}, refusal(err).of(caller)
@@ -164,12 +171,11 @@ func (i *Issuer) verify(token string) (Caller, error) {
 	return caller, nil
 }
 
-func (i *Issuer) publicKey(t *jwt.Token) (any, error) {
+func (i *Issuer) publicKey(id string) (ed25519.PublicKey, error) {
 	keys, err := i.keys.load()
 	if err != nil {
 		return nil, unavailable("its token keys", err)
 	}
-	id, _ := t.Header["kid"].(string)
 	key, ok := liveKey(keys, id, i.now())
 	if !ok {
 		return nil, &TokenError{Reason: "unknown_key", message: "the token was not signed by a key of this server: " +

@@ -118,6 +118,9 @@ func TestATokenCarriesItsGrant(t *testing.T) {
 		c.grant.TTL = time.Hour
 		token, id := h.mint(c.grant)
 		c.want.Issuer, c.want.TokenID, c.want.Expires = builtIn, id, h.now().Add(time.Hour).Local()
+		keys, err := v.issuer.keys.load()
+		must(t, err)
+		c.want.key = keys[0].ID
 		if got := verdict(t, v, token, ""); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("got %+v, want %+v", got, c.want)
 		}
@@ -209,7 +212,7 @@ func TestARevocationBitesInAnotherProcess(t *testing.T) {
 	verdict(t, v, other, "")
 
 	// Revocations that cannot be read might hold this token.
-	revocations := filepath.Join(v.issuer.dir, revokedDir)
+	revocations := filepath.Join(v.issuer.dir, "revoked")
 	must(t, os.RemoveAll(revocations))
 	must(t, os.WriteFile(revocations, nil, 0o600))
 	verdict(t, v, other, "unavailable")

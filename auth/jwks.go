@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -80,7 +81,17 @@ func (r *remoteKeys) find(ctx context.Context, id, algorithm string) (jwt.Verifi
 	case state.err != nil:
 		return set, unavailable("the issuer's keys", state.err)
 	}
-	return set, &TokenError{Reason: "unknown_key", message: "the token was signed by a key that its issuer does not publish; sign in again to get a new one"}
+	return set, unpublishedKey()
+}
+
+func unpublishedKey() *TokenError {
+	return &TokenError{Reason: "unknown_key", message: "the token was signed by a key that its issuer does not publish; sign in again to get a new one"}
+}
+
+// withdrawn reports whether a key is missing from the last set that was fetched.
+func (r *remoteKeys) withdrawn(id string) bool {
+	s := r.state.Load()
+	return !s.fetched.IsZero() && !slices.ContainsFunc(s.keys, func(key remoteKey) bool { return key.id == id })
 }
 
 // unsafe reports whether the provider's metadata was found to be unsafe.

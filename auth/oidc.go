@@ -37,7 +37,8 @@ type OIDC struct {
 	GroupsClaim  string `toml:"groups_claim"`
 
 	// Scopes and Groups map the provider's names to our scopes. If both are
-	// empty, our own names in the token's scope or scp claim count; otherwise
+	// empty, our own names in the token's scope or scp claim count, but for
+	// write_file, which a provider may already use for something else. Otherwise
 	// only what they map does.
 	Scopes map[string][]string `toml:"scopes"`
 	Groups map[string][]string `toml:"groups"`
@@ -109,7 +110,7 @@ func newProvider(o OIDC, opts Options, now func() time.Time) (*provider, error) 
 	o.GroupsClaim = cmp.Or(o.GroupsClaim, "groups")
 	if len(o.Scopes)+len(o.Groups) == 0 {
 		o.Scopes = map[string][]string{}
-		for _, scope := range allScopes() {
+		for _, scope := range append(toolScopes(), Metrics) {
 			o.Scopes[scope] = []string{scope}
 		}
 	}
@@ -122,18 +123,19 @@ func newProvider(o OIDC, opts Options, now func() time.Time) (*provider, error) 
 
 func (p *provider) verify(ctx context.Context, token string) (Caller, error) {
 	claims := jwt.MapClaims{}
+	var key string
 	err := parse(token, claims, func(t *jwt.Token) (any, error) {
 		// Other issuers' tokens must not use up the fetches that a rotation needs.
 		if claims["iss"] != p.Issuer {
 			return nil, refusal(jwt.ErrTokenInvalidIssuer)
 		}
-		id, _ := t.Header["kid"].(string)
-		return p.keys.find(ctx, id, t.Method.Alg())
+		key, _ = t.Header["kid"].(string)
+		return p.keys.find(ctx, key, t.Method.Alg())
 	}, p.rules)
 	if err != nil && !errors.Is(err, jwt.ErrTokenInvalidClaims) {
 		return Caller{}, refusal(err)
 	}
-	caller := Caller{Issuer: p.Issuer, Expires: expiry(claims), Groups: texts(claim(claims, p.GroupsClaim))}
+	caller := Caller{Issuer: p.Issuer, Expires: expiry(claims), Groups: texts(claim(claims, p.GroupsClaim)), key: key}
 	caller.Subject, _ = claim(claims, p.SubjectClaim).(string)
 	caller.TokenID, _ = claims["jti"].(string)
 	if err != nil {

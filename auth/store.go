@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func writeStored(path string, value any) error {
 
 // withLock runs change while no other process on the same folder does.
 func withLock(dir string, change func() error) error {
-	unlock, err := dirlock.Lock(dir)
+	unlock, err := dirlock.Exclusive(context.Background(), dir)
 	if err != nil {
 		return err
 	}

@@ -62,13 +62,43 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Caller, error) {
 	if !plainName(caller.Subject) {
 		return Caller{}, &TokenError{Reason: "claims", message: "the token names no subject in plain text"}
 	}
-	switch revoked, err := v.issuer.revoked(caller.TokenID); {
-	case err != nil:
-		return Caller{}, unavailable("its list of revoked tokens", err).of(caller)
-	case revoked:
-		return Caller{}, (&TokenError{Reason: "revoked", message: "the token was revoked; ask the server's operator for a new one"}).of(caller)
+	if err := v.checkRevoked(ctx, caller); err != nil {
+		return Caller{}, err
 	}
 	return caller, nil
+}
+
+// Recheck reports whether a Caller from Verify still stands. It costs two stats at
+// most, takes no file lock and makes no request. Every error is a *TokenError,
+// whose Reason is "unavailable" if it cannot tell. Any other, such as "revoked" or
+// "unknown_key" for a withdrawn key, is final.
+//
+// It does not look at expiry, which ends no work that has begun. It knows a
+// provider's keys as Verify last fetched them.
+func (v *Verifier) Recheck(ctx context.Context, c Caller) error {
+	if err := v.checkRevoked(ctx, c); err != nil || c.key == "" {
+		return err
+	}
+	if c.Issuer == builtIn {
+		if _, err := v.issuer.publicKey(c.key); err != nil {
+			return refusal(err).of(c)
+		}
+	} else if v.provider == nil || v.provider.Issuer != c.Issuer {
+		return refusal(jwt.ErrTokenInvalidIssuer).of(c)
+	} else if v.provider.keys.withdrawn(c.key) {
+		return unpublishedKey().of(c)
+	}
+	return nil
+}
+
+func (v *Verifier) checkRevoked(ctx context.Context, c Caller) error {
+	switch revoked, err := v.issuer.revocations.Revoked(ctx, c.TokenID); {
+	case err != nil:
+		return unavailable("its list of revoked tokens", err).of(c)
+	case revoked:
+		return (&TokenError{Reason: "revoked", message: "the token was revoked; ask the server's operator for a new one"}).of(c)
+	}
+	return nil
 }
 
 // claimedIssuer only chooses whose keys and rules will judge the token.

@@ -1,13 +1,15 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/neutralize"
-	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/state"
 )
 
 type trifectaCommand struct {
@@ -26,7 +28,7 @@ Example:
   cofferdam trifecta reset --subject alice`
 }
 
-func (r *trifectaResetCommand) Run(places config.Places) error {
+func (r *trifectaResetCommand) Run(ctx context.Context, places config.Places) error {
 	var subject string
 	if r.Subject != nil {
 		// An unset shell variable must not stand for everyone.
@@ -34,9 +36,14 @@ func (r *trifectaResetCommand) Run(places config.Places) error {
 			return errors.New("--subject is empty; name one, or leave it out to forget them all")
 		}
 	}
-	forgotten, err := policy.NewLedger(places.State, time.Now).Reset(subject)
-	for _, subject := range forgotten {
-		fmt.Printf("Forgot the private reads and approvals of %s.\n", neutralize.Printable(subject))
+	forgotten, err := state.Embedded(places.State, time.Now).Marks.Reset(ctx, subject)
+	for _, f := range forgotten {
+		if f.Damaged == "" {
+			fmt.Printf("Forgot the private reads and approvals of %s.\n", neutralize.Printable(f.Subject))
+		} else {
+			fmt.Printf("Removed a damaged record, which had closed the open web to %s: %s\n",
+				neutralize.Printable(cmp.Or(f.Subject, "its subject")), neutralize.Printable(f.Damaged))
+		}
 	}
 	if err == nil && len(forgotten) == 0 {
 		fmt.Println("There was nothing to forget.")

@@ -36,11 +36,16 @@ func Stream(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(path))
+	return SyncDir(filepath.Dir(path))
+}
+
+// SyncDir makes the names in a folder survive a power cut.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func replace(path string, mode fs.FileMode, fill func(draft *os.File) error) error {

@@ -6,6 +6,7 @@
 package dirlock
 
 import (
+	"context"
 	"errors"
 	"os"
 
@@ -18,9 +19,11 @@ func Claim(path string) (*os.File, error) {
 		if err := os.Mkdir(path, 0o700); err != nil {
 			return nil, err
 		}
-		dir, err := openLocked(path, unix.LOCK_EX)
+		dir, err := openDir(path)
 		if err == nil {
-			if _, err = os.Stat(path); err == nil {
+			if err = wait(context.Background(), int(dir.Fd()), unix.LOCK_EX); err != nil {
+				err = &os.PathError{Op: "lock", Path: path, Err: err}
+			} else if _, err = os.Stat(path); err == nil {
 				return dir, nil
 			}
 			_ = dir.Close()
@@ -34,23 +37,16 @@ func Claim(path string) (*os.File, error) {
 
 // IfAbandoned calls remove if path is missing or nobody has a claim on it.
 func IfAbandoned(path string, remove func()) {
-	dir, err := openLocked(path, unix.LOCK_EX|unix.LOCK_NB)
+	dir, err := openDir(path)
 	if err == nil {
 		defer dir.Close()
+		err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	}
 	if err == nil || errors.Is(err, os.ErrNotExist) {
 		remove()
 	}
 }
 
-func openLocked(path string, how int) (*os.File, error) {
-	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(dir.Fd()), how); err != nil {
-		_ = dir.Close()
-		return nil, &os.PathError{Op: "lock", Path: path, Err: err}
-	}
-	return dir, nil
+func openDir(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 }

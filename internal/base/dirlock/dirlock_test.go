@@ -1,6 +1,7 @@
 package dirlock
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"testing"
@@ -15,7 +16,7 @@ func TestALockKeepsOthersOutUntilItIsGivenUp(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := LockWithin(path, unix.LOCK_SH, time.Millisecond); !errors.Is(err, unix.EWOULDBLOCK) {
+	if _, err := LockWithin(path, unix.LOCK_SH, time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a locked folder gave %v", err)
 	}
 	unlock()

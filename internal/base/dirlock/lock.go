@@ -1,6 +1,7 @@
 package dirlock
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,22 +11,37 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Lock waits for as long as it takes to have a folder to itself. It makes the
-// folder if need be.
-func Lock(path string) (unlock func(), err error) {
+// Patience is the longest wait for a lock. Holders need milliseconds, so one that
+// takes this long is stopped, or its disk is.
+const Patience = 5 * time.Second
+
+// ErrHeld means that a lock was still held after Patience.
+var ErrHeld = errors.New("another process has held it for too long, and may be stopped")
+
+// Exclusive waits to have a folder to itself, and makes it if need be. It gives up
+// with ErrHeld, or with ctx's error.
+func Exclusive(ctx context.Context, path string) (unlock func(), err error) {
+	unlock, err = acquire(ctx, path, unix.LOCK_EX)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return unlock, err
+	}
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	return acquire(path, unix.LOCK_EX, 0)
+	return acquire(ctx, path, unix.LOCK_EX)
 }
 
-// LockWithin locks a folder that exists, and gives up on a holder that takes
-// longer than patience. How is unix.LOCK_EX or unix.LOCK_SH.
+// Lock is Exclusive for a caller that has no context.
+func Lock(path string) (unlock func(), err error) { return Exclusive(context.Background(), path) }
+
+// LockWithin locks a folder that exists. How is unix.LOCK_EX or unix.LOCK_SH.
 func LockWithin(path string, how int, patience time.Duration) (unlock func(), err error) {
-	return acquire(path, how|unix.LOCK_NB, patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return acquire(ctx, path, how)
 }
 
-func acquire(path string, how int, patience time.Duration) (unlock func(), err error) {
+func acquire(ctx context.Context, path string, how int) (unlock func(), err error) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
@@ -35,16 +51,25 @@ func acquire(path string, how int, patience time.Duration) (unlock func(), err e
 		_ = unix.Flock(fd, unix.LOCK_UN)
 		_ = unix.Close(fd)
 	}
-	start := time.Now()
-	for pause := 20 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
-		err := unix.Flock(fd, how)
-		if err == nil {
-			return unlock, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || time.Since(start) > patience {
-			unlock()
-			return nil, fmt.Errorf("lock %s, which another process may be holding: %w", path, err)
-		}
-		time.Sleep(pause)
+	if err := wait(ctx, fd, how); err != nil {
+		unlock()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
 	}
+	return unlock, nil
+}
+
+// wait polls, since nothing can interrupt a blocking flock.
+func wait(ctx context.Context, fd, how int) error {
+	start := time.Now()
+	for pause := 20 * time.Microsecond; ctx.Err() == nil; pause = min(2*pause, time.Millisecond) {
+		if err := unix.Flock(fd, how|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			return err
+		}
+		waited := time.Since(start)
+		if waited > Patience {
+			return ErrHeld
+		}
+		time.Sleep(max(pause, waited/100))
+	}
+	return ctx.Err()
 }

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -42,20 +43,12 @@ type mintedFile struct {
 	Minted
 }
 
-// A revocation is a file whose existence says all that a server needs, so one
-// stat per request finds it and no process has a copy to keep fresh.
-type revocationFile struct {
-	V    int       `json:"v"`
-	ID   string    `json:"jti"`
-	Time time.Time `json:"time"`
-}
+const mintedDir = "minted"
 
-const mintedDir, revokedDir = "minted", "revoked"
-
-// file names an ID by its hash, since another issuer's ID may be any text.
-func (i *Issuer) file(dir, id string) string {
+// file names an ID by its hash, since a mistyped one may be any text.
+func (i *Issuer) file(id string) string {
 	sum := sha256.Sum256([]byte(id))
-	return filepath.Join(i.dir, dir, hex.EncodeToString(sum[:16])+".json")
+	return filepath.Join(i.dir, mintedDir, hex.EncodeToString(sum[:16])+".json")
 }
 
 // record stores m, and drops the records of tokens long expired.
@@ -64,12 +57,12 @@ func (i *Issuer) record(m Minted) error {
 	all, _ := i.minted()
 	for _, old := range all {
 		if i.now().Sub(old.Expires) > keepExpired {
-			os.Remove(i.file(mintedDir, old.ID))
-			os.Remove(i.file(revokedDir, old.ID))
+			os.Remove(i.file(old.ID))
+			_ = i.revocations.Forget(context.Background(), old.ID)
 		}
 	}
 	m.State = ""
-	return writeStored(i.file(mintedDir, m.ID), mintedFile{V: storeVersion, Minted: m})
+	return writeStored(i.file(m.ID), mintedFile{V: storeVersion, Minted: m})
 }
 
 // minted returns the records that it could read, and an error for the rest.
@@ -105,7 +98,7 @@ func (i *Issuer) List() ([]Minted, error) {
 	now := i.now()
 	for n := range all {
 		m := &all[n]
-		revoked, statErr := i.revoked(m.ID)
+		revoked, statErr := i.revocations.Revoked(context.Background(), m.ID)
 		if statErr != nil {
 			return nil, statErr
 		}
@@ -128,7 +121,7 @@ func (i *Issuer) List() ([]Minted, error) {
 // Revoke refuses a token minted here from the next request on. For a mistyped
 // ID it returns ErrNotMinted, so that nobody takes a live token for revoked.
 func (i *Issuer) Revoke(id string) error {
-	if _, err := os.Stat(i.file(mintedDir, id)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(i.file(id)); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %q", ErrNotMinted, id)
 	}
 	return i.Block(id)
@@ -136,13 +129,5 @@ func (i *Issuer) Revoke(id string) error {
 
 // Block refuses any token with this ID, an outside issuer's included.
 func (i *Issuer) Block(id string) error {
-	return writeStored(i.file(revokedDir, id), revocationFile{V: storeVersion, ID: id, Time: i.now().UTC()})
-}
-
-func (i *Issuer) revoked(id string) (bool, error) {
-	_, err := os.Lstat(i.file(revokedDir, id))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
+	return i.revocations.Revoke(context.Background(), id)
 }
