@@ -212,7 +212,7 @@ os.mkfifo("out/pipe")`, ".").Want(t, tools.OK)
 			}
 			return err
 		}))
-		if want := []string{"_envrc 4 0", "run.sh 4 0", "sub/__x__.txt 4 0"}; !slices.Equal(saved, want) {
+		if want := []string{"_envrc 4 0", "run.sh 4 0", "sub/_(x)_.txt 4 0"}; !slices.Equal(saved, want) {
 			t.Errorf("saved (name, size, extra mode bits) %q, want %q", saved, want)
 		}
 	})

@@ -35,12 +35,12 @@ func safePath(name string) string {
 }
 
 // safeName keeps letters and digits of any script and a little punctuation, so
-// that a name means nothing to a shell or a terminal. It also cannot be hidden or
+// that a name runs nothing in a shell or a terminal. It also cannot be hidden or
 // pass for an option: .git, .envrc and -rf are acted on by other programs.
 func safeName(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) && !unicode.Is(unicode.Other_Default_Ignorable_Code_Point, r) ||
-			strings.ContainsRune(" ._-+,=@", r) {
+			strings.ContainsRune(" ._-+,=@()[]%#", r) {
 			return r
 		}
 		return '_'

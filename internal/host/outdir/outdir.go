@@ -1,9 +1,9 @@
-// Package outdir saves the files that code leaves in out/, in a new folder for
-// each call. It trusts the folder that the operator named, and neither the names
-// nor the bytes that come from a box.
+// Package outdir keeps the files that code leaves in out/: for a while in a Store,
+// and for good in a Dir, in a new folder for each call. It trusts the folder that
+// the operator named, and neither the names nor the bytes that come from a box.
 //
-// It makes only regular files, never overwrites one, and sets no execute bit. It
-// does not look at what they hold, and never deletes an earlier call's folder.
+// In a Dir it makes only regular files, never overwrites one, and sets no execute
+// bit. It does not judge what they hold, and never deletes an earlier call's folder.
 package outdir
 
 import (
@@ -28,6 +28,11 @@ const (
 
 	// maxFiles bounds the inodes that one call can take on the host.
 	maxFiles = 1000
+)
+
+var (
+	errTooMany  = fmt.Errorf("at most %d files are saved; put them in one archive", maxFiles)
+	errCutShort = errors.New("the call ended before the file had arrived whole")
 )
 
 // A Dir is the folder that --output-dir names.
@@ -98,7 +103,7 @@ func (b *Batch) Save(name string) (io.WriteCloser, error) {
 
 func (b *Batch) create(name string) (*file, error) {
 	if len(b.files) == maxFiles {
-		return nil, fmt.Errorf("at most %d files are saved; put them in one archive", maxFiles)
+		return nil, errTooMany
 	}
 	if b.root == nil {
 		if err := b.makeFolder(); err != nil {
@@ -168,7 +173,7 @@ func (b *Batch) Finish() Report {
 	for _, f := range b.files {
 		if !f.closed {
 			_ = f.Close() // it is removed below
-			f.err = errors.New("the call ended before the file had arrived whole")
+			f.err = errCutShort
 		}
 		if f.err != nil {
 			_ = b.root.Remove(f.Path) // the Report already says that it is not to be trusted

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -114,6 +115,9 @@ func (s *Set) outsideDenial() *Error {
 			state = "no folder is readable, since the server's roots and those named by " + by + " have none in common"
 		}
 		cure = "a folder must be named by " + by + " as well as granted by the server; " + cure
+		if slices.Contains(s.narrowedBy, ByClient) {
+			cure = "some clients announce their own folder unasked, which the operator can overrule with --client-roots ignore; otherwise " + cure
+		}
 	case len(s.roots) == 0:
 		state = "there are no roots, so no folder is readable"
 	}

@@ -23,6 +23,8 @@ type Config struct {
 	Deny []string `toml:"deny"`
 	// Allow makes exceptions to both lists, but never for the server's own files.
 	Allow []string `toml:"allow"`
+	// AllowWrite names files that run by themselves and may be written all the same.
+	AllowWrite []string `toml:"allow_write"`
 }
 
 // A Guard holds what is refused under every root.
@@ -118,6 +120,9 @@ func (s *Set) Paths() []string {
 	}
 	return paths
 }
+
+// ByClient is Narrow's by for the roots that an MCP client announces.
+const ByClient = "the client"
 
 // Narrow returns what s and dirs have in common, which may be nothing. Dirs are
 // untrusted paths or file URLs. By says who named them, as in "the token", for

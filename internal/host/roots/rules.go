@@ -34,6 +34,7 @@ const harmlessFiles = `*.example *.sample *.template *.dist example.env sample.e
 type rules struct {
 	builtIn, harmless []pattern
 	deny, allow       []pattern
+	allowWrite        []pattern
 }
 
 // A pattern matches the end of a folded path, or with a leading slash all of it.
@@ -57,6 +58,9 @@ func compileRules(cfg Config, userHome string) (r rules, err error) {
 	}
 	if r.allow, err = compilePatterns(cfg.Allow, userHome); err != nil {
 		return r, fmt.Errorf("[files] allow: %w", err)
+	}
+	if r.allowWrite, err = compilePatterns(cfg.AllowWrite, userHome); err != nil {
+		return r, fmt.Errorf("[files] allow_write: %w", err)
 	}
 	return r, nil
 }
