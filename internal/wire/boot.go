@@ -32,7 +32,13 @@ const (
 	// StreamStdin is a socket on standard input. The agent is then in a jail on
 	// the host's kernel, not in a VM.
 	StreamStdin Stream = "stdin"
+	// StreamStdout is a socket on standard output. The agent is then under gVisor,
+	// and standard input holds its program: a restore attaches only those three anew.
+	StreamStdout Stream = "stdout"
 )
+
+// GVisor says whether the agent's kernel is gVisor.
+func (b Boot) GVisor() bool { return b.Stream == StreamStdout }
 
 // VsockPort is where the agent listens for StreamVsock.
 const VsockPort = 1024

@@ -24,15 +24,19 @@ func listen(stream wire.Stream) (func() (io.ReadWriteCloser, error), error) {
 		}
 		return func() (io.ReadWriteCloser, error) { return listener.Accept() }, nil
 	case wire.StreamStdin:
-		return func() (io.ReadWriteCloser, error) {
-			fd, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, 0)
-			if err == nil {
-				err = unix.SetNonblock(fd, true)
-			}
-			return os.NewFile(uintptr(fd), "host"), err
-		}, nil
+		return func() (io.ReadWriteCloser, error) { return openSocket(0) }, nil
+	case wire.StreamStdout:
+		return func() (io.ReadWriteCloser, error) { return openSocket(1) }, nil
 	}
 	return nil, fmt.Errorf("unknown stream %q", stream)
+}
+
+func openSocket(standard uintptr) (io.ReadWriteCloser, error) {
+	fd, err := unix.FcntlInt(standard, unix.F_DUPFD_CLOEXEC, 0)
+	if err == nil {
+		err = unix.SetNonblock(fd, true)
+	}
+	return os.NewFile(uintptr(fd), "host"), err
 }
 
 func openSerialPort() (io.ReadWriteCloser, error) {
