@@ -53,6 +53,8 @@ type Run struct {
 
 	// Inputs appear read-only in the working directory.
 	Inputs []Input `json:"inputs,omitempty"`
+	// Workspace is the code's own copy of the host's files.
+	Workspace *Workspace `json:"workspace,omitempty"`
 	// Network is nil when the call may reach nothing. Attempts still reach the
 	// call's Network handler, to be refused and recorded.
 	Network *Network `json:"network,omitempty"`
@@ -121,6 +123,8 @@ type Result struct {
 	// In a session they live on.
 	Abandoned int  `json:"abandoned,omitempty"`
 	Peak      Peak `json:"peak"`
+	// Harvested says that the agent got to gather what the code left.
+	Harvested bool `json:"harvested,omitempty"`
 	// Written lists new files in the working directory, up to MaxWritten.
 	Written     []File `json:"written,omitempty"`
 	MoreWritten int    `json:"more_written,omitempty"`

@@ -24,6 +24,7 @@ type box struct {
 	network *netd.Service
 	meter   meter
 	spawner *spawner
+	work    workspace
 	// waiting holds the started interpreters.
 	waiting map[interpreter][]*runner
 	// keepsTime is false in a template, whose clock stays in the past.

@@ -58,8 +58,7 @@ func (b *box) runCode(run *wire.Run, rehearsal bool) (wire.Result, error) {
 		return wire.Result{}, err
 	}
 	w := &watch{box: b, to: b.agent.Load(), runner: r, openFiles: cmp.Or(run.OpenFiles, wire.DefaultOpenFiles)}
-	inputs, err := b.bringInputs(run.Inputs)
-	if err != nil {
+	if err := b.bringIn(&b.work, run); err != nil {
 		return wire.Result{}, err
 	}
 	if err := w.start(run, rehearsal); err != nil {
@@ -77,7 +76,7 @@ func (b *box) runCode(run *wire.Run, rehearsal bool) (wire.Result, error) {
 		b.meter.killAll()
 		w.passOutput()
 	}
-	err = b.harvest(&w.result, inputs, run.SendOut)
+	err = b.gather(&b.work, run, &w.result)
 	if rehearsal {
 		err = errors.Join(err, r.load(""))
 		if w.exited {
@@ -214,13 +213,9 @@ func (w *watch) measure() {
 	memory, processes, hit := w.meter.read()
 	peak.Memory, peak.Processes = max(peak.Memory, memory), max(peak.Processes, processes)
 
-	var disk unix.Statfs_t
-	if unix.Statfs(workDir, &disk) == nil {
-		peak.Disk = max(peak.Disk, int64(disk.Blocks-disk.Bfree)*disk.Bsize)
-		const full = 64 << 10 // what is left when a file can grow no more
-		if int64(disk.Bavail)*disk.Bsize < full || disk.Ffree == 0 {
-			hit = cmp.Or(hit, wire.LimitDisk)
-		}
+	used, full := w.diskUse(&w.work)
+	if peak.Disk = max(peak.Disk, used); full {
+		hit = cmp.Or(hit, wire.LimitDisk)
 	}
 	w.result.Limit = cmp.Or(w.result.Limit, hit)
 }
