@@ -89,6 +89,10 @@ func denial(rule, format string, args ...any) *Error {
 	return &Error{Kind: Denied, Rule: rule, Reason: fmt.Sprintf("denied by rule %s: ", rule) + fmt.Sprintf(format, args...)}
 }
 
+func tooDeep() *Error {
+	return &Error{Kind: Unreadable, Reason: fmt.Sprintf("nothing more than %d names below a root is read; make a folder nearer to it a root", MaxDepth)}
+}
+
 const ruleChanged = "path-changed"
 
 func changed() *Error {

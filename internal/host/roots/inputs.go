@@ -163,13 +163,6 @@ func (c *collector) addContents(ctx context.Context, name string, dir *node, abo
 	return nil
 }
 
-func clash(name, first, second string) *Error {
-	return &Error{
-		Kind: Invalid, Path: name, Candidates: []string{first, second},
-		Reason: "two inputs would have the same path in the working directory; bring in only one of",
-	}
-}
-
 func tooLarge() *Error {
 	return &Error{Kind: TooLarge, Reason: fmt.Sprintf(
 		"`files` may bring in at most %v in %d files and folders; name fewer or smaller ones",

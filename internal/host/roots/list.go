@@ -20,6 +20,9 @@ import (
 // time and memory that a huge tree can cost the host.
 const MaxEntries = 100_000
 
+// maxWalkBytes does the same for the paths that it yields, which may be long.
+const maxWalkBytes = 16 << 20
+
 // An Entry is one name in a folder. What a caller may not read is never one, nor
 // is a link to it.
 type Entry struct {
@@ -74,12 +77,13 @@ func (f *File) List(ctx context.Context) (entries []Entry, complete bool, err er
 // Walk visits what a folder holds, in byte order, and goes into each subfolder
 // for which visit returns true before it goes on. It follows no link to a folder,
 // and takes a subfolder that cannot be read for empty. Complete is false if it
-// stopped at MaxEntries.
+// stopped at MaxEntries, which is sooner if paths are very long, or at MaxDepth.
 func (f *File) Walk(ctx context.Context, visit func(Entry) (descend bool)) (complete bool, err error) {
 	if !f.Info.Dir {
 		return false, about(f.Path, invalid("it is a file, not a folder"))
 	}
 	w := walk{lookup: f.set.lookup(), top: f.Path, visit: visit, left: MaxEntries}
+	defer w.keepPlace()()
 	if err := w.folder(ctx, "", f.id); ctx.Err() != nil {
 		return false, ctx.Err()
 	} else if err != nil {
@@ -93,6 +97,7 @@ type walk struct {
 	top   string
 	visit func(Entry) bool
 	left  int
+	bytes int
 	cut   bool
 }
 
@@ -108,7 +113,7 @@ func (w *walk) folder(ctx context.Context, dir string, id identity) error {
 
 // entries closes the folder before the walk goes deeper, so depth costs no descriptors.
 func (w *walk) entries(ctx context.Context, dir string, id identity) ([]Entry, error) {
-	if w.left == 0 {
+	if w.left == 0 || w.bytes > maxWalkBytes {
 		w.cut = true
 		return nil, nil
 	}
@@ -121,6 +126,10 @@ func (w *walk) entries(ctx context.Context, dir string, id identity) ([]Entry, e
 	if err != nil {
 		return nil, err
 	}
+	if len(names) > 0 && w.depth(n.path) >= MaxDepth {
+		w.cut = true
+		return nil, tooDeep()
+	}
 	w.cut = w.cut || !complete || len(names) > w.left
 	names = names[:min(len(names), w.left)]
 	w.left -= len(names)
@@ -129,6 +138,10 @@ func (w *walk) entries(ctx context.Context, dir string, id identity) ([]Entry, e
 	for _, name := range names {
 		if err := ctx.Err(); err != nil {
 			return nil, err
+		}
+		if w.bytes += len(dir) + len(name); w.bytes > maxWalkBytes {
+			w.cut = true
+			break
 		}
 		if e, visible := w.entry(n, name); visible {
 			e.Path = path.Join(dir, name)

@@ -4,8 +4,11 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
+
+	"cofferdam/internal/host/neutralize"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/unicode/norm"
@@ -17,6 +20,9 @@ const maxCloseNames = 3
 // expand turns a path as people write it, with "~" or as a file URL, into a clean one.
 func (g *Guard) expand(path string) (string, error) {
 	const scheme = "file:/"
+	if whole, err := strconv.Unquote(path); err == nil && strings.Contains(whole, "/") && OneLine(whole) == path {
+		path = whole // as a search lists it
+	}
 	switch {
 	case len(path) >= len(scheme) && strings.EqualFold(path[:len(scheme)], scheme):
 		// Not url.Parse: clients leave spaces, "#", "?" and "%" unescaped in names.
@@ -71,6 +77,9 @@ func (l *lookup) lookalike(dir, name string, rest []string) (string, error) {
 	var same, near []string
 	for _, other := range names {
 		seen := looks(other)
+		if isShownAs(other, name) {
+			seen = wanted
+		}
 		if other == name || seen != wanted && (len(near) == maxCloseNames || !isClose(seen, wanted)) {
 			continue
 		}
@@ -91,6 +100,39 @@ func (l *lookup) lookalike(dir, name string, rest []string) (string, error) {
 		missing.Candidates = append(missing.Candidates, filepath.Join(dir, other, filepath.Join(rest...)))
 	}
 	return "", missing
+}
+
+// isShownAs reports whether a listing could have shown a name as asked: with its
+// hidden characters and the bytes that are not UTF-8 as escapes, or in quotes.
+func isShownAs(name, asked string) bool {
+	if !strings.Contains(asked, `\`) {
+		return false
+	}
+	if OneLine(name) == asked || neutralize.Clean(OneLine(name), neutralize.Keep) == asked {
+		return true
+	}
+	unescaped, err := strconv.Unquote(`"` + strings.ReplaceAll(asked, `"`, `\"`) + `"`)
+	return err == nil && unescaped == name
+}
+
+// respell gives a path that is in no root the spelling of a root that it would be
+// in, or above, but for how accents are composed or names are escaped.
+func (s *Set) respell(path string) string {
+	if _, _, inside := s.innermost(path); inside {
+		return path
+	}
+	for _, r := range s.roots {
+		for _, spelling := range [...]string{r.given, r.real} {
+			asked, names := strings.Split(path, "/"), strings.Split(spelling, "/")
+			shared := min(len(asked), len(names))
+			if slices.EqualFunc(names[:shared], asked[:shared], func(name, asked string) bool {
+				return norm.NFC.String(name) == norm.NFC.String(asked) || isShownAs(name, asked)
+			}) {
+				return strings.Join(append(names[:shared], asked[shared:]...), "/")
+			}
+		}
+	}
+	return path
 }
 
 // looks maps together names that cannot be told apart on a screen: composed and

@@ -9,12 +9,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// MaxDepth is how many names below its root a path may have. It bounds what one
+// path can cost the host, and is far beyond what real projects reach.
+const MaxDepth = 256
+
 // A lookup is one request's use of a Set. It remembers what it has learned of the
 // server's own files and of file systems, and is not safe for concurrent use.
 type lookup struct {
 	*Set
 	own    ownCheck
 	system map[uint64]bool
+	trail  trail
+	// cursor is set while keepPlace lasts.
+	cursor *cursor
 }
 
 func (s *Set) lookup() *lookup {
@@ -43,11 +50,23 @@ func (n *node) procPath() string { return "/proc/self/fd/" + strconv.Itoa(n.fd()
 //
 // Deny patterns are not judged here, because an exception may lie below a denied
 // folder: see judgePath.
-func (l *lookup) open(path string) (_ *node, err error) {
+func (l *lookup) open(path string) (*node, error) {
 	rootPath, ok := l.holding(path)
-	if !ok {
+	switch {
+	case !ok:
 		return nil, l.outsideDenial()
+	case l.depth(path) > MaxDepth:
+		return nil, tooDeep()
+	case l.cursor != nil && path != rootPath:
+		if n, err := l.cursor.open(l, path, rootPath); err == nil {
+			return n, nil
+		}
+		l.cursor.drop() // its folder may have moved, so only the root can tell
 	}
+	return l.openFromRoot(path, rootPath)
+}
+
+func (l *lookup) openFromRoot(path, rootPath string) (*node, error) {
 	// The final "/." keeps a FIFO that has taken the root's place from blocking.
 	root, err := os.OpenRoot(rootPath + "/.")
 	if err != nil {
@@ -58,6 +77,12 @@ func (l *lookup) open(path string) (_ *node, err error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.admit(handle, path, rootPath)
+}
+
+// admit makes a node of a handle, if that is at path and may be read. Otherwise
+// it closes the handle.
+func (l *lookup) admit(handle *os.File, path, rootPath string) (_ *node, err error) {
 	n := &node{handle: handle}
 	defer func() {
 		if err != nil {
@@ -97,7 +122,7 @@ func (l *lookup) judgePath(path string) error {
 	if l.own.holdsPath(path) {
 		return ownFileDenial()
 	}
-	return l.guard.rules.judge(path).err()
+	return l.trail.judge(&l.guard.rules, path).err()
 }
 
 // read opens for reading the very file that a node pins.
@@ -110,7 +135,7 @@ func (l *lookup) read(n *node) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n.isRegular() && isPrivateKey(file) && !l.guard.rules.judge(n.path).excepted {
+	if n.isRegular() && isPrivateKey(file) && !l.trail.judge(&l.guard.rules, n.path).excepted {
 		_ = file.Close() // nothing was written
 		return nil, denial("private-key", "the file is a private key; %s", allowCure)
 	}

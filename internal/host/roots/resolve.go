@@ -14,6 +14,8 @@ import (
 const (
 	// maxLinks is the kernel's own limit on links in one path.
 	maxLinks = 40
+	// maxSteps bounds the names on a walk, with those in its links' targets.
+	maxSteps = 4 * MaxDepth
 	// maxTries lets a lookup outlast an editor that saves by renaming.
 	maxTries = 3
 )
@@ -86,9 +88,13 @@ func (l *lookup) mostTelling(failures []*Error) *Error {
 }
 
 func (l *lookup) findAbsolute(path string) (found, error) {
+	path = l.respell(path)
 	spelled, r, ok := l.innermost(path)
 	if !ok {
 		return found{}, l.outsideDenial()
+	}
+	if l.depth(path) > MaxDepth {
+		return found{}, tooDeep()
 	}
 	if err := l.judgePath(path); err != nil {
 		return found{}, err
@@ -108,9 +114,13 @@ func (l *lookup) findAbsolute(path string) (found, error) {
 // absolute link works if it leads into a root. Outside the roots it goes by name
 // alone and touches nothing. With forgiving set it also looks for close names.
 func (l *lookup) resolve(dir, rest string, forgiving bool) (*node, error) {
+	defer l.keepPlace()()
 	at, names := dir, strings.Split(rest, "/")
 	judged := false
-	for links := 0; ; {
+	for links, steps := 0, 0; ; steps++ {
+		if steps > maxSteps {
+			return nil, syscall.ELOOP
+		}
 		if _, inside := l.holding(at); inside && !judged {
 			if err := l.judgePath(aim(at, names)); err != nil {
 				return nil, err
@@ -120,7 +130,8 @@ func (l *lookup) resolve(dir, rest string, forgiving bool) (*node, error) {
 		name := names[0]
 		next := filepath.Join(at, name)
 		n, err := l.step(&next)
-		if forgiving && errors.Is(err, fs.ErrNotExist) && filepath.Base(next) == name {
+		// A name's escapes can make it longer than any that exists.
+		if forgiving && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG)) && filepath.Base(next) == name {
 			if names[0], err = l.lookalike(at, name, names[1:]); err == nil {
 				forgiving, judged = len(names) > 1 && links < maxLinks, false
 				links++

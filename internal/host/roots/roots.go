@@ -138,6 +138,7 @@ func (s *Set) Narrow(dirs []string, by string) *Set {
 		if err != nil {
 			continue
 		}
+		expanded = s.respell(expanded)
 		for _, r := range s.roots {
 			if within(r.given, expanded) || within(r.real, expanded) {
 				narrow.add(r)
@@ -180,6 +181,15 @@ func (s *Set) innermost(path string) (spelled string, r root, ok bool) {
 		}
 	}
 	return spelled, r, ok
+}
+
+// depth counts the names of a path below the nearest root.
+func (s *Set) depth(path string) int {
+	spelled, _, _ := s.innermost(path)
+	if path == spelled {
+		return 0
+	}
+	return 1 + strings.Count(relative(path, spelled), "/")
 }
 
 // within reports whether path is dir or lies under it. Both must be clean.

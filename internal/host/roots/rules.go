@@ -1,6 +1,7 @@
 package roots
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -122,16 +123,31 @@ type verdict struct {
 
 // judge lets the deepest name that any rule matches decide, so that a rule for a
 // folder covers what is in it.
-func (r rules) judge(abs string) verdict {
-	for folded := fold(abs); len(folded) > 1; folded = path.Dir(folded) {
-		if v := r.judgeName(folded); v != (verdict{}) {
-			return v
-		}
-	}
-	return verdict{}
+func (r rules) judge(abs string) verdict { return new(trail).judge(&r, abs) }
+
+// A trail holds the verdicts on the way to the last path that was judged, so that
+// a path near it costs only the names in which they differ.
+type trail []trailStep
+
+type trailStep struct {
+	name string
+	verdict
 }
 
-func (r rules) judgeName(folded string) verdict {
+func (t *trail) judge(r *rules, abs string) (v verdict) {
+	folded := fold(abs)
+	for depth, start := 0, 1; start < len(folded); depth++ {
+		name, _, _ := strings.Cut(folded[start:], "/")
+		start += len(name) + 1
+		if depth >= len(*t) || (*t)[depth].name != name {
+			*t = append((*t)[:depth], trailStep{name, cmp.Or(r.judgeName(folded[:start-1]), v)})
+		}
+		v = (*t)[depth].verdict
+	}
+	return v
+}
+
+func (r *rules) judgeName(folded string) verdict {
 	if _, ok := match(r.allow, folded); ok {
 		return verdict{excepted: true}
 	}

@@ -1,0 +1,178 @@
+package roots
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"cofferdam/internal/base/ignore"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/wire"
+)
+
+// MaxSelected is the most files, folders and links that one call brings in: a
+// project of 100,000 with its history.
+const MaxSelected = 125_000
+
+// A budget is how much a selection may hold.
+type budget struct {
+	entries int
+	bytes   int64
+}
+
+func (b budget) plus(more budget) budget { return budget{b.entries + more.entries, b.bytes + more.bytes} }
+
+func (b budget) least(other budget) budget {
+	return budget{min(b.entries, other.entries), min(b.bytes, other.bytes)}
+}
+
+// What git ignores is often data that the code needs, and often a heap of
+// packages that would take longer to copy than the code takes to run.
+const (
+	// All of it comes if the whole selection is then no larger than this.
+	smallEntries, smallBytes = 10_000, 256 << 20
+	// Otherwise each ignored file or folder comes if it has no more entries than
+	// this, until there are that many in all.
+	sparedEach, sparedEntries, sparedBytes = 200, 2_000, 64 << 20
+)
+
+// errFull ends a walk that has passed its budget.
+var errFull = errors.New("the selection is full")
+
+// Select gathers paths, written as for Open, each under its path relative to its
+// root. Folders come with what a listing shows, less what exclude matches, and
+// less what git ignores if that is much. Room is that of the box's disk.
+//
+// Exclude has patterns as in a .gitignore, which lies in the working directory or
+// in any of the named folders. Neither rule holds against a path that is named.
+func (s *Set) Select(ctx context.Context, paths, exclude []string, room int64) (*Selection, error) {
+	c := newSelector(s, budget{MaxSelected, room}, room)
+	defer c.keepPlace()()
+	var err error
+	if c.exclude, err = compileExclude(exclude); err != nil {
+		return nil, err
+	}
+	for _, asked := range paths {
+		if err := errors.Join(ctx.Err(), c.name(asked)); err != nil {
+			return nil, err
+		}
+	}
+	for i, it := range c.Named {
+		if err := c.addNamed(ctx, it); ctx.Err() != nil {
+			return nil, ctx.Err()
+		} else if errors.Is(err, errFull) {
+			return nil, about(paths[i], tooMuch(room))
+		} else if err != nil {
+			return nil, about(paths[i], err)
+		}
+	}
+	if err := c.addIgnored(ctx); err != nil {
+		return nil, err
+	}
+	return &c.Selection, nil
+}
+
+func compileExclude(patterns []string) (rules ignore.Rules, err error) {
+	var text []byte
+	for _, pattern := range patterns {
+		if rest, ok := strings.CutPrefix(pattern, "./"); ok {
+			pattern = "/" + rest
+		}
+		text = append(append(text, pattern...), '\n')
+	}
+	if len(text) > maxExcludeBytes {
+		return rules, about("exclude", invalid(fmt.Sprintf("its patterns are longer than %d bytes together; use fewer", maxExcludeBytes)))
+	}
+	rules = rules.With(".", text)
+	if pattern, found := rules.Invalid(); found {
+		return rules, about(pattern, invalid("it is not a pattern for exclude; write it as in a .gitignore, like `*.log` or `build/`"))
+	}
+	return rules, nil
+}
+
+// maxExcludeBytes bounds the time that matching one path can take.
+const maxExcludeBytes = 4096
+
+// name notes a path that the caller asked for. All are noted before any is
+// walked, since they decide which links can stay links.
+func (c *selector) name(asked string) error {
+	f, err := c.find(asked)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	file, err := c.read(f.node)
+	if err != nil {
+		return about(asked, err)
+	}
+	_ = file.Close() // opened only to learn that it can be
+	it := Item{Path: f.name, HostPath: f.path}
+	if it.describe(&f.status); it.Path == wire.OutFolder && it.Kind != wire.Folder {
+		return &Error{Kind: Unreadable, Path: asked, Reason: "a file cannot be brought in as out, which is the folder for the code's results"}
+	}
+	c.Named, c.named[it.Path], c.placed[it.HostPath] = append(c.Named, it), true, it.Path
+	for dir := it.Path; dir != "."; {
+		dir = path.Dir(dir)
+		c.leadsTo[dir] = it.HostPath
+	}
+	return nil
+}
+
+func (c *selector) addNamed(ctx context.Context, it Item) error {
+	in := scope{top: it.Path, excluded: c.exclude.Match(it.Path, true)}
+	if it.Kind == wire.Folder {
+		if in.rules = c.rulesAbove(it); in.rules.Match(it.Path, true) {
+			in.rules = ignore.Rules{}
+		}
+		c.Rules = append(c.Rules, in.rules.Texts()...)
+	}
+	return c.add(ctx, it, in)
+}
+
+// addIgnored takes in as much of what git ignores as is cheap.
+func (c *selector) addIgnored(ctx context.Context) error {
+	ignored, most := c.ignored, c.limit
+	if c.try(ctx, most.least(budget{smallEntries, smallBytes}), ignored...) {
+		return nil
+	}
+	most = most.least(c.used.plus(budget{sparedEntries, sparedBytes}))
+	for _, one := range ignored {
+		if !c.try(ctx, most.least(c.used.plus(budget{sparedEach, sparedBytes})), one) {
+			c.Omitted.Ignored = append(c.Omitted.Ignored, one.path)
+		}
+	}
+	return ctx.Err()
+}
+
+// try takes in all of the names or none.
+func (c *selector) try(ctx context.Context, limit budget, names ...child) bool {
+	before, tally := c.Selection, c.tally
+	c.limit = limit
+	for _, name := range names {
+		if ctx.Err() == nil && c.addChild(ctx, name) == nil {
+			continue
+		}
+		for _, it := range c.Items[len(before.Items):] {
+			delete(c.index, it.Path)
+		}
+		c.Selection, c.tally = before, tally
+		return false
+	}
+	return true
+}
+
+func clash(name, first, second string) *Error {
+	return &Error{
+		Kind: Invalid, Path: name, Candidates: []string{first, second},
+		Reason: "two inputs would have the same path in the working directory; bring in only one of",
+	}
+}
+
+func tooMuch(room int64) *Error {
+	return &Error{Kind: TooLarge, Reason: fmt.Sprintf(
+		"`files` may bring in at most %v in %d files and folders, apart from what git ignores; "+
+			"name fewer, or leave some out with `exclude`; the operator can make room with limits.disk",
+		units.Size(room), MaxSelected)}
+}

@@ -1,0 +1,150 @@
+package roots
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"cofferdam/internal/base/ignore"
+	"cofferdam/internal/wire"
+)
+
+// A Selection is the files, folders and links that are to go into a box. They have
+// been judged, but not opened.
+type Selection struct {
+	// Items has each folder before its contents.
+	Items []Item
+	// Named are those that the caller asked for.
+	Named []Item
+	// Rules are git's for the folders above the named ones.
+	Rules   []ignore.Text
+	Omitted Omitted
+
+	set *Set
+}
+
+// An Item is one path of a Selection.
+type Item struct {
+	// Path is in the box. HostPath has no links in its folders. Both are untrusted text.
+	Path, HostPath string
+	// State has no Sum yet.
+	wire.State
+	Modified time.Time
+	// StandsIn marks what takes the place of a link that would not work in the box.
+	StandsIn bool
+	Version  Version
+}
+
+// Room is what the item takes of a box's disk.
+func (it Item) Room() int64 { return RoomFor(it.State) }
+
+// RoomFor is what a path in that state takes of a box's disk.
+func RoomFor(s wire.State) int64 {
+	return max(1, (min(s.Size, 1<<50)+wire.BlockBytes-1)/wire.BlockBytes) * wire.BlockBytes
+}
+
+// A Version tells whether a file has been written, without reading it.
+type Version struct {
+	id      identity
+	changed int64
+	// fresh marks one so new that the file could change again in the same tick of
+	// the file system's clock.
+	fresh bool
+}
+
+// coarsestClock is FAT's.
+const coarsestClock = 2 * time.Second
+
+func versionOf(st *status) Version {
+	changed := timeOf(st.Ctime)
+	return Version{st.identity(), changed.UnixNano(), time.Since(changed) < coarsestClock}
+}
+
+// Still reports whether the file is surely the same in a later version.
+func (v Version) Still(later Version) bool { return v == later && !v.fresh }
+
+// Omitted is what a folder holds and a Selection lacks, by paths in the box, which
+// are untrusted text. A folder stands for all in it.
+type Omitted struct {
+	// Ignored is what git ignores, and Excluded what the caller ruled out.
+	Ignored, Excluded []string
+	// Unreadable is also what is not regular, and links that loop.
+	Unreadable, TooDeep []string
+	// Denied may be counted for the caller, but not named: listings hide it.
+	Denied []string
+	// Cut says that the walk stopped at MaxEntries.
+	Cut bool
+}
+
+// All returns the paths of every kind.
+func (o Omitted) All() []string {
+	return slices.Concat(o.Ignored, o.Excluded, o.Unreadable, o.TooDeep, o.Denied)
+}
+
+func (o *Omitted) add(path string, err error) {
+	if refusal := about("", err); refusal.Kind == Denied && refusal.Rule != ruleChanged {
+		o.Denied = append(o.Denied, path)
+	} else {
+		o.Unreadable = append(o.Unreadable, path)
+	}
+}
+
+// Send writes items to a stream, with one file open at a time. It tells sent of
+// each, as it was when it was read. A file that is not the one that was judged, or
+// that turns out to be unreadable or a private key, is added to Omitted instead.
+func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []Item, sent func(Item)) error {
+	l := s.set.lookup()
+	defer l.keepPlace()()
+	for _, it := range items {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		var content io.ReadCloser
+		var err error
+		if it.Kind == wire.Regular {
+			if content, err = l.readItem(&it); err != nil {
+				s.Omitted.add(it.Path, err)
+				continue
+			}
+		}
+		it.State, err = w.Write(wire.Entry{Op: wire.OpPut, Path: it.Path, State: it.State, Modified: it.Modified}, content)
+		if content != nil {
+			_ = content.Close() // nothing was written
+		}
+		if err != nil {
+			return fmt.Errorf("bring in %s: %w", it.Path, err)
+		}
+		sent(it)
+	}
+	return nil
+}
+
+// readItem opens a file, and brings its item up to date.
+func (l *lookup) readItem(it *Item) (io.ReadCloser, error) {
+	n, err := l.reopen(it.HostPath, it.Version.id)
+	if err != nil {
+		return nil, err
+	}
+	defer n.close()
+	file, err := l.read(n)
+	if err != nil {
+		return nil, err
+	}
+	it.describe(&n.status)
+	return file, nil
+}
+
+func (it *Item) describe(st *status) {
+	info := st.info()
+	it.Mode, it.Modified, it.Version = info.Perm, info.Modified, versionOf(st)
+	switch {
+	case st.isDir():
+		it.Kind = wire.Folder
+	case st.isLink():
+		it.Kind = wire.Link
+	default:
+		it.Kind, it.Size = wire.Regular, info.Size
+	}
+}
