@@ -91,6 +91,17 @@ func (v *Verifier) Recheck(ctx context.Context, c Caller) error {
 	return nil
 }
 
+// Check returns an error if no token could be judged now, because the home's keys
+// or revocations cannot be read. It does not ask an outside provider: every replica
+// would fail together, and the built-in issuer's tokens would still work.
+func (v *Verifier) Check(ctx context.Context) error {
+	if _, err := v.issuer.keys.load(); err != nil {
+		return err
+	}
+	_, err := v.issuer.revocations.Revoked(ctx, "")
+	return err
+}
+
 func (v *Verifier) checkRevoked(ctx context.Context, c Caller) error {
 	switch revoked, err := v.issuer.revocations.Revoked(ctx, c.TokenID); {
 	case err != nil:
