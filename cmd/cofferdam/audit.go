@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -17,13 +16,14 @@ import (
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/audit/view"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/safejson"
 )
 
 type auditCommand struct {
 	JSON bool `help:"Print JSON, one record a line."`
 
 	List   auditList   `cmd:"" default:"withargs" help:"List calls and refused requests, oldest first. This is the default."`
-	Show   auditShow   `cmd:"" help:"Tell one call's whole story."`
+	Show   auditShow   `cmd:"" help:"Tell the whole story of one call, or of one session."`
 	Verify auditVerify `cmd:"" help:"Check that no record was changed, removed or reordered."`
 }
 
@@ -32,6 +32,7 @@ func (*auditCommand) Help() string {
 
     cofferdam audit --follow
     cofferdam audit --subject alice --tool fetch_url --outcome denied --since 2h
+    cofferdam audit --session analysis
     cofferdam audit show 1b9d6bcd
     cofferdam audit verify
 
@@ -43,8 +44,10 @@ type auditList struct {
 	Last    *int     `short:"n" placeholder:"N" help:"Begin with the last N records. --follow takes 20, unless --since is given."`
 	Subject []string `placeholder:"S" sep:"none" help:"Only this subject. Repeatable."`
 	Tool    []string `placeholder:"NAME" help:"Only this tool. Repeatable."`
-	Outcome []string `placeholder:"O" enum:"ok,failed,invalid,denied,limit,busy,error,start,asked,refused,recovery,break,retention" help:"Only this outcome, or this kind of line: ${enum}. Repeatable."`
+	Outcome []string `placeholder:"O" enum:"ok,failed,invalid,denied,limit,busy,error,start,asked,refused,session_end,recovery,break,retention" help:"Only this outcome, or this kind of line: ${enum}. Repeatable."`
 	Alerts  bool     `help:"Only calls that raised an alert."`
+	Session string   `placeholder:"NAME" help:"Only the calls of sessions with this name or ID."`
+	Changes bool     `help:"Only calls that changed files on the host."`
 	Since   moment   `placeholder:"WHEN" help:"Only from this time on: 15m, 7d, 2026-01-31, \"2026-01-31 09:00\" or RFC 3339."`
 	Until   moment   `placeholder:"WHEN" help:"Only before this time."`
 }
@@ -95,7 +98,8 @@ func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config
 
 func (c *auditList) open(home string) (*audit.Reader, error) {
 	reader := audit.NewReader(home, audit.Filter{
-		Subjects: c.Subject, Tools: c.Tool, Statuses: c.Outcome, Alerts: c.Alerts, Since: c.Since.at, Until: c.Until.at,
+		Subjects: c.Subject, Tools: c.Tool, Statuses: c.Outcome, Session: c.Session,
+		Alerts: c.Alerts, Changes: c.Changes, Since: c.Since.at, Until: c.Until.at,
 	})
 	switch {
 	case c.Last != nil:
@@ -124,34 +128,57 @@ func (m *moment) UnmarshalText(text []byte) (err error) {
 }
 
 type auditShow struct {
-	CallID string `arg:"" name:"call-id" help:"The call's ID, or its first digits."`
+	CallID  string `arg:"" name:"call-id" help:"The ID of a call or a session, or its first digits."`
+	Session bool   `help:"Tell every call of the session that this call was in."`
 }
 
 func (c *auditShow) Run(parent *auditCommand, places config.Places) error {
 	if c.CallID == "" {
 		return errors.New("the call ID is empty; `cofferdam audit` lists them")
 	}
-	var entries []audit.Entry
-	err := audit.NewReader(places.State, audit.Filter{CallID: strings.ToLower(c.CallID)}).Read(func(e audit.Entry) error {
-		if slices.ContainsFunc(entries, func(other audit.Entry) bool { return other.CallID != e.CallID }) {
-			return fmt.Errorf("more than one call's ID begins with %q; give more of it", c.CallID)
-		}
-		entries = append(entries, e)
-		return nil
-	})
+	entries, tell, err := c.find(places.State)
 	switch {
 	case err != nil:
 		return err
 	case len(entries) == 0:
 		return fmt.Errorf("the audit log of %s has no call %q; `cofferdam audit` lists them", places.State, c.CallID)
 	case !parent.JSON:
-		fmt.Print(view.Story(entries))
+		fmt.Print(tell(entries))
 		return nil
 	}
 	for _, e := range entries {
 		fmt.Printf("%s\n", e.JSON)
 	}
 	return nil
+}
+
+func (c *auditShow) find(home string) (_ []audit.Entry, tell func([]audit.Entry) string, _ error) {
+	call, err := c.readOne(home, audit.Filter{CallID: strings.ToLower(c.CallID)}, func(e audit.Entry) string { return e.CallID })
+	if err != nil || len(call) > 0 && !c.Session {
+		return call, view.Story, err
+	}
+	id := c.CallID
+	if len(call) > 0 {
+		n := slices.IndexFunc(call, func(e audit.Entry) bool { return e.Session != nil && e.Session.ID != "" })
+		if n < 0 {
+			return nil, nil, fmt.Errorf("the call %q was in no session; leave out --session", c.CallID)
+		}
+		id = call[n].Session.ID
+	}
+	session, err := c.readOne(home, audit.Filter{SessionID: id}, func(e audit.Entry) string { return e.Session.ID })
+	return session, view.Session, err
+}
+
+// readOne returns the entries that filter picks, which must all have the same ID.
+func (c *auditShow) readOne(home string, filter audit.Filter, id func(audit.Entry) string) (entries []audit.Entry, err error) {
+	err = audit.NewReader(home, filter).Read(func(e audit.Entry) error {
+		if len(entries) > 0 && id(entries[0]) != id(e) {
+			return fmt.Errorf("more than one ID begins with %q; give more of it", c.CallID)
+		}
+		entries = append(entries, e)
+		return nil
+	})
+	return entries, err
 }
 
 type auditVerify struct {
@@ -165,7 +192,7 @@ func (c *auditVerify) Run(parent *auditCommand, places config.Places) error {
 		return err
 	}
 	if parent.JSON {
-		err = json.NewEncoder(os.Stdout).Encode(verdict)
+		err = safejson.Print(os.Stdout, verdict)
 	} else {
 		fmt.Print(view.Verdict(verdict))
 	}

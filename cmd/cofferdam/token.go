@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,18 +15,20 @@ import (
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress/hosts"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/safejson"
 )
 
 type tokenCommand struct {
 	New    tokenNew    `cmd:"" help:"Print a new token."`
 	List   tokenList   `cmd:"" help:"List the tokens minted here, with the JTI of each."`
-	Revoke tokenRevoke `cmd:"" help:"Refuse a token from its next request on."`
+	Revoke tokenRevoke `cmd:"" help:"Refuse a token from now on, and end its calls."`
 	Rotate tokenRotate `cmd:"" help:"Replace the key that signs tokens."`
 }
 
 type tokenNew struct {
 	Subject string         `default:"local" placeholder:"NAME" help:"Who holds the token. Profiles, quotas and the audit log go by it. The default is ${default}."`
-	Scope   []string       `sep:"none" placeholder:"SCOPE" help:"run_code, fetch_url, read_file or metrics. Repeatable. The default is the three tools."`
+	Scope   []string       `sep:"none" placeholder:"SCOPE" help:"run_code, fetch_url, read_file, write_file or metrics. Repeatable. The default is the first three."`
 	TTL     units.Duration `default:"24h" placeholder:"D" help:"How long it is good for, such as 10m or 90d. The default is ${default}."`
 	Group   []string       `sep:"none" placeholder:"NAME" help:"A group by which a profile may be chosen. Repeatable."`
 	Host    []string       `sep:"none" aliases:"allow-host" placeholder:"PATTERN" help:"Of the profile's hosts, allow only these. Repeatable."`
@@ -94,7 +95,7 @@ func (c *tokenList) Run(places config.Places) error {
 	tokens, unread := issuer.List()
 	if c.JSON {
 		for _, m := range tokens {
-			if err := json.NewEncoder(os.Stdout).Encode(m); err != nil {
+			if err := safejson.Print(os.Stdout, m); err != nil {
 				return err
 			}
 		}
@@ -110,7 +111,7 @@ func (c *tokenList) Run(places config.Places) error {
 		if m.Roots != nil {
 			allows += fmt.Sprintf(" roots=%q", m.Roots)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", m.ID, m.Subject, m.State, m.Expires.Format(time.RFC3339), allows)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", m.ID, neutralize.Printable(m.Subject), m.State, m.Expires.Format(time.RFC3339), neutralize.Printable(allows))
 	}
 	return errors.Join(table.Flush(), unread)
 }
@@ -138,7 +139,7 @@ func (c *tokenRevoke) Run(places config.Places) error {
 		return fmt.Errorf("%w; `cofferdam token list` shows each JTI, and --outside revokes a token of the OIDC issuer", err)
 	}
 	if err == nil {
-		fmt.Printf("Revoked %s.\n", c.JTI)
+		fmt.Printf("Revoked %s.\n", neutralize.Printable(c.JTI))
 	}
 	return err
 }

@@ -5,25 +5,33 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func TestALockKeepsOthersOutUntilItIsGivenUp(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "new")
-	unlock, err := Lock(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := LockWithin(path, unix.LOCK_SH, time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("a locked folder gave %v", err)
-	}
-	unlock()
-	if unlock, err = LockWithin(path, unix.LOCK_EX, time.Minute); err != nil {
-		t.Fatal(err)
-	}
-	unlock()
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "new")
+		unlock, err := Exclusive(t.Context(), path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Exclusive(t.Context(), path); !errors.Is(err, ErrHeld) {
+			t.Errorf("a wait with no deadline gave %v", err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := Shared(ctx, path); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a wait with a deadline gave %v", err)
+		}
+		unlock()
+		for range 2 {
+			if unlock, err = Shared(t.Context(), path); err != nil {
+				t.Fatal(err)
+			}
+			defer unlock()
+		}
+	})
 }
 
 func TestAFolderIsAbandonedOnceItsClaimEnds(t *testing.T) {

@@ -34,11 +34,10 @@ func Exclusive(ctx context.Context, path string) (unlock func(), err error) {
 // Lock is Exclusive for a caller that has no context.
 func Lock(path string) (unlock func(), err error) { return Exclusive(context.Background(), path) }
 
-// LockWithin locks a folder that exists. How is unix.LOCK_EX or unix.LOCK_SH.
-func LockWithin(path string, how int, patience time.Duration) (unlock func(), err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	return acquire(ctx, path, how)
+// Shared is Exclusive for readers, who do not keep each other out. The folder
+// must exist.
+func Shared(ctx context.Context, path string) (unlock func(), err error) {
+	return acquire(ctx, path, unix.LOCK_SH)
 }
 
 func acquire(ctx context.Context, path string, how int) (unlock func(), err error) {

@@ -2,11 +2,13 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,33 +23,37 @@ type chain struct {
 	now      func() time.Time
 	log      *slog.Logger
 
-	mu  sync.Mutex
-	key key
+	// turn guards key, last and stored.
+	turn turn
+	key  key
 	// last is the newest checkpoint seen, and stored its bytes, which spare
 	// checking the signature again when no other server has written since.
 	last   checkpoint
 	stored []byte
+
+	// seen is replaced by each holder of the lock, for those who must not wait.
+	seen atomic.Pointer[snapshot]
 	// failure is a failed sync that no caller has heard of yet.
-	failure error
-	closed  bool
+	failure atomic.Pointer[error]
+	// stalled says that the last wait for the lock ran out while nobody here had it.
+	stalled, closed atomic.Bool
 }
 
-// A session is a hold on the lock, and the checkpoint as it is being changed.
-type session struct {
+type snapshot struct {
+	checkpoint checkpoint
+	key        key
+}
+
+// A txn is a hold on the lock, and the checkpoint as it is being changed.
+type txn struct {
 	*chain
 	checkpoint
 	sector *os.File
 }
 
 // update is the one way that lines are added or files deleted.
-func (c *chain) update(change func(*session) error) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.failure; err != nil {
-		c.failure = nil
-		return err
-	}
-	return c.hold(unix.O_RDWR|unix.O_CREAT, func(s *session) error {
+func (c *chain) update(ctx context.Context, change func(*txn) error) error {
+	return c.hold(ctx, unix.O_RDWR|unix.O_CREAT, func(s *txn) error {
 		if err := s.load(); err != nil {
 			return err
 		}
@@ -58,58 +64,11 @@ func (c *chain) update(change func(*session) error) error {
 	})
 }
 
-// hold takes the lock and opens the checkpoint with flags. The caller holds c.mu.
-func (c *chain) hold(flags int, use func(*session) error) error {
-	if c.closed {
-		return errClosed
-	}
-	unlock, err := c.home.lock(unix.LOCK_EX)
-	if errors.Is(err, fs.ErrNotExist) && flags&unix.O_CREAT != 0 {
-		if err = os.MkdirAll(c.home.folder(), 0o700); err == nil {
-			unlock, err = c.home.lock(unix.LOCK_EX)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	sector, err := openFile(c.home.checkpoint(), flags)
-	if err != nil {
-		return err
-	}
-	defer sector.Close()
-	return use(&session{chain: c, sector: sector})
-}
-
-// openFile skips os.OpenFile's attempt to poll the file, which doubles its cost.
-func openFile(path string, flags int) (*os.File, error) {
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	return os.NewFile(uintptr(fd), path), nil
-}
-
-func (c *chain) latest() checkpoint {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.last
-}
-
-func (c *chain) failNext(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.failure = err
-}
-
-func (c *chain) close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.closed = true
-}
+// latest is the newest checkpoint seen. There is one once the log is open.
+func (c *chain) latest() checkpoint { return c.seen.Load().checkpoint }
 
 // recognize takes up a stored checkpoint if it is true and no older than the last.
-func (s *session) recognize(stored []byte) bool {
+func (s *txn) recognize(stored []byte) bool {
 	if s.key.private == nil {
 		return false
 	}
@@ -125,7 +84,7 @@ func (s *session) recognize(stored []byte) bool {
 }
 
 // load reads the checkpoint, and restarts the chain if there is no true one.
-func (s *session) load() error {
+func (s *txn) load() error {
 	stored, err := readSector(s.sector)
 	if err != nil || s.recognize(stored) {
 		return err
@@ -149,7 +108,7 @@ func (s *session) load() error {
 
 // begin makes the key. It is saved after the first checkpoint, so that a key
 // without a checkpoint always means that one was removed.
-func (s *session) begin() (err error) {
+func (s *txn) begin() (err error) {
 	if s.key, err = newKey(); err != nil {
 		return err
 	}
@@ -173,11 +132,11 @@ func (s *session) begin() (err error) {
 }
 
 // append adds a line and signs for it.
-func (s *session) append(event Event, body []byte) error {
+func (s *txn) append(event Event, body []byte) error {
 	now := s.now()
 	current, _ := parseSegment(s.File)
 	full := s.Head.Size > 0 && s.Head.Size+int64(len(body)) > s.rotateAt
-	if full || now.Before(current.day) || now.Sub(current.day) >= 24*time.Hour {
+	if full || now.Before(current.day) || now.Sub(current.day) >= oneDay {
 		if err := s.rotateOn(now); err != nil {
 			return err
 		}
@@ -189,7 +148,7 @@ func (s *session) append(event Event, body []byte) error {
 }
 
 // put writes a line that the checkpoint does not cover yet.
-func (s *session) put(now time.Time, event Event, body []byte) error {
+func (s *txn) put(now time.Time, event Event, body []byte) error {
 	f, err := openFile(s.home.segment(s.File), unix.O_WRONLY|unix.O_APPEND|unix.O_CREAT)
 	if err != nil {
 		return err
@@ -197,7 +156,7 @@ func (s *session) put(now time.Time, event Event, body []byte) error {
 	defer f.Close()
 	line, head := sealLine(s.key, s.Head, now, event, body)
 	if _, err := f.Write(line); err != nil {
-		// If this fails as well, the next session finds a torn line and drops it.
+		// If this fails as well, the next writer finds a torn line and drops it.
 		_ = f.Truncate(s.Head.Size)
 		return err
 	}
@@ -205,8 +164,8 @@ func (s *session) put(now time.Time, event Event, body []byte) error {
 	return nil
 }
 
-func (s *session) commit() error {
-	s.V, s.Boot = formatVersion, s.boot
+func (s *txn) commit() error {
+	s.V, s.Boot, s.Capped = formatVersion, s.boot, cmp.Or(s.Capped, s.Head.Seq+1)
 	stored, err := s.sign(s.key)
 	if err != nil {
 		return err
@@ -218,11 +177,11 @@ func (s *session) commit() error {
 	return nil
 }
 
-func (s *session) rotate() error { return s.rotateOn(s.now()) }
+func (s *txn) rotate() error { return s.rotateOn(s.now()) }
 
 // rotateOn names the next file, which the next line makes. It syncs, so that no
 // power cut can leave the checkpoint naming an older file.
-func (s *session) rotateOn(now time.Time) error {
+func (s *txn) rotateOn(now time.Time) error {
 	if s.File != "" {
 		if err := s.home.syncSegment(s.checkpoint); err != nil {
 			return err

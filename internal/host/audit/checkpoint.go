@@ -31,6 +31,9 @@ type checkpoint struct {
 	Head   position `json:"head"`
 	Synced position `json:"synced"`
 	Boot   string   `json:"boot"`
+	// Capped is the first line that counts towards the size cap. A log that grew
+	// before there was a cap must neither be cut for it nor stop the server.
+	Capped int64 `json:"capped,omitempty"`
 }
 
 // checkpointSize is one disk sector. The checkpoint is rewritten in place after

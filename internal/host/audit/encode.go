@@ -3,12 +3,9 @@ package audit
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
-	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/safejson"
 )
 
 // encodeBody gives a struct's JSON members, without the braces. Every string but
@@ -28,7 +25,7 @@ func encodeBody(fields any, redact func(string) string) ([]byte, error) {
 		}
 		body = append(body, token.text...)
 	}
-	return escapeInvisible(body[1 : len(body)-1]), nil
+	return safejson.Escape(body[1 : len(body)-1]), nil
 }
 
 // marshal leaves <, > and & as they are, so that code can be found with grep.
@@ -90,25 +87,6 @@ func tokens(text []byte) func(yield func(token, int) bool) {
 	}
 }
 
-// escapeInvisible rewrites JSON so that printing it cannot drive a terminal or
-// hide anything, and so that it is UTF-8. What it decodes to stays the same.
-func escapeInvisible(text []byte) []byte {
-	if !bytes.ContainsFunc(text, neutralize.Invisible) && utf8.Valid(text) {
-		return text
-	}
-	out := make([]byte, 0, len(text))
-	for _, r := range string(text) {
-		if !neutralize.Invisible(r) {
-			out = utf8.AppendRune(out, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
-		}
-	}
-	return out
-}
-
 // maxDepth keeps a caller from writing a line that JSON readers refuse to parse.
 const maxDepth = 32
 
@@ -133,16 +111,28 @@ func tooDeep(text []byte) bool {
 	return false
 }
 
-// abridge stands in for huge arguments with their size, hash and start.
-func (l *Log) abridge(arguments json.RawMessage) json.RawMessage {
-	// Redacting comes first: half a secret would no longer be recognized.
-	redacted, _ := encodeBody([]json.RawMessage{arguments}, l.redact) // storable has checked them
-	abridged, _ := marshal(map[string]any{
-		"abridged": clip(string(redacted), maxIdleArguments/16),
+// abridge stands in for long arguments with their size, hash and first bytes.
+func (l *Log) abridge(arguments json.RawMessage, keep int) json.RawMessage {
+	start := l.cut(string(arguments[:min(len(arguments), cutWindow+1)]), keep)
+	abridged, _ := marshal(map[string]any{ // strings and a number always encode
+		"abridged": clip(string(safejson.Escape([]byte(start))), keep),
 		"bytes":    len(arguments),
 		"sha256":   hashOf(arguments),
 	})
 	return abridged
+}
+
+// cutWindow is how much of a text cut looks at: twice the longest token.
+const cutWindow = 64 << 10
+
+// cut redacts before it clips, since half a secret would no longer be recognized.
+// For the same reason it drops the end of its window.
+func (l *Log) cut(s string, maxBytes int) string {
+	if len(s) <= cutWindow {
+		return clip(l.redact(s), maxBytes)
+	}
+	s = l.redact(s[:cutWindow])
+	return clip(s[:max(0, len(s)-cutWindow/2)]+"…", maxBytes)
 }
 
 func clip(s string, maxBytes int) string {

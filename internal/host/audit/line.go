@@ -32,6 +32,8 @@ const (
 
 	sealLength = len(hashField) + hashDigits + len(macField) + macDigits + len(lineEnd)
 	prevLength = len(prevField) + hashDigits + len(`"`)
+	// frameLength is about what a line takes besides its body.
+	frameLength = 72 + prevLength + sealLength
 
 	timeLayout = "2006-01-02T15:04:05.000000Z"
 )

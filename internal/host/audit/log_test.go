@@ -56,7 +56,7 @@ func openLog(t testing.TB, home string, config Config) *Log {
 
 // abandon ends a Log as a kill would, without its last sync.
 func abandon(l *Log) {
-	l.chain.close()
+	l.chain.closed.Store(true)
 	_ = l.Close()
 }
 
@@ -112,7 +112,7 @@ func TestOnlyACallsEndHasAnOutcomeAndItHasEveryField(t *testing.T) {
 	home := t.TempDir()
 	l := openLog(t, home, Config{})
 	r := Record{Call: Call{CallID: "c"}, Outcome: "denied"}
-	must(t, errors.Join(l.Start(r.Call), l.Asked(Question{Call: r.Call}), l.Finish(r)))
+	must(t, errors.Join(l.Started(t.Context(), r.Call), l.Asked(Question{Call: r.Call}), l.Finish(r)))
 	l.Refused(Refusal{Kind: "token"})
 
 	all := everything(t, home)
@@ -200,7 +200,7 @@ func TestSecretsAndTokensStayOutOfEveryField(t *testing.T) {
 		r.Arguments = json.RawMessage(`{"s3cr\"et-v\u0061lue":["` + jwt + `"]}`)
 		r.Reason, r.Commands, r.Returned.Text = both, []string{both}, both
 		r.Destinations, r.Alerts = []Destination{{URL: both}}, []Alert{{Detail: both}}
-		must(t, errors.Join(l.Start(r.Call), l.Finish(r)))
+		must(t, errors.Join(l.Started(t.Context(), r.Call), l.Finish(r)))
 		l.Refused(Refusal{Reason: strings.Repeat("x", maxRefusalField-8) + both})
 
 		text := string(read(t, files(t, home)[0]))
@@ -220,7 +220,7 @@ func TestCodeThatRanIsNeverAbridged(t *testing.T) {
 	ran.Arguments = json.RawMessage(`{"code":"` + strings.Repeat(" ", 1<<20) + `evil()"}`)
 	idle := ran
 	idle.Outcome, idle.Isolation = "busy", ""
-	must(t, errors.Join(l.Start(ran.Call), l.Finish(ran), l.Finish(idle)))
+	must(t, errors.Join(l.Started(t.Context(), ran.Call), l.Finish(ran), l.Finish(idle)))
 
 	all := everything(t, home)
 	if !bytes.Equal(all[0].Arguments, ran.Arguments) || !bytes.Equal(all[1].Arguments, ran.Arguments) {
@@ -265,7 +265,7 @@ func TestALogThatCannotBeWrittenSaysSoUntilItCan(t *testing.T) {
 			finish(t, l, 1)
 			path := target(place(home))
 			must(t, errors.Join(os.Rename(path, path+".aside"), os.Symlink(path, path)))
-			if err := l.Start(sample("c").Call); err == nil || !strings.Contains(err.Error(), "writable folder") {
+			if err := l.Started(t.Context(), sample("c").Call); err == nil || !strings.Contains(err.Error(), "writable folder") {
 				t.Fatalf("Start gave %v", err)
 			}
 			must(t, errors.Join(os.Remove(path), os.Rename(path+".aside", path)))
@@ -342,7 +342,7 @@ func BenchmarkCall(b *testing.B) {
 		b.Run(string(mode), func(b *testing.B) {
 			l, r := openLog(b, b.TempDir(), Config{Sync: mode}), sample("c")
 			for b.Loop() {
-				must(b, errors.Join(l.Start(r.Call), l.Finish(r)))
+				must(b, errors.Join(l.Started(b.Context(), r.Call), l.Finish(r)))
 			}
 		})
 	}

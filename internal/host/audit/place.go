@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"cofferdam/internal/base/dirlock"
 )
+
+const oneDay = 24 * time.Hour
 
 // A place is a home folder. The key and the checkpoint lie beside the audit
 // folder, so that putting back an old copy of that folder does not go unnoticed.
@@ -55,14 +55,6 @@ func (p place) segments() (segments []segment, strays []string, err error) {
 		}
 	}
 	return segments, strays, nil
-}
-
-// lockPatience is how long a stopped process that holds the lock can stall a call.
-const lockPatience = 10 * time.Second
-
-// lock takes the lock that all servers and readers of a home share.
-func (p place) lock(how int) (unlock func(), err error) {
-	return dirlock.LockWithin(p.folder(), how, lockPatience)
 }
 
 // bootID changes when the machine restarts, which is the only way to lose what

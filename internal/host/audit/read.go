@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"cofferdam/internal/host/safejson"
 )
 
 // An Entry is a line of any kind, as it was read; reading verifies nothing. Only
@@ -39,15 +42,19 @@ type Filter struct {
 	// An entry must have one of the values in each list that is not empty.
 	Subjects, Tools, Statuses []string
 	// CallID may be the first digits of one.
-	CallID       string
-	Since, Until time.Time
-	Alerts       bool
+	CallID string
+	// Session is a session's name or its ID, and SessionID the first digits of an ID.
+	Session, SessionID string
+	Since, Until       time.Time
+	Alerts, Changes    bool
 }
 
 func (f Filter) picks(e Entry) bool {
 	among := func(values []string, value string) bool { return len(values) == 0 || slices.Contains(values, value) }
+	session := cmp.Or(e.Session, &Session{})
 	return among(f.Subjects, e.Subject) && among(f.Tools, e.Tool) && among(f.Statuses, e.Status()) &&
-		strings.HasPrefix(e.CallID, f.CallID) && (!f.Alerts || len(e.Alerts) > 0) &&
+		strings.HasPrefix(e.CallID, f.CallID) && (!f.Alerts || len(e.Alerts) > 0) && (!f.Changes || len(e.Changes) > 0) &&
+		(f.Session == "" || f.Session == session.Name || f.Session == session.ID) && strings.HasPrefix(session.ID, f.SessionID) &&
 		!e.Time.Before(f.Since) && (f.Until.IsZero() || e.Time.Before(f.Until))
 }
 
@@ -132,7 +139,7 @@ func (r *Reader) readFile(file segment, visit func(Entry) error) error {
 		return err
 	}
 	var visitErr error
-	wanted := []byte(r.filter.CallID)
+	wanted := []byte(cmp.Or(r.filter.CallID, r.filter.SessionID))
 	_, err = eachLine(f, func(line []byte) bool {
 		r.at.offset += int64(len(line))
 		if !bytes.Contains(line, wanted) {
@@ -142,7 +149,7 @@ func (r *Reader) readFile(file segment, visit func(Entry) error) error {
 		if json.Unmarshal(line, &e) != nil || e.Event == "" {
 			r.Unreadable++
 		} else if r.filter.picks(e) {
-			e.JSON = escapeInvisible(bytes.TrimSpace(line))
+			e.JSON = safejson.Escape(bytes.TrimSpace(line))
 			visitErr = visit(e)
 		}
 		return visitErr == nil

@@ -23,7 +23,7 @@ func TestFilters(t *testing.T) {
 	noon, denied := clock.now(), sample("bbb")
 	denied.Subject, denied.Tool, denied.Outcome, denied.Alerts = "bob", "fetch_url", "denied", []Alert{{Kind: AlertEgress}}
 	denied.Reason = "mentions aaa"
-	must(t, errors.Join(l.Start(sample("aaa").Call), l.Finish(sample("aaa"))))
+	must(t, errors.Join(l.Started(t.Context(), sample("aaa").Call), l.Finish(sample("aaa"))))
 	clock.move(day)
 	must(t, l.Finish(denied))
 	clock.move(time.Hour)

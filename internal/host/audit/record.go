@@ -15,6 +15,38 @@ type Call struct {
 	Tool    string `json:"tool"`
 	// Arguments are as the client sent them. They need not be valid JSON.
 	Arguments json.RawMessage `json:"arguments"`
+	// Session is nil unless the call used a lasting box.
+	Session *Session `json:"session,omitempty"`
+	// Approvals are the answers that came with the call.
+	Approvals []Approval `json:"approvals,omitempty"`
+}
+
+// A Session is a call's place in a lasting box.
+type Session struct {
+	// Name is the caller's label, which it may use again. ID is this box's alone.
+	Name string `json:"name"`
+	ID   string `json:"id,omitempty"`
+	// Step counts the box's calls from 1.
+	Step int `json:"step,omitempty"`
+}
+
+// A SessionEnd says why a session's box is gone.
+type SessionEnd struct {
+	Issuer  string  `json:"issuer,omitempty"`
+	Subject string  `json:"subject"`
+	Session Session `json:"session"`
+	Reason  string  `json:"reason"`
+}
+
+// A Change is one path that the host changed in a root.
+type Change struct {
+	Path string `json:"path"`
+	// Before and After are "" for nothing, "folder", "sha256:HEX" for a file, or
+	// "link:sha256:HEX" for a symbolic link.
+	Before string `json:"before"`
+	After  string `json:"after"`
+	// Mode is set if the permissions changed, as in "644 -> 755".
+	Mode string `json:"mode,omitempty"`
 }
 
 // A Record is the whole story of a call that has ended. Commands, FilesWritten
@@ -41,11 +73,15 @@ type Record struct {
 	Destinations []Destination `json:"destinations"`
 	DNS          []Lookup      `json:"dns"`
 	// SecretsUsed holds names, never values.
-	SecretsUsed []string   `json:"secrets_used"`
-	Approvals   []Approval `json:"approvals,omitempty"`
-	Peak        Peak       `json:"peak"`
-	Alerts      []Alert    `json:"alerts"`
-	Returned    Returned   `json:"returned"`
+	SecretsUsed []string `json:"secrets_used"`
+	Peak        Peak     `json:"peak"`
+	Alerts      []Alert  `json:"alerts"`
+	Returned    Returned `json:"returned"`
+
+	// Proposed counts the paths that code changed in its own copy of the files.
+	// Changes are those that the host made, and are never cut.
+	Proposed int      `json:"proposed,omitempty"`
+	Changes  []Change `json:"changes,omitempty"`
 
 	// TraceParent is the client's W3C trace context, if it sent one.
 	TraceParent string `json:"traceparent,omitempty"`
@@ -97,13 +133,20 @@ type Lookup struct {
 	Count int `json:"count,omitempty"`
 }
 
-// An Approval is a person's answer to a question about a host.
+// An Approval is a person's answer to a question about a host, or about a change.
 type Approval struct {
-	Host     string `json:"host"`
+	// Kind is empty for the network, or ApprovalChange.
+	Kind string `json:"kind,omitempty"`
+	Host string `json:"host"`
+	// Digest is the hash of the change that the person was shown.
+	Digest   string `json:"digest,omitempty"`
 	Approved bool   `json:"approved"`
 	// Reason is set when the answer itself was refused: forged, replayed or late.
 	Reason string `json:"reason,omitempty"`
 }
+
+// ApprovalChange is the Kind of an answer about a change to files.
+const ApprovalChange = "change"
 
 // Peak is the most that a call used.
 type Peak struct {
@@ -146,7 +189,8 @@ type Refusal struct {
 	Kind   string `json:"kind"`
 	Reason string `json:"reason"`
 	Remote string `json:"remote,omitempty"`
-	// Subject and TokenID are set only if a good signature vouched for them.
+	// These three are set only if a good signature vouched for them.
+	Issuer  string `json:"issuer,omitempty"`
 	Subject string `json:"subject,omitempty"`
 	TokenID string `json:"token_id,omitempty"`
 	// Suppressed counts the like refusals before this one that the log left out.
@@ -162,6 +206,8 @@ const (
 	EventAsked   Event = "asked"
 	EventCall    Event = "call"
 	EventRefused Event = "refused"
+	// EventSessionEnd: a session's box was destroyed.
+	EventSessionEnd Event = "session_end"
 	// EventRecovery: a server found the end of the log other than as signed.
 	EventRecovery Event = "recovery"
 	// EventBreak: the checkpoint was missing or false, so records may have gone unnoticed.

@@ -81,9 +81,9 @@ func (e ending) accident() string {
 
 // settle brings the checkpoint and the newest file into agreement. It never
 // signs away damage: the chain goes on from what was signed, so a gap stays.
-func (s *session) settle() error {
+func (s *txn) settle() error {
 	e, err := s.home.readEnding(s.checkpoint, s.key, s.boot)
-	if err != nil || e == (ending{head: s.Head}) && s.Boot == s.boot {
+	if err != nil || e == (ending{head: s.Head}) && s.Boot == s.boot && s.Capped > 0 {
 		return err
 	}
 	s.Head = e.head
@@ -108,7 +108,7 @@ func (s *session) settle() error {
 }
 
 // moveOn leaves a damaged file as evidence and names one that is not there yet.
-func (s *session) moveOn() error {
+func (s *txn) moveOn() error {
 	for {
 		_, err := os.Lstat(s.home.segment(segmentName(s.Head.Seq+1, s.now())))
 		if errors.Is(err, fs.ErrNotExist) {
@@ -123,7 +123,7 @@ func (s *session) moveOn() error {
 // restart goes on after the checkpoint or the key was lost. Nobody can say now
 // where the log ended, so it leaves a break that Verify reports for as long as it
 // is kept. The skipped number does the same should the server die before that.
-func (s *session) restart(reason string) error {
+func (s *txn) restart(reason string) error {
 	s.log.Error("the audit log was tampered with; run `cofferdam audit verify`", "reason", reason)
 	segments, _, err := s.home.segments()
 	if err != nil {
@@ -167,7 +167,7 @@ func (p place) lastLink(file segment, k key) (last link, err error) {
 }
 
 // note appends a line of the log's own.
-func (s *session) note(event Event, reason string) error {
+func (s *txn) note(event Event, reason string) error {
 	body, err := encodeBody(map[string]string{"reason": reason}, func(s string) string { return s })
 	if err != nil {
 		return err

@@ -74,7 +74,7 @@ func crash(t *testing.T, signed bool, damage func(unsynced []byte) []byte) (home
 	must(t, l.syncAll())
 	path := files(t, home)[0]
 	synced, stored := read(t, path), read(t, place(home).checkpoint())
-	must(t, l.chain.update(func(s *session) error {
+	must(t, l.chain.update(t.Context(), func(s *txn) error {
 		err := errors.Join(s.note(EventRefused, "third"), s.note(EventRefused, "fourth"))
 		if signed {
 			stored = s.stored

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 // read from a line that the key vouches for: going by a name or a modification
 // time would let anyone have a file deleted and the deletion signed.
 func (l *Log) expire() error {
+	defer l.space.release()
 	home := l.chain.home
 	segments, _, err := home.segments()
 	if err != nil {
@@ -23,7 +25,7 @@ func (l *Log) expire() error {
 		if file.day.Add(24 * time.Hour).After(cutoff) {
 			break
 		}
-		last, err := home.lastLink(file, l.chain.signingKey())
+		last, err := home.lastLink(file, l.chain.seen.Load().key)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // another server got there first
 		} else if err != nil {
@@ -39,11 +41,11 @@ func (l *Log) expire() error {
 	if expired.seq == 0 {
 		return nil
 	}
-	return l.chain.update(func(s *session) error { return s.dropThrough(expired, l.config.Keep.String()) })
+	return l.chain.update(context.Background(), func(s *txn) error { return s.dropThrough(expired, l.config.Keep.String()) })
 }
 
 // dropThrough signs for a deletion, and syncs that, before it deletes.
-func (s *session) dropThrough(last link, keep string) error {
+func (s *txn) dropThrough(last link, keep string) error {
 	if last.seq >= s.First {
 		reason := fmt.Sprintf("lines %d to %d, the last written %s, are older than %s", s.First, last.seq, stamp(last.time), keep)
 		if err := s.note(EventRetention, reason); err != nil {
@@ -64,10 +66,4 @@ func (s *session) dropThrough(last link, keep string) error {
 		}
 	}
 	return err
-}
-
-func (c *chain) signingKey() key {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.key
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/base/dirlock"
 )
 
 // A SyncMode says when lines are forced to disk. It only matters to a power cut
@@ -34,6 +37,8 @@ func (m *SyncMode) UnmarshalText(text []byte) error {
 
 const (
 	syncDelay = 200 * time.Millisecond
+	// syncPatience covers the sync that is under way, and then the wait for the lock.
+	syncPatience = 2 * dirlock.Patience
 	// The first chores wait until the server has started.
 	firstChores   = 5 * time.Second
 	choreInterval = time.Minute
@@ -76,25 +81,28 @@ func (l *Log) syncAll() error {
 // syncThrough returns once line seq is on disk. It holds no lock that a writer
 // needs while it waits for the disk.
 func (l *Log) syncThrough(seq int64) error {
-	l.syncing.Lock()
-	defer l.syncing.Unlock()
+	// The line is written, so its caller must hear how it fared even if it hangs up.
+	ctx, cancel := context.WithTimeout(context.Background(), syncPatience)
+	defer cancel()
+	if err := l.syncing.take(ctx); err != nil {
+		return fmt.Errorf("an earlier sync has not ended after %s", syncPatience)
+	}
+	defer l.syncing.give()
 	before := l.chain.latest()
 	if before.Synced.Seq >= seq {
 		return nil
 	}
 	if err := l.chain.home.syncSegment(before); err != nil {
-		l.chain.failNext(err)
+		l.chain.failure.Store(&err)
 		return err
 	}
-	return l.chain.markSynced(before)
+	return l.chain.markSynced(ctx, before)
 }
 
 // markSynced signs that the disk has all that synced covered. It repairs nothing:
 // what it cannot make sense of, it leaves for the next line to deal with.
-func (c *chain) markSynced(synced checkpoint) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	err := c.hold(unix.O_RDWR, func(s *session) error {
+func (c *chain) markSynced(ctx context.Context, synced checkpoint) error {
+	err := c.hold(ctx, unix.O_RDWR, func(s *txn) error {
 		stored, err := readSector(s.sector)
 		if err != nil || !s.recognize(stored) || s.File != synced.File || s.Synced.Seq >= synced.Head.Seq {
 			return err

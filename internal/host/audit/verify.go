@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"crypto/ed25519"
 	"encoding/hex"
 	"errors"
@@ -10,8 +11,7 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"cofferdam/internal/base/dirlock"
 	"cofferdam/internal/host/neutralize"
 )
 
@@ -91,7 +91,7 @@ type frozenFile struct {
 
 // freeze holds the lock just long enough to read the checkpoint and open the files.
 func (v *verifier) freeze(home place, trust Trust, boot string) error {
-	unlock, err := home.lock(unix.LOCK_SH)
+	unlock, err := dirlock.Shared(context.Background(), home.folder())
 	if err == nil {
 		defer unlock()
 	} else if !errors.Is(err, fs.ErrNotExist) {

@@ -147,7 +147,7 @@ func TestRemovingTheLastLineIsCaughtBeforeAnySync(t *testing.T) {
 func TestEveryByteIsCovered(t *testing.T) {
 	home := t.TempDir()
 	l := openLog(t, home, Config{})
-	must(t, errors.Join(l.Start(sample("c").Call), l.Finish(sample("c")), l.Close()))
+	must(t, errors.Join(l.Started(t.Context(), sample("c").Call), l.Finish(sample("c")), l.Close()))
 	path := files(t, home)[0]
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	must(t, err)

@@ -56,7 +56,7 @@ func Embedded(home string, now func() time.Time) Store {
 		Revocations: openRevocationFiles(filepath.Join(home, "issuer", "revoked"), now),
 		Marks:       &markFiles{dir: filepath.Join(home, "trifecta"), now: now},
 		Nonces:      &nonceTable{now: now, spent: map[string]time.Time{}},
-		Rates:       &rateTable{now: now, calls: map[string][]time.Time{}},
+		Rates:       LocalRates(now),
 	}
 }
 

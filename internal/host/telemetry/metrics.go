@@ -12,6 +12,9 @@ import (
 	"cofferdam/internal/host/audit"
 )
 
+// otherTool is the label of every name that is not known to be a tool's.
+const otherTool = "other"
+
 type metrics struct {
 	calls, denials, limits, alerts, refusals, destinations, leases, deliveries *prometheus.CounterVec
 	duration, phases                                                           *prometheus.HistogramVec
@@ -79,7 +82,7 @@ func (m *metrics) startAtZero() {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, tool := range m.tools {
+	for _, tool := range append(slices.Clone(m.tools), otherTool) {
 		touch(m.denials, tool)
 		for _, outcome := range []string{"ok", "failed", "invalid", denied, "limit", "busy", "error"} {
 			m.calls.WithLabelValues(tool, outcome)
@@ -132,7 +135,7 @@ func (m *metrics) toolLabel(r audit.Record) string {
 	defer m.mu.Unlock()
 	if !slices.Contains(m.tools, r.Tool) {
 		if r.Outcome != "ok" && r.Isolation == "" {
-			return "other"
+			return otherTool
 		}
 		m.tools = append(m.tools, r.Tool)
 	}

@@ -10,6 +10,9 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
 
 	"cofferdam/internal/host/audit"
 )
@@ -38,6 +41,9 @@ type Signals struct {
 	log     *slog.Logger
 	scrub   func(string) string
 	metrics *metrics
+	// chatter bounds the lines that callers can cause, and unlogged counts the rest.
+	chatter  *rate.Limiter
+	unlogged atomic.Int64
 	// tracer and webhook are nil unless configured.
 	tracer  *tracer
 	webhook *webhook
@@ -52,6 +58,7 @@ func New(config Config) (*Signals, error) {
 	if s.scrub == nil {
 		s.scrub = func(text string) string { return text }
 	}
+	s.chatter = rate.NewLimiter(logsPerSecond, logBurst)
 	s.metrics = newMetrics(config.Version, config.Pool)
 	var err error
 	if s.tracer, err = newTracer(config.Version, s.log); err != nil {
@@ -71,20 +78,39 @@ func (s *Signals) Observe(r audit.Record) {
 		s.tracer.record(tool, r)
 	}
 	if r.Outcome == denied {
-		s.log.Info("call denied", "call_id", r.CallID, "subject", r.Subject, "tool", tool, "rule", s.scrub(r.Rule))
+		s.logBounded(slog.LevelInfo, "call denied", "call_id", r.CallID, "subject", r.Subject, "tool", tool, "rule", s.scrub(r.Rule))
 	} else {
 		s.log.Debug("call", "call_id", r.CallID, "subject", r.Subject, "tool", tool, "outcome", r.Outcome, "ms", r.DurationMS)
 	}
 	for _, alert := range r.Alerts {
 		alert.Detail = s.scrub(alert.Detail)
-		s.log.Warn("alert", "kind", alert.Kind, "detail", alert.Detail, "call_id", r.CallID, "subject", r.Subject, "tool", tool)
+		s.logBounded(slog.LevelWarn, "alert", "kind", alert.Kind, "detail", alert.Detail, "call_id", r.CallID, "subject", r.Subject, "tool", tool)
 		if s.webhook != nil {
 			s.webhook.offer(newNotice(r.Call, tool, alert))
 		}
 	}
 }
 
-const denied = "denied"
+const (
+	denied = "denied"
+	// Refused calls come at any rate, and the server's log is on a disk too.
+	logBurst, logsPerSecond = 200, 5
+)
+
+// logBounded leaves out lines past a rate. The next one says how many.
+func (s *Signals) logBounded(level slog.Level, message string, args ...any) {
+	if !s.log.Enabled(context.Background(), level) {
+		return
+	}
+	if !s.chatter.Allow() {
+		s.unlogged.Add(1)
+		return
+	}
+	if n := s.unlogged.Swap(0); n > 0 {
+		args = append(args, "earlier_lines_left_out", n)
+	}
+	s.log.Log(context.Background(), level, message, args...)
+}
 
 // Refused counts a request that was turned away before it became a call.
 func (s *Signals) Refused(r audit.Refusal) { s.metrics.refusals.WithLabelValues(r.Kind).Inc() }
@@ -93,7 +119,7 @@ func (s *Signals) Refused(r audit.Refusal) { s.metrics.refusals.WithLabelValues(
 // not be written, which that log cannot tell anyone.
 func (s *Signals) AuditFailed(err error) {
 	s.metrics.auditFailures.Inc()
-	s.log.Error("refused a call", "error", err)
+	s.logBounded(slog.LevelError, "refused a call", "error", err)
 	if s.webhook != nil {
 		s.webhook.offer(newNotice(audit.Call{}, "", audit.Alert{Kind: auditAlert, Detail: err.Error()}))
 	}

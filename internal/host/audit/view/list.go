@@ -4,7 +4,6 @@ package view
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -126,22 +125,21 @@ func detail(e audit.Entry) string {
 	}
 	what := neutralize.Printable(e.Reason)
 	if e.CallID != "" {
-		what = shorten(neutralize.Printable(mainArgument(e.Arguments)), maxDetail)
+		var repeated bool
+		if what, repeated = mainArgument(e.Arguments); repeated {
+			remarks = append(remarks, "repeated argument")
+		}
+	}
+	if len(e.Changes) > 0 {
+		remarks = append(remarks, fmt.Sprintf("%d changed", len(e.Changes)))
+	}
+	if e.Session != nil {
+		remarks = append(remarks, "session "+strconv.Quote(shorten(e.Session.Name, maxColumn))+number(" call", e.Session.Step))
 	}
 	if len(remarks) == 0 {
 		return what
 	}
 	return "[" + neutralize.Printable(strings.Join(remarks, ", ")) + "] " + what
-}
-
-func mainArgument(raw json.RawMessage) string {
-	arguments := parseArguments(raw)
-	for _, name := range []string{"code", "url", "path"} {
-		if i := slices.IndexFunc(arguments, func(a argument) bool { return a.name == name }); i >= 0 {
-			return strings.TrimSpace(arguments[i].value)
-		}
-	}
-	return string(raw)
 }
 
 func shorten(s string, maxChars int) string {

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -21,17 +20,19 @@ func Story(entries []audit.Entry) string {
 	s.fact("Call", last.CallID)
 	s.fact("Tool", last.Tool)
 	s.fact("Caller", last.Subject, labelled("issuer", last.Issuer), labelled("token", last.TokenID), labelled("profile", last.Profile))
+	if last.Session != nil {
+		s.fact("Session", last.Session.Name, number("call", last.Session.Step), labelled("ID", last.Session.ID))
+	}
 	arguments := last.Arguments
 	for _, e := range entries {
-		when := e.Time.Local().Format("2006-01-02 15:04:05.000 MST")
 		switch e.Event {
 		case audit.EventStart:
-			s.fact("Started", when)
+			s.fact("Started", when(e))
 			arguments = e.Arguments
 		case audit.EventAsked:
-			s.fact("Asked", when, e.Question)
+			s.fact("Asked", when(e), e.Question)
 		default:
-			s.fact("Ended", when, "after "+duration(e.DurationMS))
+			s.fact("Ended", when(e), "after "+duration(e.DurationMS))
 		}
 	}
 	switch last.Event {
@@ -50,6 +51,8 @@ func Story(entries []audit.Entry) string {
 	}
 	return s.String()
 }
+
+func when(e audit.Entry) string { return e.Time.Local().Format("2006-01-02 15:04:05.000 MST") }
 
 // In a story only the labels start at the margin, and every value goes through Printable.
 type story struct{ strings.Builder }
@@ -82,6 +85,9 @@ func (s *story) outcome(r audit.Record) {
 	}
 	s.fact("Outcome", r.Outcome, labelled("exit code", exit), labelled("limit", r.Limit), labelled("rule", r.Rule))
 	s.fact("Reason", r.Reason)
+	if r.Proposed > 0 {
+		s.fact("Proposed", number("paths changed in the box's copy:", r.Proposed))
+	}
 	if r.Isolation != "" {
 		start := "started for this call"
 		if r.Warm {
@@ -104,11 +110,15 @@ func (s *story) outcome(r audit.Record) {
 func (s *story) arguments(raw json.RawMessage) {
 	s.WriteString("\nArguments\n")
 	for _, a := range parseArguments(raw) {
+		name := column(a.name)
+		if a.overridden {
+			name += " (not used: it is given again below)"
+		}
 		if strings.Contains(a.value, "\n") {
-			fmt.Fprintf(s, "  %s:\n", column(a.name))
+			fmt.Fprintf(s, "  %s:\n", name)
 			s.quote(a.value)
 		} else {
-			fmt.Fprintf(s, "  %s: %s\n", column(a.name), neutralize.Printable(a.value))
+			fmt.Fprintf(s, "  %s: %s\n", name, neutralize.Printable(a.value))
 		}
 	}
 }
@@ -120,7 +130,13 @@ func (s *story) activity(r audit.Record) {
 		if a.Approved {
 			answer = "approved"
 		}
+		if a.Kind == audit.ApprovalChange {
+			return join(answer+" the change "+a.Digest, a.Reason)
+		}
 		return join(answer+" "+a.Host, a.Reason)
+	})
+	section(s, "Files changed on the host", r.Changes, func(c audit.Change) string {
+		return join(fmt.Sprintf("%-8s %q", verb(c), c.Path), labelled("was", c.Before), labelled("now", c.After), labelled("mode", c.Mode))
 	})
 	section(s, "Commands, as the guest reports them", r.Commands, itself)
 	section(s, "Files read", r.FilesRead, itself)
@@ -138,6 +154,16 @@ func (s *story) activity(r audit.Record) {
 			number("times", d.Count), labelled("rule", d.Rule), d.Reason)
 	})
 	section(s, "Secrets used", r.SecretsUsed, itself)
+}
+
+func verb(c audit.Change) string {
+	switch {
+	case c.Before == "":
+		return "added"
+	case c.After == "":
+		return "removed"
+	}
+	return "changed"
 }
 
 func itself(text string) string { return text }
@@ -172,26 +198,4 @@ func size(label string, n int64) string {
 		return ""
 	}
 	return label + " " + units.Size(n).String()
-}
-
-type argument struct{ name, value string }
-
-// parseArguments keeps their order, and a name that was given twice. What is not
-// an object becomes one argument without a name.
-func parseArguments(raw json.RawMessage) (arguments []argument) {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
-		return []argument{{value: string(raw)}}
-	}
-	for decoder.More() {
-		var value json.RawMessage
-		name, err := decoder.Token()
-		if err != nil || decoder.Decode(&value) != nil {
-			break
-		}
-		text := string(value)
-		_ = json.Unmarshal(value, &text) // anything but a string stays as JSON
-		arguments = append(arguments, argument{fmt.Sprint(name), text})
-	}
-	return arguments
 }

@@ -70,6 +70,9 @@ func fill(v reflect.Value, text string) {
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(v.Index(0), text)
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem(), text)
 	case reflect.Struct:
 		for i := range v.NumField() {
 			if v.Field(i).CanSet() {
@@ -91,7 +94,7 @@ func TestNoTextCanForgeALineOrDriveTheTerminal(t *testing.T) {
 		if n := strings.Count(list, "\n"); n != 2 {
 			t.Errorf("%s: the list has %d lines", event, n)
 		}
-		for line := range strings.SplitSeq(list+Story([]audit.Entry{e}), "\n") {
+		for line := range strings.SplitSeq(list+Session([]audit.Entry{e}), "\n") {
 			if strings.ContainsFunc(line, neutralize.Invisible) || strings.HasPrefix(strings.TrimSpace(line), "FORGED") {
 				t.Errorf("%s: printed %q", event, line)
 			}
@@ -99,5 +102,48 @@ func TestNoTextCanForgeALineOrDriveTheTerminal(t *testing.T) {
 	}
 	if got := column("bob  read_file  ok"); got != `"bob  read_file  ok"` {
 		t.Errorf("a subject passes for three columns: %s", got)
+	}
+}
+
+func TestTheArgumentShownIsTheOneUsed(t *testing.T) {
+	for arguments, want := range map[string]string{
+		`{"path":"readme.txt","path":"payroll.txt"}`:                            "[repeated argument] payroll.txt\n",
+		`{"path":"readme.txt","p\u0061th":"payroll.txt"}`:                       "[repeated argument] payroll.txt\n",
+		`{"path":"readme.txt/` + strings.Repeat("./", 200) + `../payroll.txt"}`: "/../payroll.txt\n",
+	} {
+		e := entry(audit.EventCall, "aaa")
+		e.Arguments = json.RawMessage(arguments)
+		if got := listed(t, e); !strings.HasSuffix(got, want) {
+			t.Errorf("%s is listed as %s", arguments, got)
+		}
+		if told := Story([]audit.Entry{e}); strings.Contains(told, "path: readme.txt\n") {
+			t.Errorf("%s is told as %s", arguments, told)
+		}
+	}
+}
+
+func TestASessionIsToldWhole(t *testing.T) {
+	entries := []audit.Entry{entry(audit.EventStart, "aaa"), entry(audit.EventCall, "aaa"), entry(audit.EventCall, "bbb"), entry(audit.EventSessionEnd, "")}
+	for i := range entries {
+		entries[i].Session = &audit.Session{Name: "work", ID: "s1", Step: max(1, i)}
+	}
+	entries[2].Changes = []audit.Change{{Path: "/r/new.txt", After: "sha256:ab"}, {Path: "/r/old.txt", Before: "sha256:cd"}}
+	entries[2].Approvals = []audit.Approval{{Kind: audit.ApprovalChange, Digest: "ef", Approved: true}}
+	entries[3].Reason = "idle"
+	rest := Session(entries)
+	for _, want := range []string{
+		"work, ID s1", "Calls     2", ", idle", "aaa", "work, call 1", "bbb", "work, call 2",
+		"approved the change ef", `added    "/r/new.txt", now sha256:ab`, `removed  "/r/old.txt", was sha256:cd`,
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("no %q in its place in\n%s", want, Session(entries))
+		}
+	}
+	if told := Session(entries[2:3]); !strings.Contains(told, "first call is not on record") || !strings.Contains(told, "it is open") {
+		t.Errorf("a part is told as\n%s", told)
+	}
+	if got := listed(t, entries[2]); !strings.Contains(got, `[2 changed, session "work" call 2]`) {
+		t.Errorf("listed as %s", got)
 	}
 }
