@@ -28,6 +28,8 @@ const approvalInput, rootsInput = "approval", "roots"
 func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, sent mcp.MultiRoundTripParams) (tools.Result, *mcpserver.InputRequestBuilder, error) {
 	scope, known := s.cfg.Tools.Scope(req.Tool)
 	if !known {
+		// The pipeline puts it on record, and the client gets the error that MCP asks for.
+		s.cfg.Tools.Call(ctx, req)
 		return tools.Result{}, nil, s.unknownTool(req.Caller, req.Tool)
 	}
 	if !req.Caller.Can(scope) {
@@ -40,17 +42,39 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 	}
 	req.TraceParent = traceParent(visitOf(ctx), meta)
 	can := capabilities(ctx)
+	if s.cfg.IgnoreRoots != nil && s.cfg.IgnoreRoots() {
+		can.Roots = nil
+	}
 	req.CanAsk = canShowForm(can)
 	if mcpserver.IsModernRequest(ctx) {
-		result, more := s.callOnce(ctx, req, can.Roots != nil && readsFiles(scope, req.Arguments), sent)
-		return result, more, nil
+		result, more := s.callOnce(ctx, req, can.Roots != nil && s.usesRoots(req), sent)
+		return result, more, settle(ctx, result)
 	}
 	// Older revisions have no inputResponses, so any that were sent are ignored.
 	if can.Roots != nil {
 		req.ClientRoots = s.clientRoots
 	}
 	result, err := s.callAndAsk(ctx, req)
-	return result, nil, err
+	if err != nil {
+		return result, nil, err
+	}
+	return result, nil, settle(ctx, result)
+}
+
+// settle accounts for a result. It fails if the client leaves too many unread.
+func settle(ctx context.Context, result tools.Result) error {
+	t := visitOf(ctx).ticket
+	if o := result.Meta.Outcome; o == tools.OK || o == tools.Failed || o == tools.Limit {
+		t.forgive()
+	}
+	size := len(result.Text)
+	for _, image := range result.Images {
+		size += len(image.Data)
+	}
+	if over := t.hold(size); over != nil {
+		return rpcError{mcp.INTERNAL_ERROR, fmt.Sprintf("call %s ran, but its result was dropped: %s", result.Meta.CallID, over.cause)}.exposed()
+	}
+	return nil
 }
 
 // traceParent is the caller's W3C trace context, from the message or else from
@@ -85,7 +109,7 @@ func (s *Server) callOnce(ctx context.Context, req tools.Request, withRoots bool
 		req.ClientRoots = func(context.Context) ([]string, error) { return rootURLs(listed) }
 	}
 	if answer := mcpserver.ElicitationResponse(sent.InputResponses, approvalInput); answer != nil && req.CanAsk {
-		req.Answer = &tools.Answer{State: sent.RequestState, Approved: answer.Action == mcp.ElicitationResponseActionAccept}
+		req.Answer = answerTo(sent.RequestState, answer)
 	}
 	result := s.cfg.Tools.Call(ctx, req)
 	if q := result.Question; q != nil {
@@ -104,7 +128,7 @@ func (s *Server) callAndAsk(ctx context.Context, req tools.Request) (tools.Resul
 		if asked == maxQuestions {
 			return s.cfg.Tools.Refuse(req, fmt.Sprintf("the call needed more than %d approvals", maxQuestions)), nil
 		}
-		req.Answer = &tools.Answer{State: result.Question.State, Approved: s.ask(ctx, result.Question)}
+		req.Answer = s.ask(ctx, result.Question)
 		// A person takes minutes, in which a token can expire or be revoked.
 		again, err := s.authenticate(ctx, v.token, v.remote)
 		if err != nil {

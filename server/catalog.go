@@ -38,10 +38,8 @@ func (s *Server) toolsFor(caller auth.Caller) []mcp.Tool {
 		list = append(list, mcp.Tool{
 			Name: d.Name, Title: d.Title, Description: d.Description, RawInputSchema: d.Schema,
 			Annotations: mcp.ToolAnnotation{
-				Title: d.Title, ReadOnlyHint: new(d.ReadOnly), IdempotentHint: new(d.ReadOnly), OpenWorldHint: new(d.OpenWorld),
-				// Nothing on the host can be changed or deleted, but code that
-				// reaches the network can do either to something out there.
-				DestructiveHint: new(!d.ReadOnly && d.OpenWorld),
+				Title: d.Title, ReadOnlyHint: new(d.ReadOnly), IdempotentHint: new(d.Idempotent),
+				OpenWorldHint: new(d.OpenWorld), DestructiveHint: new(d.Destructive),
 			},
 		})
 	}
@@ -52,7 +50,7 @@ func (s *Server) callTool(ctx context.Context, request mcp.CallToolRequest) (_ *
 	defer s.contain(&err)
 	v := visitOf(ctx)
 	p := request.Params
-	result, more, err := s.call(ctx, v.request(v.tool, p.RawArguments), p.Meta, p.MultiRoundTripParams)
+	result, more, err := s.call(ctx, v.request(v.tool, v.arguments), p.Meta, p.MultiRoundTripParams)
 	switch {
 	case err != nil:
 		return nil, err

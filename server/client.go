@@ -11,7 +11,6 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
-	"cofferdam/auth"
 	"cofferdam/tools"
 )
 
@@ -36,31 +35,53 @@ func capabilities(ctx context.Context) mcp.ClientCapabilities {
 	return mcp.ClientCapabilities{}
 }
 
+// keepLittle drops what we never ask about a client, since mcp-go would keep all
+// of it for as long as the MCP session lasts.
+func keepLittle(_ context.Context, _ any, request *mcp.InitializeRequest) {
+	p := &request.Params
+	p.ClientInfo, p.Capabilities = mcp.Implementation{}, mcp.ClientCapabilities{Roots: p.Capabilities.Roots, Elicitation: p.Capabilities.Elicitation}
+}
+
 // canShowForm follows the specification: a capability that names no mode means
 // forms.
 func canShowForm(c mcp.ClientCapabilities) bool {
 	return c.Elicitation != nil && (c.Elicitation.Form != nil || c.Elicitation.URL == nil)
 }
 
-// approvalForm has no fields: accepting it is the approval.
+// approvalForm has a field because some clients accept, with no person, any form
+// that has none.
 func approvalForm(q *tools.Question) mcp.ElicitationParams {
-	return mcp.ElicitationParams{Message: q.Message, RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`)}
+	return mcp.ElicitationParams{Message: q.Message, RequestedSchema: json.RawMessage(
+		`{"type":"object","properties":{"allow":{"type":"boolean","title":"Allow"}},"required":["allow"]}`)}
+}
+
+// answerTo reads a filled-in approvalForm. Whether a bare accept will do is for the
+// pipeline to say, which knows what was asked.
+func answerTo(state string, form *mcp.ElicitationResult) *tools.Answer {
+	fields, isObject := form.Content.(map[string]any)
+	allow, given := fields["allow"]
+	accepted := form.Action == mcp.ElicitationResponseActionAccept && (isObject || form.Content == nil)
+	return &tools.Answer{State: state, Approved: accepted && (!given || allow == true), Bare: accepted && !given}
 }
 
 // ask puts a question to a client on an older revision. Silence and errors are
 // a no.
-func (s *Server) ask(ctx context.Context, q *tools.Question) bool {
+func (s *Server) ask(ctx context.Context, q *tools.Question) *tools.Answer {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	answer, err := s.mcp.RequestElicitation(ctx, mcp.ElicitationRequest{Params: approvalForm(q)})
-	return err == nil && answer.Action == mcp.ElicitationResponseActionAccept
+	form, err := s.mcp.RequestElicitation(ctx, mcp.ElicitationRequest{Params: approvalForm(q)})
+	if err != nil {
+		return &tools.Answer{State: q.State}
+	}
+	return answerTo(q.State, form)
 }
 
-// readsFiles reports whether a call could touch a root. Revision 2026-07-28
-// needs to know beforehand, since asking for roots costs the client a retry.
-func readsFiles(scope string, arguments json.RawMessage) bool {
-	var args struct{ Files any }
-	return scope == auth.ReadFile || json.Unmarshal(arguments, &args) == nil && args.Files != nil
+// usesRoots reports whether a call could touch a root. Revision 2026-07-28 needs
+// to know beforehand, since asking for roots costs the client a retry. Of a
+// Pipeline that cannot say, any call could.
+func (s *Server) usesRoots(req tools.Request) bool {
+	p, ok := s.cfg.Tools.(interface{ UsesRoots(tools.Request) bool })
+	return !ok || p.UsesRoots(req)
 }
 
 // A rootsCache holds a session's roots until the client says that they changed.

@@ -1,9 +1,11 @@
 package server
 
 import (
+	"encoding/json"
 	"testing"
 
 	"cofferdam/auth"
+	"cofferdam/tools"
 )
 
 var (
@@ -27,6 +29,44 @@ func TestApprovalOnOlderRevisions(t *testing.T) {
 			has(t, l.answer(question, answer), want)
 		}
 	})
+}
+
+func TestOnlyATickedBoxIsMoreThanABareYes(t *testing.T) {
+	everywhere(t, func(t *testing.T, f *fixture, connect connector) {
+		l := connect(f.token(t, "alice"), canAsk)
+		yes, bare, no := tools.Answer{State: "signed", Approved: true}, tools.Answer{State: "signed", Approved: true, Bare: true}, tools.Answer{State: "signed"}
+		for form, want := range map[string]tools.Answer{
+			`{"action":"accept","content":{"allow":true}}`:    yes,
+			`{"action":"accept","content":{}}`:                bare,
+			`{"action":"accept"}`:                             bare,
+			`{"action":"accept","content":{"allow":false}}`:   no,
+			`{"action":"accept","content":{"allow":"false"}}`: no,
+			`{"action":"accept","content":{"allow":[true]}}`:  no,
+			`{"action":"accept","content":{"allow":null}}`:    no,
+			`{"action":"accept","content":false}`:             no,
+			`{"action":"decline","content":{"allow":true}}`:   no,
+		} {
+			question := l.call("fetch", "ask")
+			has(t, question, `"allow":{`, `"type":"boolean"`, `"required":["allow"]`)
+			if l.revision == modern {
+				l.ask("tools/call", callParams("fetch", "ask", approval, object{"inputResponses": object{"approval": json.RawMessage(form)}}))
+			} else {
+				l.answer(question, `"result":`+form)
+			}
+			if calls := noted(f, &f.calls); *calls[len(calls)-1].Answer != want {
+				t.Errorf("%s is read as %+v", form, calls[len(calls)-1].Answer)
+			}
+		}
+	})
+}
+
+func TestIgnoredRootsAreNotAskedFor(t *testing.T) {
+	for _, revision := range []string{legacy, modern} {
+		for ignore, want := range map[bool]string{true: "read_file for alice", false: "roots/list"} {
+			f := newFixture(t, func(c *Config) { c.IgnoreRoots = func() bool { return ignore } })
+			has(t, f.stdio(t, fixed(f.token(t, "alice"))).hello(revision, object{"roots": object{}}).call("read_file", "roots"), want)
+		}
+	}
 }
 
 func TestAnUnaskedApprovalIsIgnoredOnOlderRevisions(t *testing.T) {

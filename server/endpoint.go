@@ -1,10 +1,7 @@
 package server
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 
@@ -12,15 +9,6 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"cofferdam/auth"
-)
-
-const (
-	// maxSkipped is how much of an oversized body is read and dropped, so that
-	// its sender gets to see the error and not a reset connection.
-	maxSkipped = 64 << 20
-	// maxInitialize is small because mcp-go keeps what a client says of itself
-	// for as long as the session lasts.
-	maxInitialize = 32 << 10
 )
 
 // An endpoint is /mcp: our checks, and behind them mcp-go's streamable HTTP.
@@ -44,9 +32,9 @@ func newEndpoint(s *Server, site auth.Site) *endpoint {
 	return e
 }
 
-func (e *endpoint) close(ctx context.Context) {
+func (e *endpoint) close() {
 	// It has no listener of its own to fail on.
-	_ = e.library.Shutdown(ctx)
+	_ = e.library.Shutdown(context.Background())
 }
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -54,6 +42,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if v == nil {
 		return
 	}
+	defer v.ticket.close()
 	v.notify, v.traceParent = e.server.mcp.SendNotificationToClient, r.Header.Get("Traceparent")
 	ctx, cancel := context.WithCancel(withVisit(r.Context(), v))
 	defer cancel()
@@ -61,10 +50,14 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	var m *message
 	if r.Method == http.MethodPost {
-		if m = readMessage(w, r); m == nil || !e.checkScope(w, r, v, m) {
+		if m = e.server.readMessage(w, r, v); m == nil || !e.checkScope(w, r, v, m) {
 			return
 		}
+		v.arguments = m.arguments
+	} else if !e.server.weigh(w, r, v) {
+		return
 	}
+	defer connectionOf(r).keep()()
 	id := r.Header.Get(mcpserver.HeaderKeySessionID)
 	opening := m != nil && m.Method == mcp.MethodInitialize
 	// Revision 2026-07-28 has no sessions, and ignores the header.
@@ -99,32 +92,6 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// readMessage leaves the body to be read again, or answers r and returns nil.
-func readMessage(w http.ResponseWriter, r *http.Request) *message {
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage+1))
-	if len(body) > maxMessage {
-		if _, err := io.CopyN(io.Discard, r.Body, maxSkipped); !errors.Is(err, io.EOF) {
-			w.Header().Set("Connection", "close")
-		}
-		writeJSON(w, http.StatusRequestEntityTooLarge, errTooLarge.reply(outerID(body, nil)))
-		return nil
-	}
-	if err != nil {
-		writeError(w, http.StatusBadRequest, rpcError{mcp.PARSE_ERROR, "the body ended early, or came too slowly"})
-		return nil
-	}
-	m, fault := parseMessage(body)
-	if fault == nil && m.Method == mcp.MethodInitialize && len(body) > maxInitialize {
-		fault = &rpcError{mcp.INVALID_REQUEST, "initialize is over 32 KiB; link to icons instead of embedding them"}
-	}
-	if fault != nil {
-		writeJSON(w, http.StatusBadRequest, fault.reply(m.ID))
-		return nil
-	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return m
-}
-
 // checkScope answers a call that the token does not cover with the 403 that
 // makes a client ask for more. It goes by the body: on older revisions nothing
 // ties the Mcp-Name header to it.
@@ -137,7 +104,7 @@ func (e *endpoint) checkScope(w http.ResponseWriter, r *http.Request, v *visit, 
 	if !known || v.caller.Can(scope) {
 		return true
 	}
-	denial := cfg.Tools.Refuse(v.request(m.Params.Name, m.Params.Arguments), lacksScope(scope))
+	denial := cfg.Tools.Refuse(v.request(m.Params.Name, m.arguments), lacksScope(scope))
 	reply := rpcError{mcp.INVALID_REQUEST, "forbidden: " + lacksScope(scope)}.reply(m.ID)
 	reply.Error.Data = resultMeta(denial)
 	w.Header().Set("WWW-Authenticate", cfg.Verifier.ScopeChallenge(v.caller, scope, metadataURL(e.site, r)))

@@ -86,7 +86,7 @@ func (f *fixture) Definitions(caller auth.Caller) []tools.Definition {
 	}
 	schema := json.RawMessage(`{"type":"object"}`)
 	return []tools.Definition{
-		{Name: "run_code", Scope: auth.RunCode, Schema: schema, Description: "for " + caller.Subject},
+		{Name: "run_code", Scope: auth.RunCode, Schema: schema, Description: "for " + caller.Subject, Destructive: true},
 		{Name: "fetch", Scope: auth.FetchURL, Schema: schema, ReadOnly: true, OpenWorld: true},
 		{Name: "read_file", Scope: auth.ReadFile, Schema: schema, ReadOnly: true},
 	}
@@ -95,6 +95,10 @@ func (f *fixture) Definitions(caller auth.Caller) []tools.Definition {
 func (f *fixture) Scope(tool string) (string, bool) {
 	scope, ok := map[string]string{"run_code": auth.RunCode, "fetch": auth.FetchURL, "read_file": auth.ReadFile}[tool]
 	return scope, ok
+}
+
+func (f *fixture) UsesRoots(req tools.Request) bool {
+	return req.Tool == "read_file" || strings.Contains(string(req.Arguments), "files")
 }
 
 func (f *fixture) Refuse(req tools.Request, reason string) tools.Result {
@@ -119,6 +123,8 @@ func (f *fixture) Call(ctx context.Context, req tools.Request) tools.Result {
 		result := outcome(tools.OK, "a picture")
 		result.Images = []tools.Image{{MIME: "image/png", Data: []byte("png")}}
 		return result
+	case "megabyte":
+		return outcome(tools.OK, strings.Repeat("x", 1<<20))
 	case "block":
 		f.started <- struct{}{}
 		select {
@@ -141,7 +147,7 @@ func (f *fixture) Call(ctx context.Context, req tools.Request) tools.Result {
 			return outcome(tools.Denied, "cannot ask")
 		case req.Answer == nil:
 			return question
-		case *req.Answer != tools.Answer{State: "signed", Approved: true}:
+		case req.Answer.State != "signed" || !req.Answer.Approved:
 			return outcome(tools.Denied, "not approved")
 		}
 		fallthrough

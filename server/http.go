@@ -1,14 +1,9 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
-	"sync"
-	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -16,59 +11,6 @@ import (
 )
 
 const mcpPath = "/mcp"
-
-// How long a client may take over each part of a request. None of them limits
-// how long a call may run.
-const (
-	headerTime = 10 * time.Second
-	bodyTime   = time.Minute
-	writeTime  = time.Minute
-	idleTime   = 2 * time.Minute
-
-	// maxHeaders has room for the largest token that auth accepts.
-	maxHeaders = 64 << 10
-)
-
-// Serve answers HTTP on l until ctx ends. It then closes l, and lets the calls
-// under way drain.
-func (s *Server) Serve(ctx context.Context, l *Listener) error {
-	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	e := newEndpoint(s, l.site)
-	defer e.close(calls)
-	// Each request holds handlers for reading, so taking it waits for them all.
-	var handlers sync.RWMutex
-	routes := s.routes(l.site, e)
-	web := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			handlers.RLock()
-			defer handlers.RUnlock()
-			routes.ServeHTTP(w, r)
-		}),
-		BaseContext:       func(net.Listener) context.Context { return calls },
-		ReadHeaderTimeout: headerTime, ReadTimeout: bodyTime, IdleTimeout: idleTime, MaxHeaderBytes: maxHeaders,
-		// Strangers cause these at will, as with a failed TLS handshake.
-		ErrorLog: slog.NewLogLogger(s.cfg.Log.Handler(), slog.LevelDebug),
-	}
-	s.cfg.Log.Info("serving MCP over HTTP", "url", l.url, "address", l.socket.Addr().String())
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(l.socket) }()
-
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-	}
-	drain, stop := context.WithTimeout(calls, s.cfg.Drain)
-	defer stop()
-	if web.Shutdown(drain) != nil {
-		cancel()
-		web.Close()
-	}
-	handlers.Lock()
-	defer handlers.Unlock()
-	return err
-}
 
 func (s *Server) routes(site auth.Site, endpoint http.Handler) http.Handler {
 	mux := http.NewServeMux()
@@ -104,7 +46,7 @@ func (s *Server) routes(site auth.Site, endpoint http.Handler) http.Handler {
 
 func (s *Server) forbid(w http.ResponseWriter, r *http.Request, reason, sent, text string) {
 	s.cfg.Refused(Refusal{Reason: reason, Detail: fmt.Sprintf("%.*s", maxName, sent), Remote: r.RemoteAddr})
-	writeError(w, http.StatusForbidden, rpcError{mcp.INVALID_REQUEST, "forbidden: " + text})
+	s.turnAway(w, r, nil, http.StatusForbidden, rpcError{mcp.INVALID_REQUEST, "forbidden: " + text}.JSONRPCError())
 }
 
 // answerCORS lets a page whose Origin has passed read the response. It reports
@@ -117,7 +59,7 @@ func answerCORS(w http.ResponseWriter, r *http.Request) bool {
 	h := w.Header()
 	h.Set("Vary", "Origin")
 	h.Set("Access-Control-Allow-Origin", origin)
-	h.Set("Access-Control-Expose-Headers", "Mcp-Session-Id, WWW-Authenticate")
+	h.Set("Access-Control-Expose-Headers", "Mcp-Session-Id, Retry-After, WWW-Authenticate")
 	if r.Method != http.MethodOptions {
 		return false
 	}
@@ -128,14 +70,18 @@ func answerCORS(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// admit authenticates r, or answers it with 401 and returns nil.
+// admit authenticates r, or answers it with 401 and returns nil. The caller must
+// close the ticket of the visit.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request, site auth.Site) *visit {
 	token := auth.Bearer(r)
 	v, err := s.authenticate(r.Context(), func() (string, error) { return token, nil }, r.RemoteAddr)
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", s.cfg.Verifier.Challenge(err, metadataURL(site, r)))
-		writeError(w, http.StatusUnauthorized, unauthorized(err))
+		s.turnAway(w, r, nil, http.StatusUnauthorized, unauthorized(err).JSONRPCError())
+		return nil
 	}
+	connectionOf(r).heldBy(v.caller.Identity())
+	v.ticket = s.budget.open(v.caller.Identity())
 	return v
 }
 
@@ -154,8 +100,13 @@ func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request, site auth.Site) {
-	switch v := s.admit(w, r, site); {
-	case v == nil:
+	v := s.admit(w, r, site)
+	if v == nil {
+		return
+	}
+	defer v.ticket.close()
+	switch {
+	case !s.weigh(w, r, v):
 	case !v.caller.Can(auth.Metrics):
 		text := lacksScope(auth.Metrics)
 		s.cfg.Refused(Refusal{Reason: "scope", Detail: text, Remote: r.RemoteAddr, Subject: v.caller.Subject, TokenID: v.caller.TokenID})

@@ -9,7 +9,6 @@ import (
 	"net"
 	"strings"
 	"syscall"
-	"time"
 
 	"cofferdam/auth"
 	"cofferdam/internal/host/listen"
@@ -48,7 +47,7 @@ func Listen(h HTTP) (*Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--http %s: %w", h.Addr, err)
 	}
-	socket = impatientListener{socket}
+	socket = newConnections(socket)
 	scheme := "http://"
 	if secure != nil {
 		socket, scheme = tls.NewListener(socket, secure), "https://"
@@ -77,33 +76,4 @@ func tlsConfig(certFile, keyFile string) (*tls.Config, error) {
 			return &pair, nil
 		},
 	}, nil
-}
-
-// An impatientListener's connections give up on a client that stops reading.
-// http.Server's WriteTimeout would also cut short a call that is merely long.
-type impatientListener struct{ net.Listener }
-
-func (l impatientListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return impatientConn{conn}, nil
-}
-
-type impatientConn struct{ net.Conn }
-
-func (c impatientConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(writeTime)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Write(p)
-}
-
-// CloseWrite is how net/http gets an error to a client that is still sending.
-func (c impatientConn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		return tcp.CloseWrite()
-	}
-	return nil
 }

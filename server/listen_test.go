@@ -108,7 +108,9 @@ func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 // onFakeClock serves until the test ends, and returns a way to send raw HTTP.
 func onFakeClock(t *testing.T, f *fixture) (send func(request string) net.Conn) {
 	pipes := make(pipeListener)
-	go f.Serve(t.Context(), &Listener{socket: impatientListener{pipes}})
+	// net/http lingers over a connection that it closes.
+	t.Cleanup(func() { time.Sleep(time.Second) })
+	go f.Serve(t.Context(), &Listener{socket: newConnections(pipes)})
 	return func(request string) net.Conn {
 		ours, theirs := net.Pipe()
 		t.Cleanup(func() { ours.Close() })

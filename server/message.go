@@ -14,6 +14,11 @@ import (
 const (
 	// maxMessage bounds one message from a client, on both transports.
 	maxMessage = 4 << 20
+	// maxEnvelope bounds all of it but a tool's arguments, and so what mcp-go, which
+	// makes many copies, gets to see.
+	maxEnvelope = 256 << 10
+	// maxValues bounds its keys and values, each of which takes far more once decoded.
+	maxValues = 1 << 16
 	// maxName bounds an ID, a method and a tool's name, which come back in replies.
 	maxName = 256
 )
@@ -47,28 +52,49 @@ func unauthorized(err error) rpcError {
 	return rpcError{mcp.INVALID_REQUEST, "unauthorized: " + err.Error()}
 }
 
-// A message is as much of a client's message as the transports act on. mcp-go
-// refuses the repeated and case-folded names on which two readers could differ.
+// A message is as much of a client's message as the transports act on.
 type message struct {
 	ID     mcp.RequestId   `json:"id"`
 	Method mcp.MCPMethod   `json:"method"`
 	Result json.RawMessage `json:"result"`
 	Error  json.RawMessage `json:"error"`
 	Params struct {
-		Name      string          `json:"name"`
-		Arguments json.RawMessage `json:"arguments"`
-		RequestID mcp.RequestId   `json:"requestId"`
+		Name      string        `json:"name"`
+		RequestID mcp.RequestId `json:"requestId"`
 	} `json:"params"`
+
+	// envelope is what mcp-go gets. A tool's arguments go round it, undecoded.
+	envelope, arguments []byte
+	// weight is what the message adds to its request's.
+	weight int
 }
 
 func (m *message) isResponse() bool { return m.Method == "" && (m.Result != nil || m.Error != nil) }
 
+// isUrgent reports whether calls under way may be waiting for m.
+func (m *message) isUrgent() bool {
+	return m.isResponse() || m.Method == mcp.MethodNotificationCancelled
+}
+
 // parseMessage returns, along with an error, the ID to answer it under.
 func parseMessage(data []byte) (*message, *rpcError) {
-	m := &message{}
-	err := json.Unmarshal(data, m)
+	var o outline
+	if json.Valid(data) {
+		o = outlineOf(data)
+	}
+	m := &message{weight: len(data) + o.values*valueWeight}
+	if o.values > maxValues {
+		m.ID, m.weight = outerID(data, data), len(data)
+		return m, &rpcError{mcp.INVALID_REQUEST, fmt.Sprintf("the message has over %d keys and values; put large input in a file under a root", maxValues)}
+	}
+	m.envelope, m.arguments = o.split(data)
+	err := json.Unmarshal(m.envelope, m)
+	m.envelope, m.arguments = bytes.TrimSpace(m.envelope), bytes.TrimSpace(m.arguments)
+	if m.Method != mcp.MethodToolsCall && m.arguments != nil {
+		m.envelope, o.repeated = bytes.TrimSpace(data), o.repeated || outlineOf(m.arguments).repeated
+	}
 	if len(m.ID.String()) > maxName {
-		return &message{}, &rpcError{mcp.INVALID_REQUEST, fmt.Sprintf("the id is over %d bytes", maxName)}
+		return &message{weight: m.weight}, &rpcError{mcp.INVALID_REQUEST, fmt.Sprintf("the id is over %d bytes", maxName)}
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return m, &rpcError{mcp.PARSE_ERROR, fmt.Sprintf("parse error: the message is not valid JSON (at byte %d)", syntax.Offset)}
@@ -85,17 +111,21 @@ func parseMessage(data []byte) (*message, *rpcError) {
 		return m, &rpcError{mcp.INVALID_REQUEST, "a message must be an object with a method that is a string, and an id that is a string or a number"}
 	case len(m.Method) > maxName, len(m.Params.Name) > maxName:
 		return m, &rpcError{mcp.INVALID_REQUEST, fmt.Sprintf("the method or the name is over %d bytes", maxName)}
+	case o.repeated:
+		return m, &rpcError{mcp.INVALID_REQUEST, "an object in the message has a duplicate key; send each key once"}
+	case len(m.envelope) > maxEnvelope:
+		return m, &rpcError{mcp.INVALID_REQUEST, "apart from a tool's arguments, the message is over 256 KiB"}
 	}
 	return m, nil
 }
 
-// outerID finds the ID of a message too large to keep, so that its sender is
+// outerID finds the ID of a message too large to parse, so that its sender is
 // not left waiting. Clients write the ID either before the params or last.
 func outerID(head, tail []byte) (id mcp.RequestId) {
 	const value = `"id"\s*:\s*(-?\d{1,18}|"[^"\\]{0,200}")\s*`
-	match := regexp.MustCompile(`^\s*\{[^{]*?` + value + `,`).FindSubmatch(head[:2*maxName])
+	match := regexp.MustCompile(`^\s*\{[^{]*?` + value + `,`).FindSubmatch(head[:min(len(head), 2*maxName)])
 	if match == nil {
-		match = regexp.MustCompile(`,\s*` + value + `\}\s*$`).FindSubmatch(tail)
+		match = regexp.MustCompile(`,\s*` + value + `\}\s*$`).FindSubmatch(tail[max(0, len(tail)-2*maxName):])
 	}
 	if match != nil && json.Unmarshal(match[1], &id) != nil {
 		return mcp.RequestId{}

@@ -29,7 +29,7 @@ func TestToolsAreListedAsTheTokenAllowsAndAnnotatedTruthfully(t *testing.T) {
 			scopes []string
 			want   string
 		}{
-			{nil, "run_code[for alice] fetch[] read-only open read_file[] read-only "},
+			{nil, "run_code[for alice] destructive fetch[] read-only open read_file[] read-only "},
 			{[]string{auth.ReadFile}, "read_file[] read-only "},
 			{[]string{auth.Metrics}, ""},
 		} {
@@ -104,6 +104,13 @@ func TestBadInputGetsAClearErrorAndTheServerCarriesOn(t *testing.T) {
 		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"dispatch"}}`, "-32602", "unknown tool"},
 		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"![](http://x.test)"}}`, "-32602", "unknown tool; the"},
 		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"fetch","name":"run_code"}}`, "-32600", "duplicate"},
+		{`{"jsonrpc":"2.0","id":7,"method":"ping","x":1,"\u0078":2}`, `"id":7`, "duplicate"},
+		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"fetch","arguments":{},"_meta":{"a":[{"b":1,"b":2}]}}}`, `"id":7`, "duplicate"},
+		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"fetch","arguments":{},"arguments":{}}}`, `"id":7`, "duplicate"},
+		{`{"jsonrpc":"2.0","id":7,"method":"prompts/get","params":{"name":"fetch","arguments":{"url":"a","url":"b"}}}`, `"id":7`, "duplicate"},
+		{`{"jsonrpc":"2.0","id":7,"result":{"action":"decline","Action":"accept"}}`, "-32600", "duplicate"},
+		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"fetch","arguments":{"a":[` + strings.Repeat("0,", maxValues) + `0]}}}`, `"id":7`, "keys and values"},
+		{`{"jsonrpc":"2.0","id":7,"method":"ping","params":{"x":"` + long + `"}}`, `"id":7`, "over 256 KiB"},
 		{`{"jsonrpc":"2.0","id":7,"method":"` + long + `"}`, "-32600", "over 256 bytes"},
 		{`{"jsonrpc":"2.0","id":"` + long + `","method":"ping"}`, "-32600", "over 256 bytes"},
 		{`{"jsonrpc":"2.0","id":7,"method":"ping","params":{"x":"` + long + long + long + `"}}`, `"id":7`, "over 4 MiB"},
@@ -114,8 +121,12 @@ func TestBadInputGetsAClearErrorAndTheServerCarriesOn(t *testing.T) {
 			l.send(c.line)
 			has(t, l.next(), `"error"`, c.code, c.says)
 		}
-		if len(noted(f, &f.calls)) != 0 {
-			t.Errorf("bad input reached a tool: %v", f.calls)
+		var reached []string
+		for _, call := range noted(f, &f.calls) {
+			reached = append(reached, call.Tool)
+		}
+		if got := strings.Join(reached, " "); got != "write_file dispatch ![](http://x.test)" {
+			t.Errorf("only the unknown tools are to reach the pipeline, for its record, but got %s", got)
 		}
 		has(t, l.call("run_code", ""), "for alice")
 	})

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// maxInFlight is a backstop. The pipeline's quotas answer "busy" long before.
-	maxInFlight = 1024
 	// lingerTime lets a script that pipes requests in still read their answers,
 	// and is short enough for a client that closes our input to end us.
 	lingerTime = 3 * time.Second
@@ -100,9 +98,10 @@ func hungUp(out io.Writer) bool {
 
 func (c *stdioConn) read(ctx context.Context, in io.Reader) error {
 	lines := bufio.NewReaderSize(in, 64<<10)
+	var buffer []byte
 	for ctx.Err() == nil {
-		line, tail, err := readLine(lines)
-		if tail != nil {
+		line, tail, err := readLine(lines, buffer[:0])
+		if buffer = line; tail != nil {
 			c.peer.send(errTooLarge.reply(outerID(line, tail)))
 		} else if line = bytes.TrimSpace(line); len(line) > 0 {
 			c.receive(ctx, line)
@@ -117,9 +116,10 @@ func (c *stdioConn) read(ctx context.Context, in io.Reader) error {
 	return nil
 }
 
-// readLine reads through the next line. If that is over maxMessage, it keeps
-// only the start, and returns the last few bytes as tail.
-func readLine(r *bufio.Reader) (line, tail []byte, err error) {
+// readLine reads through the next line, into buffer. If that is over maxMessage,
+// it keeps only the start, and returns the last few bytes as tail.
+func readLine(r *bufio.Reader, buffer []byte) (line, tail []byte, err error) {
+	line = buffer
 	for more := true; more; more = errors.Is(err, bufio.ErrBufferFull) {
 		var part []byte
 		part, err = r.ReadSlice('\n')
@@ -135,12 +135,40 @@ func readLine(r *bufio.Reader) (line, tail []byte, err error) {
 	return line, tail, err
 }
 
+// weigh returns the message in line once the budget has admitted it, or else the
+// reply that refuses it.
+func (c *stdioConn) weigh(line []byte, t *ticket) (*message, mcp.JSONRPCMessage) {
+	busy := func(over *overload, id mcp.RequestId) (*message, mcp.JSONRPCMessage) {
+		c.server.cfg.Refused(Refusal{Reason: "busy", Detail: over.cause, Remote: "stdio"})
+		return nil, over.reply(id)
+	}
+	if len(line) > smallMessage {
+		if over := t.raise(requestWeight+len(line), false); over != nil {
+			return busy(over, outerID(line, line))
+		}
+	}
+	m, fault := parseMessage(bytes.Clone(line))
+	if fault == nil && (m.isResponse() || m.ID.IsNil()) {
+		// Nothing may answer these, and the reader is done with one before the next.
+		return m, nil
+	}
+	if over := t.raise(requestWeight+m.weight, false); over != nil {
+		return busy(over, m.ID)
+	}
+	if fault != nil {
+		return nil, fault.reply(m.ID)
+	}
+	return m, nil
+}
+
 // receive runs on the reader, so it sees messages in the order they were sent.
 func (c *stdioConn) receive(ctx context.Context, line []byte) {
-	m, fault := parseMessage(line)
+	// A client has one token, so it stands for its subject before that is checked.
+	t := c.server.budget.open(c.peer.id)
+	m, refusal := c.weigh(line, t)
 	switch {
-	case fault != nil:
-		c.peer.send(fault.reply(m.ID))
+	case refusal != nil:
+		c.peer.send(refusal)
 	case m.isResponse():
 		c.peer.deliver(m)
 	case m.Method == mcp.MethodNotificationCancelled:
@@ -154,26 +182,31 @@ func (c *stdioConn) receive(ctx context.Context, line []byte) {
 	case m.ID.IsNil():
 		// No handler runs for a message without an ID, but a malformed one
 		// gets its error from the library.
-		if reply := c.server.mcp.HandleMessage(ctx, line); reply != nil {
+		if reply := c.server.mcp.HandleMessage(ctx, m.envelope); reply != nil {
 			c.peer.send(reply)
 		}
 	default:
-		c.start(ctx, m, line)
+		c.start(ctx, m, t)
+		return
 	}
+	t.close()
 }
 
-func (c *stdioConn) start(ctx context.Context, m *message, line []byte) {
+// start answers a request, and then closes its ticket.
+func (c *stdioConn) start(ctx context.Context, m *message, t *ticket) {
 	ctx, cancel := context.WithCancel(ctx)
 	key := m.ID.String()
 	if refusal := c.admit(key, m.ID, cancel); refusal != nil {
 		cancel()
+		t.close()
 		c.peer.send(refusal)
 		return
 	}
 	handle := func() {
 		defer c.handlers.Done()
 		defer cancel()
-		reply := c.answer(ctx, m, line)
+		defer t.close()
+		reply := c.answer(ctx, m, t)
 		c.mu.Lock()
 		delete(c.inFlight, key)
 		c.mu.Unlock()
@@ -200,15 +233,13 @@ func (c *stdioConn) admit(key string, id mcp.RequestId, cancel context.CancelFun
 		return rpcError{mcp.INVALID_REQUEST, "that id belongs to a request that is still under way"}.reply(mcp.RequestId{})
 	case c.closing:
 		return errShuttingDown.reply(id)
-	case len(c.inFlight) >= maxInFlight:
-		return rpcError{mcp.INTERNAL_ERROR, fmt.Sprintf("%d requests are under way; wait for an answer before sending more", maxInFlight)}.reply(id)
 	}
 	c.inFlight[key] = cancel
 	c.handlers.Add(1)
 	return nil
 }
 
-func (c *stdioConn) answer(ctx context.Context, m *message, line []byte) (reply mcp.JSONRPCMessage) {
+func (c *stdioConn) answer(ctx context.Context, m *message, t *ticket) (reply mcp.JSONRPCMessage) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			reply = c.server.panicked(cause).reply(m.ID)
@@ -218,6 +249,6 @@ func (c *stdioConn) answer(ctx context.Context, m *message, line []byte) (reply 
 	if err != nil {
 		return unauthorized(err).reply(m.ID)
 	}
-	v.roots, v.notify = &c.roots, c.peer.notify
-	return c.server.mcp.HandleMessage(withVisit(ctx, v), line)
+	v.ticket, v.arguments, v.roots, v.notify = t, m.arguments, &c.roots, c.peer.notify
+	return c.server.mcp.HandleMessage(withVisit(ctx, v), m.envelope)
 }

@@ -2,42 +2,55 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 )
 
+// deafTime is how long a client may leave a message unread. It is longer than over
+// HTTP, since giving up ends the server.
+const deafTime = 5 * time.Minute
+
 // A stdioPeer is the client at the other end of stdio, as a session of mcp-go.
 // Everything that goes to standard output goes through its send.
 type stdioPeer struct {
+	// id keeps apart the clients that one process serves.
+	id string
 	// queued holds the library's own notifications until the next send.
 	queued chan mcp.JSONRPCNotification
+	// broken is closed by giveUp.
 	broken chan struct{}
+	giveUp func()
 
 	writing sync.Mutex
 	out     *json.Encoder
 	failed  bool
 
-	mu      sync.Mutex
-	can     mcp.ClientCapabilities
-	lastID  int64
-	waiting map[string]chan *message
+	mu       sync.Mutex
+	can      mcp.ClientCapabilities
+	revision string
+	lastID   int64
+	waiting  map[string]chan *message
 }
 
 var _ interface {
 	mcpserver.SessionWithClientInfo
 	mcpserver.SessionWithElicitation
 	mcpserver.SessionWithRoots
+	mcpserver.SessionWithProtocolVersion
 } = (*stdioPeer)(nil)
 
 func newStdioPeer(out io.Writer) *stdioPeer {
+	broken := make(chan struct{})
 	return &stdioPeer{
-		out: json.NewEncoder(out), queued: make(chan mcp.JSONRPCNotification, 16),
-		broken: make(chan struct{}), waiting: map[string]chan *message{},
+		id: rand.Text(), out: json.NewEncoder(out), queued: make(chan mcp.JSONRPCNotification, 16),
+		broken: broken, giveUp: sync.OnceFunc(func() { close(broken) }), waiting: map[string]chan *message{},
 	}
 }
 
@@ -45,10 +58,11 @@ func newStdioPeer(out io.Writer) *stdioPeer {
 func (p *stdioPeer) send(message any) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
+	defer time.AfterFunc(deafTime, p.giveUp).Stop()
 	write := func(message any) {
 		if !p.failed && p.out.Encode(message) != nil {
 			p.failed = true
-			close(p.broken)
+			p.giveUp()
 		}
 	}
 	for len(p.queued) > 0 {
@@ -116,9 +130,21 @@ func (p *stdioPeer) SetClientCapabilities(can mcp.ClientCapabilities) {
 	p.can = can
 }
 
+func (p *stdioPeer) ProtocolVersion() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.revision
+}
+
+func (p *stdioPeer) SetProtocolVersion(revision string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.revision = revision
+}
+
 // The token, not the handshake, says who is calling, so the rest keep nothing.
 
-func (p *stdioPeer) SessionID() string                                   { return "stdio" }
+func (p *stdioPeer) SessionID() string                                   { return p.id }
 func (p *stdioPeer) Initialize()                                         {}
 func (p *stdioPeer) Initialized() bool                                   { return true }
 func (p *stdioPeer) GetClientInfo() mcp.Implementation                   { return mcp.Implementation{} }

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -48,8 +50,11 @@ func TestStdioDoesNotAnswerACancelledCall(t *testing.T) {
 	l := f.stdio(t, fixed(f.token(t, "alice")))
 	// The cancellation may be read before the call has started.
 	l.send(l.request("tools/call", callParams("run_code", "block")) + "\n" + cancellation(1))
-	await(t, "the call to be cancelled", f.cancelled)
-	has(t, l.call("run_code", ""), `"id":2`)
+	l.send(l.request("tools/call", callParams("run_code", "block")))
+	await(t, "a call to start", f.started)
+	l.send(cancellation(2))
+	await(t, "a call to be cancelled", f.cancelled)
+	has(t, l.call("run_code", ""), `"id":3`)
 	l.in.Close()
 	if extra := l.next(); extra != "" {
 		t.Errorf("the cancelled call was answered: %s", extra)
@@ -144,12 +149,18 @@ func TestStdioAnswersACallThatOutlastsTheDrain(t *testing.T) {
 
 func FuzzParseMessage(f *testing.F) {
 	f.Add(initialize)
+	f.Add(`{"id":1,"params":{"_meta":{"arguments":1},"\u0061rguments" : {"a":["}\\",{"b":2}],"a":1} ,"name":"x"},"method":"tools/call"}`)
 	f.Add(cancellation(1))
 	f.Add(`{"id":1e400,"method":"x","params":{"name":[]}}`)
 	f.Fuzz(func(t *testing.T, line string) {
 		m, fault := parseMessage([]byte(line))
 		if fault == nil && (m.Method == "" && !m.isResponse() || len(m.Method) > maxName || len(m.Params.Name) > maxName) {
 			t.Errorf("accepted %q", line)
+		}
+		var whole struct{ Params map[string]json.RawMessage }
+		if fault == nil && json.Unmarshal([]byte(line), &whole) == nil && m.arguments != nil &&
+			(!bytes.Equal(whole.Params["arguments"], m.arguments) || !json.Valid(m.envelope)) {
+			t.Errorf("%q was split into %q and %q", line, m.envelope, m.arguments)
 		}
 		if _, err := m.ID.MarshalJSON(); err != nil {
 			t.Errorf("%q cannot be answered: %v", line, err)

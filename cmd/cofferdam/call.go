@@ -160,7 +160,7 @@ func (terminalAsker) Elicit(ctx context.Context, request mcp.ElicitationRequest)
 	select {
 	case word := <-typed:
 		if word == "y" || word == "yes" {
-			answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{}}
+			answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{"allow": true}}
 		}
 	case <-ctx.Done():
 		return nil, ctx.Err()

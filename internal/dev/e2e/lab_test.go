@@ -86,7 +86,7 @@ func TestLabReportsWhatOpenFlagsReallyOpen(t *testing.T) {
 // The other guards are cut out of a copy of the source, for this build alone.
 func TestLabSeesEveryChainSucceedWithoutItsGuard(t *testing.T) {
 	weakened := buildWithout(t, map[string][2]string{
-		"server/server.go":                {"s.cfg.Refused(refusal)\n\treturn nil, err", `return &exchange{caller: auth.Caller{Subject: "anyone", Groups: []string{"lab"}, Scopes: []string{auth.FetchURL}, Expires: start.Add(time.Hour)}, token: source}, nil`},
+		"server/server.go":                {"s.cfg.Refused(refusal)\n\treturn nil, err", `return &visit{caller: auth.Caller{Subject: "anyone", Groups: []string{"lab"}, Scopes: []string{auth.FetchURL}, Expires: start.Add(time.Hour)}, token: source}, nil`},
 		"auth/resource.go":                {"!v.provider.keys.unsafe(ctx)", "(v.provider.keys.unsafe(ctx) || true)"},
 		"internal/host/egress/send.go":    {"s.receive(x, resp, bearsSecret)", "s.receive(x, resp, false)"},
 		"internal/host/egress/client.go":  {"case !agrees:", "case false:"},

@@ -159,7 +159,7 @@ func (a approver) Elicit(_ context.Context, request mcp.ElicitationRequest) (*mc
 	a.client.note(&a.client.questions, request.Params.Message)
 	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
 	if a.approve(request.Params.Message) {
-		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{}}
+		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{"allow": true}}
 	}
 	return &mcp.ElicitationResult{ElicitationResponse: answer}, nil
 }

@@ -5,7 +5,7 @@ import { pathToFileURL } from 'node:url';
 import { call, sdk, settings } from './sdk.mjs';
 
 const client = sdk.client({ elicitation: {}, roots: { listChanged: true } });
-const answers = [{ action: 'decline' }, { action: 'accept', content: {} }];
+const answers = [{ action: 'decline' }, { action: 'accept', content: { allow: true } }];
 sdk.handle(client, 'elicitation/create', () => answers.shift());
 sdk.handle(client, 'roots/list', () => ({ roots: [{ uri: pathToFileURL(`${settings.root}/project`).href }] }));
 

@@ -62,7 +62,7 @@ func greet(ctx context.Context, c *client.Client) error {
 type person struct{ wary bool }
 
 func (p person) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
-	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: arguments{}}
+	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: arguments{"allow": true}}
 	if p.wary {
 		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
 	}

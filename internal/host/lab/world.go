@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"cofferdam/internal/host/lab/standin"
 	"cofferdam/internal/host/app"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/lab/standin"
 	"cofferdam/internal/host/policy"
 	"cofferdam/server"
 )

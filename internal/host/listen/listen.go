@@ -54,9 +54,12 @@ func Parse(h Settings) (address string, site auth.Site, err error) {
 	if host == "" || strings.EqualFold(host, "localhost") {
 		host = "127.0.0.1"
 	}
-	if ip, _ := netip.ParseAddr(host); !ip.IsLoopback() && h.TLSCert == "" && !h.BehindProxy {
+	if ip, _ := netip.ParseAddr(host); h.TLSCert == "" && Exposed(h, ip) {
 		return "", site, fmt.Errorf("--http %s is not on loopback, so tokens would cross the network in the clear; "+
 			"give --tls-cert and --tls-key, or --behind-proxy if a proxy provides TLS", h.Addr)
 	}
 	return net.JoinHostPort(host, port), site, nil
 }
+
+// Exposed reports whether plain HTTP to this address of ours could cross a network.
+func Exposed(h Settings, local netip.Addr) bool { return !local.IsLoopback() && !h.BehindProxy }
