@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +15,7 @@ import (
 
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/safejson"
 )
 
 type callCommand struct {
@@ -23,6 +23,7 @@ type callCommand struct {
 	Arguments []string `arg:"" optional:"" name:"key=value" sep:"none" help:"The tool's arguments. Repeat a key to make a list."`
 
 	JSON    bool         `name:"json" help:"Print the whole MCP result as JSON, pictures and metadata included."`
+	Save    string       `placeholder:"DIR" help:"Save the files that the code leaves in out/ into this folder. No file there is replaced."`
 	Subject string       `xor:"subject-url,subject-token" placeholder:"S" help:"Call as this subject, with its profile."`
 	URL     string       `name:"url" xor:"subject-url" help:"Call the running server at this URL, with the token in --token, COFFERDAM_TOKEN or COFFERDAM_TOKEN_FILE."`
 	Token   string       `xor:"subject-token" placeholder:"JWT" help:"Use this token rather than mint one. Other users of the machine can see a command line."`
@@ -35,6 +36,7 @@ func (*callCommand) Help() string {
 Examples:
 
   cofferdam call run_code code='print(6 * 7)'
+  cofferdam call run_code language=bash code='date > out/now.txt' --save results
   cofferdam call read_file path=README.md head=5 --root .
   cofferdam call fetch_url url=https://example.com --allow-host example.com`
 }
@@ -54,6 +56,17 @@ func (c *callCommand) Run(ctx context.Context, places config.Places) error {
 	if err != nil {
 		return err
 	}
+	// A folder that will not do must show before the code has run.
+	var folder *os.Root
+	if c.Save != "" {
+		if err = os.MkdirAll(c.Save, 0o755); err == nil {
+			folder, err = os.OpenRoot(c.Save)
+		}
+		if err != nil {
+			return fmt.Errorf("--save: %w", err)
+		}
+		defer folder.Close()
+	}
 	link, disconnect, err := c.connect(places)
 	if err != nil {
 		return err
@@ -62,10 +75,15 @@ func (c *callCommand) Run(ctx context.Context, places config.Places) error {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		options = append(options, client.WithElicitationHandler(terminalAsker{}))
 	}
-	result, err := callTool(ctx, client.NewClient(link, options...), c.Tool, arguments)
+	server := client.NewClient(link, options...)
+	result, err := callTool(ctx, server, c.Tool, arguments)
 	if err == nil {
 		err = c.print(result)
 	}
+	if err == nil && folder != nil {
+		err = saveLinks(ctx, server, result, folder)
+	}
+	_ = server.Close() // the call is over either way
 	if err := errors.Join(err, disconnect()); err != nil {
 		return err
 	}
@@ -96,7 +114,6 @@ func parsePairs(pairs []string) (map[string]any, error) {
 }
 
 func callTool(ctx context.Context, c *client.Client, tool string, arguments map[string]any) (*mcp.CallToolResult, error) {
-	defer c.Close()
 	var last any
 	c.OnNotification(func(n mcp.JSONRPCNotification) {
 		if step, ok := n.Params.AdditionalFields["message"].(string); ok && step != last {
@@ -131,7 +148,7 @@ func serverError(err error) error {
 
 func (c *callCommand) print(result *mcp.CallToolResult) error {
 	if c.JSON {
-		return json.NewEncoder(os.Stdout).Encode(result)
+		return safejson.Print(os.Stdout, result)
 	}
 	for _, item := range result.Content {
 		switch item := item.(type) {
@@ -141,6 +158,9 @@ func (c *callCommand) print(result *mcp.CallToolResult) error {
 		case mcp.ImageContent:
 			fmt.Printf("A picture (%s) came with this; --json prints its data.\n", neutralize.Printable(item.MIMEType))
 		}
+	}
+	if c.Save == "" && len(linksIn(result)) > 0 {
+		fmt.Fprintln(os.Stderr, "To get the files in out/, call with --save DIR.")
 	}
 	return nil
 }

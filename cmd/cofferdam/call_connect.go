@@ -19,9 +19,9 @@ import (
 	"cofferdam/internal/host/telemetry"
 )
 
-// callTokenLife need only cover a person's answer: a token is not checked again
-// once its call is under way.
-const callTokenLife = 15 * time.Minute
+// callTokenLife covers a long call and the saving of its files. The token never
+// leaves this process.
+const callTokenLife = 24 * time.Hour
 
 // connect leads to the server at --url, or to one started for this call.
 func (c *callCommand) connect(places config.Places) (_ transport.Interface, disconnect func() error, _ error) {

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 
@@ -12,6 +11,7 @@ import (
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/lab"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/safejson"
 )
 
 type labCommand struct {
@@ -47,7 +47,7 @@ func (l *labCommand) Run(ctx context.Context, places config.Places) error {
 	}
 
 	if l.JSON {
-		err = json.NewEncoder(os.Stdout).Encode(report)
+		err = safejson.Print(os.Stdout, report)
 	} else {
 		err = report.WriteTable(os.Stdout)
 	}

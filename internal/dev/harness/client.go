@@ -3,6 +3,8 @@ package harness
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
+	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -13,6 +15,8 @@ import (
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"cofferdam/tools"
 )
 
 // The newest revision with a handshake and sessions, and the first without.
@@ -45,11 +49,25 @@ func Token(token string) ClientOption { return func(c *Client) { c.token = token
 // Revision has the client speak this revision of MCP, and not Legacy.
 func Revision(revision string) ClientOption { return func(c *Client) { c.revision = revision } }
 
-// Approver lets the client be asked. It accepts when approve reports true, and
-// declines otherwise.
+// Approver lets the client be asked. It accepts with the box ticked when approve
+// reports true, and declines otherwise.
 func Approver(approve func(question string) bool) ClientOption {
+	return withAnswers(func(question string) mcp.ElicitationResponse {
+		if approve(question) {
+			return mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: Args{"allow": true}}
+		}
+		return mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
+	})
+}
+
+// Answering lets the client be asked, and has it give this answer to every form.
+func Answering(answer mcp.ElicitationResponse) ClientOption {
+	return withAnswers(func(string) mcp.ElicitationResponse { return answer })
+}
+
+func withAnswers(answer func(question string) mcp.ElicitationResponse) ClientOption {
 	return func(c *Client) {
-		c.options = append(c.options, client.WithElicitationHandler(approver{c, approve}))
+		c.options = append(c.options, client.WithElicitationHandler(approver{c, answer}))
 	}
 }
 
@@ -118,6 +136,25 @@ func (c *Client) Try(ctx context.Context, tool string, args Args) (Result, error
 	return newResult(raw)
 }
 
+// Read reads a resource, such as one of a Result's Links.
+func (c *Client) Read(ctx context.Context, uri string) (tools.Output, error) {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	read, err := c.MCP.ReadResource(ctx, mcp.ReadResourceRequest{Params: mcp.ReadResourceParams{URI: uri}})
+	if err != nil {
+		return tools.Output{}, err
+	}
+	if len(read.Contents) != 1 {
+		return tools.Output{}, fmt.Errorf("the resource came in %d parts", len(read.Contents))
+	}
+	if blob, ok := read.Contents[0].(mcp.BlobResourceContents); ok {
+		data, err := base64.StdEncoding.DecodeString(blob.Blob)
+		return tools.Output{MIME: blob.MIMEType, Blob: data}, err
+	}
+	text, _ := read.Contents[0].(mcp.TextResourceContents)
+	return tools.Output{MIME: text.MIMEType, Text: text.Text}, nil
+}
+
 // Tools lists the tools by name.
 func (c *Client) Tools(t testing.TB) map[string]mcp.Tool {
 	t.Helper()
@@ -151,17 +188,13 @@ func (c *Client) noted(list *[]string) []string {
 }
 
 type approver struct {
-	client  *Client
-	approve func(string) bool
+	client *Client
+	answer func(string) mcp.ElicitationResponse
 }
 
 func (a approver) Elicit(_ context.Context, request mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
 	a.client.note(&a.client.questions, request.Params.Message)
-	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
-	if a.approve(request.Params.Message) {
-		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{"allow": true}}
-	}
-	return &mcp.ElicitationResult{ElicitationResponse: answer}, nil
+	return &mcp.ElicitationResult{ElicitationResponse: a.answer(request.Params.Message)}, nil
 }
 
 type roots []string

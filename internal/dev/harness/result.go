@@ -18,6 +18,7 @@ import (
 type Result struct {
 	Text   string
 	Images []tools.Image
+	Links  []tools.Link
 	Meta   tools.Meta
 }
 
@@ -40,10 +41,14 @@ func newResult(raw *mcp.CallToolResult) (Result, error) {
 	}
 	r.Text = text.Text
 	for _, item := range raw.Content[1:] {
+		if link, ok := item.(mcp.ResourceLink); ok && link.Size != nil {
+			r.Links = append(r.Links, tools.Link{URI: link.URI, Name: link.Name, MIME: link.MIMEType, Size: *link.Size})
+			continue
+		}
 		image, ok := item.(mcp.ImageContent)
 		data, err := base64.StdEncoding.DecodeString(image.Data)
 		if !ok || err != nil {
-			return r, errors.New("only images may follow the text of a result")
+			return r, errors.New("only images and links with a size may follow the text of a result")
 		}
 		r.Images = append(r.Images, tools.Image{MIME: image.MIMEType, Data: data})
 	}
