@@ -47,10 +47,6 @@ func TestRateIsPerSubjectAndTheRetryTimeIsExact(t *testing.T) {
 		if err := call("a"); err != nil {
 			t.Errorf("at the time to retry: %v", err)
 		}
-		time.Sleep(time.Hour)
-		if err := call("c"); err != nil || len(p.rates.calls) != 1 {
-			t.Errorf("got %v, with %d subjects remembered", err, len(p.rates.calls))
-		}
 	})
 }
 
@@ -90,7 +86,7 @@ func TestCallsPastTheQuotaQueueUpToABound(t *testing.T) {
 
 // queueUp sends one call for each letter, in order. It returns a func that gives
 // the order of their answers, in upper case for refusals.
-func queueUp(ctx context.Context, g *gate, subjects string, cost func(rune) int64) func() string {
+func queueUp(ctx context.Context, g *fairQueue, subjects string, cost func(rune) int64) func() string {
 	var (
 		calls sync.WaitGroup
 		mu    sync.Mutex
@@ -118,7 +114,7 @@ func queueUp(ctx context.Context, g *gate, subjects string, cost func(rune) int6
 	}
 }
 
-func TestGateOrder(t *testing.T) {
+func TestQueueOrder(t *testing.T) {
 	cost := func(subject rune) int64 {
 		if subject == 'x' {
 			return 2
@@ -135,7 +131,7 @@ func TestGateOrder(t *testing.T) {
 		"a large call is not passed":          {2, 99, "axaa", "axaa"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			g := newGate(c.capacity, c.maxQueued, 99)
+			g := newFairQueue(99, c.capacity, c.maxQueued, 99)
 			if got := queueUp(t.Context(), g, c.arrive, cost)(); got != c.want || len(g.lines) != 0 || g.used != 0 {
 				t.Errorf("%s: got %s, want %s; %d lines remain", name, got, c.want, len(g.lines))
 			}
@@ -145,7 +141,7 @@ func TestGateOrder(t *testing.T) {
 
 func TestNobodyQueuesForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := newGate(0, 9, 9)
+		g := newFairQueue(99, 0, 9, 9)
 		leave, _ := g.enter(t.Context(), "a", 1, 0)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -9,6 +9,7 @@ import (
 
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/firecracker"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/process"
 	"cofferdam/internal/box/qemu"
 )
@@ -48,7 +49,7 @@ func candidates(name string) (allowed []driverMaker, err error) {
 	}
 	names := []string{driverAuto}
 	for _, maker := range drivers() {
-		if maker.name == name || maker.vm && (name == driverAuto || name == "") {
+		if maker.name == name || maker.vm && isAuto(name) {
 			allowed = append(allowed, maker)
 		}
 		names = append(names, maker.name)
@@ -59,21 +60,70 @@ func candidates(name string) (allowed []driverMaker, err error) {
 	return allowed, nil
 }
 
-func chooseDriver(ctx context.Context, name string, env driver.Env) (d driver.Driver, isolation string, err error) {
-	allowed, err := candidates(name)
+func isAuto(name string) bool { return name == driverAuto || name == "" }
+
+// open makes the driver, which may start a VMM with no guest to try it.
+func (m driverMaker) open(ctx context.Context, env driver.Env) (driver.Driver, error) {
+	ctx, cancel := context.WithTimeout(ctx, driver.BootTimeout)
+	defer cancel()
+	d, err := m.make(ctx, env)
 	if err != nil {
-		return nil, "", err
+		return nil, fmt.Errorf("the %s driver cannot run here: %w", m.name, err)
 	}
-	var reasons []string
-	for _, maker := range allowed {
-		if d, err = maker.make(ctx, env); err == nil {
-			return d, maker.name, nil
+	return d, nil
+}
+
+// strongest returns the first driver of which a box answers, and its starter.
+// The last is taken untried: nothing is left to prefer, and the pool's own first
+// box is then the trial.
+func strongest(ctx context.Context, allowed []driverMaker, env driver.Env, findSpec func() (driver.Spec, error)) (chosen, driver.Starter, error) {
+	var reasons []error
+	for i, maker := range allowed {
+		d, err := maker.open(ctx, env)
+		if err != nil {
+			env.Log.Info("passed over a driver", "why", logonly.Reveal(err))
+			reasons = append(reasons, err)
+			continue
 		}
-		if len(allowed) == 1 {
-			return nil, "", fmt.Errorf("the %s driver cannot run here: %w", name, err)
+		spec, err := findSpec()
+		if err != nil {
+			return chosen{}, nil, err
 		}
-		env.Log.Info("passed over a driver", "driver", maker.name, "why", err)
-		reasons = append(reasons, maker.name+": "+err.Error())
+		s, err := prepareWith(ctx, d, spec)
+		if err == nil && i < len(allowed)-1 {
+			if err = tryBox(ctx, s); err != nil {
+				_ = s.Close()
+			}
+		}
+		if err == nil {
+			env.Log.Info("chose the strongest driver that works", "driver", maker.name)
+			return chosen{d, maker.name}, s, nil
+		}
+		if ctx.Err() != nil {
+			return chosen{}, nil, err
+		}
+		env.Log.Warn("passed over a driver whose box did not answer", "driver", maker.name, "why", logonly.Reveal(err))
+		reasons = append(reasons, fmt.Errorf("no box of the %s driver answered: %w", maker.name, err))
 	}
-	return nil, "", errors.New("no VM driver can run here. " + strings.Join(reasons, ". "))
+	return chosen{}, nil, errors.Join(reasons...)
+}
+
+// A chosen driver is the pool's for life.
+type chosen struct {
+	driver    driver.Driver
+	isolation string
+}
+
+func prepareWith(ctx context.Context, d driver.Driver, spec driver.Spec) (driver.Starter, error) {
+	ctx, cancel := context.WithTimeout(ctx, driver.TemplateTimeout)
+	defer cancel()
+	return d.Prepare(ctx, spec)
+}
+
+func tryBox(ctx context.Context, s driver.Starter) error {
+	b, err := boot(ctx, s, connect)
+	if err == nil {
+		b.discard(false)
+	}
+	return err
 }

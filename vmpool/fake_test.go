@@ -1,6 +1,7 @@
 package vmpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -138,12 +139,13 @@ type fakeBox struct {
 	gone  chan struct{}
 	kill  func()
 
-	rehearsed            []rehearse.Kind
-	unhurried, destroyed bool
-	leisurelyRehearsals  int
-	spinningSince        time.Time
-	outOfMemory, stopped bool
-	jobs                 int
+	rehearsed                    []rehearse.Kind
+	unhurried, destroyed         bool
+	leisurelyRehearsals          int
+	spun                         time.Duration
+	spinningSince                time.Time
+	outOfMemory, stopped, frozen bool
+	jobs                         int
 }
 
 func (b *fakeBox) Stream() io.ReadWriteCloser { return nil }
@@ -153,6 +155,16 @@ func (b *fakeBox) Wake(context.Context) error { return nil }
 func (b *fakeBox) Dead() <-chan struct{}      { return b.gone }
 func (b *fakeBox) Explain(err error) error    { return err }
 func (b *fakeBox) Close()                     {}
+
+func (b *fakeBox) Freeze(context.Context) error {
+	b.with(func() { b.frozen = true })
+	return nil
+}
+
+func (b *fakeBox) Thaw() error {
+	b.with(func() { b.frozen = false })
+	return nil
+}
 
 func (b *fakeBox) Runnable() (yes bool) {
 	b.with(func() { yes = !b.stopped && !isClosed(b.gone) })
@@ -164,13 +176,20 @@ func (b *fakeBox) Destroy() {
 	b.with(func() { b.destroyed = true })
 }
 
+func (b *fakeBox) spent() time.Duration {
+	if b.spinningSince.IsZero() {
+		return b.spun
+	}
+	return b.spun + time.Since(b.spinningSince)
+}
+
 func (b *fakeBox) Usage() cgroup.Usage {
 	u := cgroup.Usage{CPU: time.Hour, PeakMemory: 60 * units.MiB}
 	b.with(func() {
-		u.OutOfMemory = b.outOfMemory
-		if !b.spinningSince.IsZero() {
-			u.CPU += time.Since(b.spinningSince)
+		if b.outOfMemory {
+			u.OOMKills = 1
 		}
+		u.CPU += b.spent()
 	})
 	return u
 }
@@ -193,8 +212,8 @@ func (b *fakeBox) rehearse(ctx context.Context, kind rehearse.Kind) error {
 func (b *fakeBox) Do(ctx context.Context, call wire.Call) (result wire.Result, err error) {
 	code := call.Job.Run.Code
 	b.with(func() {
-		if b.jobs++; b.jobs > 1 || b.unhurried {
-			err = fmt.Errorf("job %d on a box with unhurried=%v", b.jobs, b.unhurried)
+		if b.jobs++; b.jobs > 1 && !call.Job.Run.Session || b.unhurried || b.frozen {
+			err = fmt.Errorf("job %d on a box with unhurried=%v, frozen=%v", b.jobs, b.unhurried, b.frozen)
 		}
 		if !slices.Contains(b.rehearsed, rehearse.KindOf(call.Job)) {
 			result.ExitCode = 1
@@ -210,6 +229,16 @@ func (b *fakeBox) Do(ctx context.Context, call wire.Call) (result wire.Result, e
 	takes := fakeJobTime
 	switch code {
 	case "spin", "hang":
+		select {
+		case <-call.Interrupt:
+			b.with(func() { b.spun, b.spinningSince = b.spent(), time.Time{} })
+			return wire.Result{Interrupted: true}, err
+		case <-ctx.Done():
+			return result, ctx.Err()
+		}
+	case "panic":
+		panic(errBroken)
+	case "deaf":
 		takes = 24 * time.Hour
 	case "slow":
 		takes = 10 * time.Second
@@ -226,7 +255,7 @@ func (b *fakeBox) Do(ctx context.Context, call wire.Call) (result wire.Result, e
 func onFakePool(t *testing.T, config Config, f *fakeSupplier, test func(*testing.T, *Pool)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		config.Default, config.Log = usualShape, slog.New(slog.DiscardHandler)
+		config.Default, config.Log = usualShape, cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 		p := newPool(config, f, smallHost)
 		defer func() {
 			ended, cancel := context.WithCancel(t.Context())

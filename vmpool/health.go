@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
 )
 
@@ -57,7 +58,7 @@ func (s *shelf) failed(began time.Time, err error) {
 	s.lastError = fmt.Errorf("no box can be started: %w", err)
 	s.suspect = s.suspect || s.failures%recheckEvery == suspectAfter
 	s.hopeless = s.failures > suspectAfter || s.starter == nil
-	s.pool.log.Error("a box failed to start", "error", err, "failures", s.failures, "retry_in", pause)
+	s.pool.log.Error("a box failed to start", "error", logonly.Reveal(err), "failures", s.failures, "retry_in", pause)
 }
 
 // lostOne notes a box that died before any call had it.
@@ -105,13 +106,27 @@ func (s *shelf) rehearsalOver(kind rehearse.Kind, began time.Time, err error) {
 	}
 }
 
+const failing = "boxes fail to start; see the server's log, or run `cofferdam doctor`"
+
+// problem says why calls of this shape would not be served, or nothing if they
+// would be, however long the queue.
+func (s *shelf) problem() string {
+	switch {
+	case s.pool.draining || !s.pool.opened:
+		return s.obstacle()
+	case s.hopeless:
+		return failing
+	}
+	return ""
+}
+
 // obstacle says why the shelf is not ready, or nothing if it is.
 func (s *shelf) obstacle() string {
 	switch {
 	case s.pool.draining:
 		return "shutting down"
 	case s.lastError != nil && !s.preparing:
-		return "boxes fail to start; see the server's log, or run `cofferdam doctor`"
+		return failing
 	case s.starter != nil && s.pool.plan.ceiling == 0, s.starter != nil && s.stocked(time.Now()):
 		return ""
 	}

@@ -2,12 +2,18 @@ package vmpool
 
 import (
 	"errors"
+	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
@@ -121,5 +127,54 @@ func TestAStartSweepsOnlyWhatDeadServersLeft(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Dir(deadDisk)); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("a dead server's folder stayed: %v", err)
+	}
+}
+
+func TestOnlyAPoolThatCannotServeHasAProblem(t *testing.T) {
+	for _, size := range []int{1, NoWarmBoxes} {
+		f := &fakeSupplier{}
+		onFakePool(t, Config{Size: size}, f, func(t *testing.T, p *Pool) {
+			want := func(when, problem string) {
+				if synctest.Wait(); p.Status().Problem != problem {
+					t.Errorf("size %d, %s: got %+v", size, when, p.Status())
+				}
+			}
+			want("starting", "building")
+			var calls sync.WaitGroup
+			for range 100 {
+				calls.Go(func() { mustRun(t, p, job("a", wire.Python, "")) })
+			}
+			time.Sleep(fakePrepareTime + 5*fakeStartTime)
+			want("outrun by calls", "")
+			calls.Wait()
+
+			f.with(func() { f.startErr = errBroken })
+			for range 3 {
+				_, _ = p.Run(t.Context(), job("a", wire.Python, ""))
+			}
+			settle()
+			want("broken", failing)
+			// A balancer sends no call to a server that is not ready.
+			f.with(func() { f.startErr = nil })
+			time.Sleep(longestBackoff)
+			settle()
+			want("mended", "")
+			_ = p.Close(t.Context())
+			want("closed", "shutting down")
+		})
+	}
+}
+
+func TestAVMMsWordsGoToTheLogAlone(t *testing.T) {
+	const words = "cannot map /secret/path"
+	var log strings.Builder
+	f := &fakeSupplier{startErr: fmt.Errorf("restore: %w", logonly.Attach(errBroken, words))}
+	onFakePool(t, Config{Log: slog.New(slog.NewTextHandler(&log, nil))}, f, func(t *testing.T, p *Pool) {
+		if _, err := p.Run(t.Context(), job("a", wire.Python, "")); !errors.Is(err, errBroken) || strings.Contains(err.Error(), words) {
+			t.Errorf("the caller got %v", err)
+		}
+	})
+	if !strings.Contains(log.String(), words) {
+		t.Errorf("the log has %s", &log)
 	}
 }

@@ -1,6 +1,8 @@
 package vmpool
 
 import (
+	"errors"
+	"fmt"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -26,13 +28,19 @@ const (
 type host struct {
 	cores  int
 	memory int64
+	// disk is the size of the cache's file system, or zero if that is not known.
+	disk int64
 }
 
-func thisHost() host {
+func thisHost(cache string) host {
 	h := host{cores: runtime.GOMAXPROCS(0), memory: cgroup.MemoryLimit()}
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
 		h.memory = min(h.memory, int64(info.Totalram)*int64(info.Unit))
+	}
+	var fs unix.Statfs_t
+	if unix.Statfs(cache, &fs) == nil {
+		h.disk = int64(fs.Blocks) * fs.Bsize
 	}
 	return h
 }
@@ -64,12 +72,25 @@ func (h host) plan(config Config) plan {
 		p.running = max(16, 4*h.cores)
 	}
 	p.memory = max(h.memory/4*3-int64(p.ceiling)*waitingCost, runningOverhead)
-	p.memory -= p.memory % int64(p.running)
 	return p
 }
 
 // cost is the part of p.memory that a running box takes. A box too large for
 // the plan runs alone.
-func (p plan) cost(shape Shape) int64 {
-	return min(max(shape.Memory+runningOverhead, p.memory/int64(p.running)), p.memory)
+func (plan) cost(shape Shape) int64 { return shape.Memory + runningOverhead }
+
+// fits refuses a shape whose limits the host could not honour even for one box.
+func (h host) fits(shape Shape) error {
+	const mebibytes = ^int64(units.MiB - 1)
+	switch {
+	case shape.Memory <= 0 || shape.Disk <= 0:
+		return errors.New("a box needs some memory and some disk")
+	case shape.Memory > h.memory:
+		return fmt.Errorf("a box cannot have %s of memory on a host with %s; lower the setting `memory`",
+			units.Size(shape.Memory), units.Size(h.memory&mebibytes))
+	case h.disk > 0 && shape.Disk > h.disk:
+		return fmt.Errorf("a box cannot have %s of disk when the cache's disk has %s in all; lower the limit `disk`, or move the cache with --cache",
+			units.Size(shape.Disk), units.Size(h.disk&mebibytes))
+	}
+	return nil
 }

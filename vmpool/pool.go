@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
+
+	"cofferdam/internal/box/logonly"
+	"cofferdam/internal/host/state"
 )
 
 // A Shape is what must be the same for two boxes to be interchangeable.
@@ -50,15 +54,13 @@ func (c Config) check() error {
 	switch {
 	case c.Cache == "" || c.GuestBinary == "" || c.Log == nil:
 		return errors.New("a pool needs a cache folder, the guest binary and a logger")
-	case c.Default.Memory <= 0 || c.Default.Disk <= 0:
-		return errors.New("a box needs some memory and some disk")
 	case c.Size < NoWarmBoxes || c.MaxRunning < 0:
 		return errors.New("a number of boxes cannot be negative")
 	}
-	return nil
+	return thisHost(c.Cache).fits(c.Default)
 }
 
-// A Pool lends each box to one call. It is safe for concurrent use.
+// A Pool lends each box to one call, or to one Lease. It is safe for concurrent use.
 //
 // A call passes Admit, which holds each subject to its quota, and then Run,
 // which waits for room on the host, takes a box from the shelf of its shape,
@@ -67,11 +69,12 @@ type Pool struct {
 	log      *slog.Logger
 	progress func(step string)
 	supplier supplier
+	host     host
 	plan     plan
 
-	rates  rates
-	quotas *gate
-	room   *gate
+	rates  state.Rates
+	quotas *fairQueue
+	room   *fairQueue
 
 	// life ends when Close stops waiting, and every box with it.
 	life  context.Context
@@ -82,32 +85,63 @@ type Pool struct {
 	mu      sync.Mutex
 	home    *shelf
 	shelves map[Shape]*shelf
-	// running counts leased boxes, and quick those of them whose call may be
-	// over in milliseconds.
-	running, quick int
-	isolation      string
-	bootFailures   int64
-	draining       bool
+	// load counts the jobs that are running, and those that may be over in milliseconds.
+	load load
+	// opened says that the pool has been ready, or has lent a box.
+	opened       bool
+	isolation    string
+	bootFailures int64
+	draining     bool
 }
 
-// New returns at once. The image, the snapshot and the boxes are made in the
-// background, and Status tells how far that has come.
+// New fails if the default shape cannot fit this host, or a driver that is named
+// cannot run here, since waiting would mend neither. The image, the snapshot and
+// the boxes are made in the background, and Status tells how far that has come.
 func New(config Config) (*Pool, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	return newPool(config, &workshop{config: config}, thisHost()), nil
+	w := newWorkshop(config)
+	if !isAuto(config.Driver) {
+		if err := w.openNamed(context.Background()); err != nil {
+			w.close()
+			return nil, logonly.Reveal(err)
+		}
+	}
+	return newPool(config, w, thisHost(config.Cache)), nil
 }
 
 func newPool(config Config, from supplier, on host) *Pool {
-	p := &Pool{log: config.Log, progress: config.Progress, supplier: from, plan: on.plan(config)}
+	p := &Pool{log: config.Log, progress: config.Progress, supplier: from, host: on, plan: on.plan(config)}
 	p.life, p.stop = context.WithCancel(context.Background())
-	p.quotas = newGate(0, maxQueued, maxQueuedPerSubject)
-	p.room = newGate(p.plan.memory, maxWaitingForRoom, maxWaitingForRoom/4)
+	p.rates = state.LocalRates(time.Now)
+	p.quotas = newFairQueue(math.MaxInt, 0, maxQueued, maxQueuedPerSubject)
+	p.room = newFairQueue(p.plan.running, p.plan.memory, maxWaitingForRoom, maxWaitingForRoom/4)
 	p.home = &shelf{pool: p, shape: config.Default}
 	p.shelves = map[Shape]*shelf{config.Default: p.home}
 	p.tasks.Go(p.tend)
 	return p
+}
+
+// Fits says why boxes of a shape cannot run on this host, if they cannot.
+func (p *Pool) Fits(shape Shape) error { return p.host.fits(shape) }
+
+// SetDefault changes Config.Default to a shape that Fits. Waiting boxes of the
+// old one are destroyed, and calls that have asked for it still get it.
+func (p *Pool) SetDefault(shape Shape) {
+	p.change(func() {
+		if shape != p.home.shape {
+			p.home.demand = nil
+			p.home = p.shelfFor(shape)
+		}
+	})
+}
+
+func (p *Pool) shelfFor(shape Shape) *shelf {
+	if p.shelves[shape] == nil {
+		p.shelves[shape] = &shelf{pool: p, shape: shape}
+	}
+	return p.shelves[shape]
 }
 
 // tick is how soon restock notices that a pause or a back-off is over. It runs
@@ -134,43 +168,16 @@ func (p *Pool) change(alter func()) {
 	alter()
 	if p.life.Err() == nil {
 		p.restock(time.Now())
+		p.opened = p.opened || p.home.obstacle() == ""
 	}
 }
 
-// Status is the state of a pool at one moment.
-type Status struct {
-	// Ready says that a rehearsed box of the default shape is waiting, and that
-	// more can be made.
-	Ready bool
-	// Warm counts the waiting boxes, Running the calls that have a box, and
-	// Queued the calls that wait for their turn or for a box.
-	Warm, Running, Queued int
-	// Isolation is the driver's name, once it has been chosen.
-	Isolation string
-	// Step says in a few words why the pool is not ready.
-	Step string
-	// BootFailures counts the boxes that failed before any call had them.
-	BootFailures int64
-}
-
-// Status is cheap enough to ask on every probe.
-func (p *Pool) Status() Status {
-	queued := p.quotas.queued() + p.room.queued()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	status := Status{Running: p.running, Queued: queued, Isolation: p.isolation, BootFailures: p.bootFailures}
-	for _, s := range p.shelves {
-		status.Warm += len(s.boxes)
-		status.Queued += len(s.waiters)
-	}
-	status.Step = p.home.obstacle()
-	status.Ready = status.Step == ""
-	return status
-}
+// teardownTimeout is how long Close waits for boxes that it has killed.
+const teardownTimeout = time.Minute
 
 // Close refuses new and queued calls, and lets admitted ones finish until ctx
-// ends. Then it kills the rest, which is an error. When it returns, no box and
-// none of their files are left.
+// ends. Then it kills the rest, which is an error, and every idle Lease, which is
+// none. When it returns, no box and none of their files are left, unless it says so.
 func (p *Pool) Close(ctx context.Context) error {
 	p.change(func() { p.draining = true })
 	p.quotas.close()
@@ -179,12 +186,21 @@ func (p *Pool) Close(ctx context.Context) error {
 
 	var cutShort int
 	p.change(func() {
-		cutShort = p.running
+		cutShort = p.load.running
 		p.stop()
 	})
 	p.room.close()
-	p.room.waitUntilEmpty(context.WithoutCancel(ctx))
-	p.tasks.Wait()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		p.room.waitUntilEmpty(context.WithoutCancel(ctx))
+		p.tasks.Wait()
+	}()
+	select {
+	case <-ended:
+	case <-time.After(teardownTimeout):
+		return errors.New("some boxes did not end when killed; the next start will clean up after them")
+	}
 
 	p.change(func() {
 		for _, s := range p.shelves {

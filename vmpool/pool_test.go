@@ -3,6 +3,7 @@ package vmpool
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -164,15 +165,15 @@ func TestPlanFitsTheHost(t *testing.T) {
 		maxRunning              int
 		floor, ceiling, running int
 	}{
-		{host{2, 24 * units.GiB}, 0, 2, 4, 16},
-		{host{2, 24 * units.GiB}, 5, 2, 4, 5},
-		{host{2, 4 * units.GiB}, 0, 2, 4, 3},
-		{host{8, 4 * units.GiB}, 100, 2, 6, 3},
-		{host{1, 512 * units.MiB}, 0, 1, 1, 1},
-		{host{64, 512 * units.GiB}, 0, 2, 32, 256},
+		{host{cores: 2, memory: 24 * units.GiB}, 0, 2, 4, 16},
+		{host{cores: 2, memory: 24 * units.GiB}, 5, 2, 4, 5},
+		{host{cores: 2, memory: 4 * units.GiB}, 0, 2, 4, 3},
+		{host{cores: 8, memory: 4 * units.GiB}, 100, 2, 6, 3},
+		{host{cores: 1, memory: 512 * units.MiB}, 0, 1, 1, 1},
+		{host{cores: 64, memory: 512 * units.GiB}, 0, 2, 32, 256},
 	} {
 		p := c.on.plan(Config{MaxRunning: c.maxRunning})
-		if running := int(p.memory / p.cost(usualShape)); p.floor != c.floor || p.ceiling != c.ceiling || running != c.running {
+		if running := max(1, min(p.running, int(p.memory/p.cost(usualShape)))); p.floor != c.floor || p.ceiling != c.ceiling || running != c.running {
 			t.Errorf("%+v: got %+v, with %d running", c, p, running)
 		}
 	}
@@ -187,13 +188,14 @@ func TestLimitsAndLostBoxes(t *testing.T) {
 		err      error
 		took     time.Duration
 	}{
-		"within the limits":         {code: "slow", cpu: time.Second, took: 10 * time.Second},
-		"wall clock":                {code: "hang", cpu: time.Second, limit: wire.LimitTime, took: time.Minute},
-		"CPU time":                  {code: "spin", cpu: time.Second, limit: wire.LimitCPU, took: time.Second + meterInterval},
-		"killed at the memory cap":  {code: "hog", limit: wire.LimitMemory},
-		"the guest's disk":          {code: "fill", limit: wire.LimitDisk, took: fakeJobTime},
-		"the host's disk":           {code: "fill", spaceErr: errBroken, err: errBroken, took: fakeJobTime},
-		"a box that dies in flight": {code: "crash", err: ErrBoxLost},
+		"within the limits":               {code: "slow", cpu: time.Second, took: 10 * time.Second},
+		"wall clock":                      {code: "hang", cpu: time.Second, limit: wire.LimitTime, took: time.Minute},
+		"code that ignores the interrupt": {code: "deaf", limit: wire.LimitTime, took: time.Minute + grace},
+		"CPU time":                        {code: "spin", cpu: time.Second, limit: wire.LimitCPU, took: time.Second + meterInterval},
+		"killed at the memory cap":        {code: "hog", limit: wire.LimitMemory},
+		"the guest's disk":                {code: "fill", limit: wire.LimitDisk, took: fakeJobTime},
+		"the host's disk":                 {code: "fill", spaceErr: errBroken, err: errBroken, took: fakeJobTime},
+		"a box that dies in flight":       {code: "crash", err: ErrBoxLost},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fakeSupplier{spaceErr: c.spaceErr}
@@ -286,4 +288,52 @@ func TestADriverWithNoWarmUpIsReadyOnceABoxAnswers(t *testing.T) {
 			t.Error("a box rehearsed")
 		}
 	})
+}
+
+func TestAPanicInAJobCostsOnlyItsBox(t *testing.T) {
+	onFakePool(t, Config{Size: 1, MaxRunning: 1}, &fakeSupplier{}, func(t *testing.T, p *Pool) {
+		l := mustHold(t, p)
+		for _, do := range []func(context.Context, Request) (Report, error){p.Run, l.Do} {
+			func() {
+				defer func() { _ = recover() }()
+				_, _ = do(t.Context(), job("a", wire.Python, "panic"))
+				t.Error("the job did not panic")
+			}()
+			mustRun(t, p, job("a", wire.Python, ""))
+		}
+		if settle(); p.load != idle || !isClosed(l.Ended()) {
+			t.Errorf("the load is %v, or the lease lives on", p.load)
+		}
+	})
+}
+
+func TestThePoolFollowsANewDefaultShape(t *testing.T) {
+	f := &fakeSupplier{}
+	onFakePool(t, Config{Size: 2}, f, func(t *testing.T, p *Pool) {
+		mustRun(t, p, job("a", wire.Python, ""))
+		next := Shape{Image: "other", Memory: units.GiB, Disk: units.GiB}
+		p.SetDefault(next)
+		if s := p.Status(); s.Problem != "" {
+			t.Errorf("during the change: %+v", s)
+		}
+		settle()
+		alive := f.alive()
+		if len(alive) != 2 || alive[0].shape != next || alive[1].shape != next || f.openStarters != 1 || !mustRun(t, p, job("a", wire.Python, "")).Warm {
+			t.Errorf("%d boxes and %d starters are left", len(alive), f.openStarters)
+		}
+	})
+}
+
+func TestAShapeMustFitTheHost(t *testing.T) {
+	on := host{memory: 8 * units.GiB, disk: 20 * units.GiB}
+	for shape, want := range map[Shape]string{
+		{Memory: 8 * units.GiB, Disk: 20 * units.GiB}: "<nil>",
+		{Memory: 100 * units.GiB, Disk: 1}:            "`memory`",
+		{Memory: 1, Disk: 100 * units.GiB}:            "`disk`",
+		{Memory: 1}:                                   "some disk",
+	} {
+		if err := on.fits(shape); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%+v: got %v, want %s", shape, err, want)
+		}
+	}
 }

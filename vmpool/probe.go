@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/logonly"
 )
 
 // A Probed says whether a driver can run on this host, or why not and the cure.
@@ -15,7 +16,8 @@ type Probed struct {
 }
 
 // Probe tries the drivers that a pool would, in its order, and stops at the
-// first that works. It returns at least one.
+// first that works. It returns at least one. It boots no guest, so "auto" may
+// yet pass that one over.
 func Probe(ctx context.Context, name, cache string) []Probed {
 	scratch, err := claimScratch(cache)
 	if err != nil {
@@ -31,8 +33,8 @@ func Probe(ctx context.Context, name, cache string) []Probed {
 	}
 	var tried []Probed
 	for _, maker := range allowed {
-		_, _, err := chooseDriver(ctx, maker.name, env)
-		if tried = append(tried, Probed{maker.name, err}); err == nil {
+		_, err := maker.open(ctx, env)
+		if tried = append(tried, Probed{maker.name, logonly.Reveal(err)}); err == nil {
 			break
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/firecracker"
 	"cofferdam/internal/box/image"
+	"cofferdam/internal/box/logonly"
 )
 
 // buildProgram builds a static program as `make build` does the guest's, so
@@ -76,13 +77,14 @@ func (openWorkshop) close() {}
 func newRig(t *testing.T, env driver.Env, d driver.Driver) *rig {
 	t.Helper()
 	config := Config{Cache: env.Cache, Default: usualShape, Size: NoWarmBoxes, Log: env.Log}
-	w := openWorkshop{&workshop{config: config, driver: d, isolation: t.Name(), images: image.NewStore(env.Cache)}}
+	w := openWorkshop{newWorkshop(config)}
+	w.chosen, w.images = chosen{d, t.Name()}, image.NewStore(env.Cache)
 	t.Cleanup(func() { _ = w.images.Close() })
 	s, _, err := w.prepare(t.Context(), usualShape, false, func(step string) { t.Log(step) })
 	if err != nil {
-		t.Fatal(err)
+		t.Fatal(logonly.Reveal(err))
 	}
-	r := &rig{Pool: newPool(config, w, thisHost()), env: env, starter: s}
+	r := &rig{Pool: newPool(config, w, thisHost(env.Cache)), env: env, starter: s}
 	t.Cleanup(func() {
 		if err := cmp.Or(r.Close(context.Background()), s.Close()); err != nil {
 			t.Error(err)

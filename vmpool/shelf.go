@@ -62,7 +62,7 @@ func (p *Pool) restock(now time.Time) {
 			starting++
 		}
 	}
-	spare := p.plan.cores - coresPerQuickCall*p.quick - starting
+	spare := p.plan.cores - coresPerQuickCall*p.load.quick - starting
 	for _, s := range p.shelves {
 		for ; spare > 0 && s.canStart(now) && len(s.boxes)+s.starting < s.target(now)+len(s.waiters); spare-- {
 			s.start()
@@ -86,7 +86,8 @@ func (s *shelf) target(now time.Time) int {
 	case s != s.pool.home:
 		floor = min(floor, 1)
 	}
-	return min(floor+len(s.demand.since(now.Add(-sizeMemory))), plan.ceiling)
+	// After a failure, only a start can show that boxes work again.
+	return max(min(floor+len(s.demand.since(now.Add(-sizeMemory))), plan.ceiling), min(s.failures, 1))
 }
 
 func (s *shelf) inUse(now time.Time) bool {

@@ -16,6 +16,7 @@ import (
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/proctree"
 	"cofferdam/internal/wire"
 )
@@ -36,8 +37,11 @@ func TestDrivers(t *testing.T) {
 	named := func(name string, alter func(*driver.Env)) maker {
 		return func(t *testing.T, env driver.Env) (driver.Driver, error) {
 			alter(&env)
-			d, _, err := chooseDriver(t.Context(), name, env)
-			return d, err
+			allowed, err := candidates(name)
+			if err != nil {
+				return nil, err
+			}
+			return allowed[0].open(t.Context(), env)
 		}
 	}
 	_, programs := ownFolder(t)
@@ -73,7 +77,7 @@ func TestDrivers(t *testing.T) {
 			env := realEnv(t, guest)
 			d, err := v.make(t, env)
 			if err != nil {
-				t.Fatal(err)
+				t.Fatal(logonly.Reveal(err))
 			}
 			r := newRig(t, env, d)
 			r.check(t, "boxes are confined and share nothing", r.testConfinement)

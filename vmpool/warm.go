@@ -128,9 +128,6 @@ func (s *shelf) prepare() {
 				return
 			}
 			s.starter, s.warmUp, p.isolation = starter, starter.WarmUp(), isolation
-			if s.target(time.Now()) == 0 && !suspect {
-				s.recovered() // No box will be started to show it.
-			}
 		})
 	})
 }
@@ -140,7 +137,7 @@ func (s *shelf) start() {
 	p, starter, began := s.pool, s.starter, time.Now()
 	s.starting++
 	p.tasks.Go(func() {
-		b, err := p.boot(starter)
+		b, err := boot(p.life, starter, p.supplier.connect)
 		if err != nil {
 			err = errors.Join(p.supplier.checkSpace(), err)
 		}
@@ -160,15 +157,15 @@ func (s *shelf) start() {
 	})
 }
 
-func (p *Pool) boot(from driver.Starter) (*warmBox, error) {
-	ctx, cancel := context.WithTimeout(p.life, driver.BootTimeout)
+func boot(ctx context.Context, from driver.Starter, connect func(driver.Box) agent) (*warmBox, error) {
+	ctx, cancel := context.WithTimeout(ctx, driver.BootTimeout)
 	defer cancel()
 	started, err := from.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
 	b := &warmBox{
-		Box: started, warmUp: from.WarmUp(), agent: p.supplier.connect(started),
+		Box: started, warmUp: from.WarmUp(), agent: connect(started),
 		assigned: make(chan rehearse.Kind, 1), removed: make(chan struct{}),
 	}
 	if err = b.agent.Wake(ctx); err == nil && !b.Runnable() {

@@ -17,6 +17,7 @@ import (
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/image"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
@@ -57,11 +58,11 @@ func Prepare(ctx context.Context, config Config) (isolation string, err error) {
 	if progress == nil {
 		progress = func(string) {}
 	}
-	w := &workshop{config: config}
+	w := newWorkshop(config)
 	defer w.close()
 	s, isolation, err := w.prepare(ctx, config.Default, false, progress)
 	if err != nil {
-		return "", errors.Join(w.checkSpace(), err)
+		return "", logonly.Reveal(errors.Join(w.checkSpace(), err))
 	}
 	return isolation, s.Close()
 }
@@ -71,58 +72,97 @@ func Prepare(ctx context.Context, config Config) (isolation string, err error) {
 type workshop struct {
 	config Config
 
-	mu        sync.Mutex
-	scratch   *os.File
-	cgroups   *cgroup.Tree
-	images    *image.Store
-	driver    driver.Driver
-	isolation string
+	// busy is a lock that can be given up on. It guards the rest.
+	busy    chan struct{}
+	scratch *os.File
+	env     driver.Env
+	images  *image.Store
+	chosen
 }
 
-func (w *workshop) open(ctx context.Context) (err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.driver != nil {
-		return nil
-	}
-	cache, err := filepath.Abs(w.config.Cache)
-	if err != nil {
-		return err
-	}
+func newWorkshop(config Config) *workshop {
+	return &workshop{config: config, busy: make(chan struct{}, 1)}
+}
+
+// open returns the drivers that the config allows.
+func (w *workshop) open() ([]driverMaker, error) {
 	if w.scratch == nil {
-		if w.scratch, err = claimScratch(cache); err != nil {
-			return fmt.Errorf("%w; give --cache a folder that this user can write", err)
+		cache, err := filepath.Abs(w.config.Cache)
+		if err == nil {
+			w.scratch, err = claimScratch(cache)
 		}
-		w.cgroups = cgroup.Open(w.config.Log)
+		if err != nil {
+			return nil, fmt.Errorf("%w; give --cache a folder that this user can write", err)
+		}
 		w.images = image.NewStore(cache)
+		w.env = driver.Env{
+			Cache: cache, GuestBinary: w.config.GuestBinary, Log: w.config.Log, Scratch: w.scratch.Name(),
+			Cgroups: cgroup.Open(w.config.Log), FirecrackerSnapshots: w.config.FirecrackerSnapshots,
+		}
 	}
-	d, isolation, err := chooseDriver(ctx, w.config.Driver, driver.Env{
-		Cache: cache, GuestBinary: w.config.GuestBinary, Log: w.config.Log,
-		Scratch: w.scratch.Name(), Cgroups: w.cgroups, FirecrackerSnapshots: w.config.FirecrackerSnapshots,
-	})
+	return candidates(w.config.Driver)
+}
+
+// openNamed chooses the driver that the config names.
+func (w *workshop) openNamed(ctx context.Context) error {
+	allowed, err := w.open()
 	if err == nil {
-		w.driver, w.isolation = d, isolation
+		w.isolation = allowed[0].name
+		w.driver, err = allowed[0].open(ctx, w.env)
 	}
 	return err
 }
 
 func (w *workshop) prepare(ctx context.Context, shape Shape, suspect bool, progress func(string)) (driver.Starter, string, error) {
-	if err := w.open(ctx); err != nil {
-		return nil, "", err
-	}
-	find := w.images.Ensure
-	if suspect {
-		find = w.images.Verify
-	}
-	img, err := find(ctx, shape.Image, progress)
+	findSpec := sync.OnceValues(func() (driver.Spec, error) {
+		find := w.images.Ensure
+		if suspect {
+			find = w.images.Verify
+		}
+		img, err := find(ctx, shape.Image, progress)
+		return driver.Spec{Image: img, Memory: shape.Memory, Disk: shape.Disk, Suspect: suspect, Progress: progress}, err
+	})
+	s, err := w.choose(ctx, findSpec)
 	if err != nil {
 		return nil, "", err
 	}
-	s, err := w.driver.Prepare(ctx, driver.Spec{Image: img, Memory: shape.Memory, Disk: shape.Disk, Suspect: suspect, Progress: progress})
-	return s, w.isolation, err
+	if s == nil {
+		spec, err := findSpec()
+		if err == nil {
+			s, err = prepareWith(ctx, w.driver, spec)
+		}
+		if err != nil {
+			return nil, "", err
+		}
+	}
+	return s, w.isolation, nil
 }
 
-func (w *workshop) connect(b driver.Box) agent { return wireAgent{wire.NewHost(b.Stream())} }
+// choose settles the driver, if that is still to do. Choosing among several
+// takes a starter, which it then returns.
+func (w *workshop) choose(ctx context.Context, findSpec func() (driver.Spec, error)) (s driver.Starter, err error) {
+	select {
+	case w.busy <- struct{}{}:
+		defer func() { <-w.busy }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if w.driver != nil {
+		return nil, nil
+	}
+	if !isAuto(w.config.Driver) {
+		return nil, w.openNamed(ctx)
+	}
+	allowed, err := w.open()
+	if err == nil {
+		w.chosen, s, err = strongest(ctx, allowed, w.env, findSpec)
+	}
+	return s, err
+}
+
+func (w *workshop) connect(b driver.Box) agent { return connect(b) }
+
+func connect(b driver.Box) agent { return wireAgent{wire.NewHost(b.Stream())} }
 
 // A disk with less than lowSpace free counts as full: a writer that ran out of
 // room has usually cleaned up a little since.
@@ -138,12 +178,10 @@ func (w *workshop) checkSpace() error {
 }
 
 func (w *workshop) close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.scratch == nil {
 		return
 	}
-	w.cgroups.Close()
+	w.env.Cgroups.Close()
 	if err := errors.Join(w.images.Close(), os.RemoveAll(w.scratch.Name()), w.scratch.Close()); err != nil {
 		w.config.Log.Warn("the next start will have to finish cleaning up", "error", err)
 	}

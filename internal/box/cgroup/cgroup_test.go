@@ -91,12 +91,12 @@ func TestMemoryCap(t *testing.T) {
 	const hog = "dd if=/dev/zero of=/dev/null bs=48M count=1"
 	onThisHost(t, func(tree *Tree) {
 		tight := newGroup(t, tree, "tight", Limits{Memory: 16 << 20})
-		if err := run(tight, hog); err == nil || !tight.Usage().OutOfMemory {
+		if err := run(tight, hog); err == nil || tight.Usage().OOMKills == 0 {
 			t.Errorf("over the cap: got %v and %+v", err, tight.Usage())
 		}
 		roomy := newGroup(t, tree, "roomy", Limits{Memory: 128 << 20})
 		err := run(roomy, hog)
-		if u := roomy.Usage(); err != nil || u.OutOfMemory || u.PeakMemory < 48<<20 || u.CPU <= 0 {
+		if u := roomy.Usage(); err != nil || u.OOMKills > 0 || u.PeakMemory < 48<<20 || u.CPU <= 0 {
 			t.Errorf("under the cap: got %v and %+v", err, u)
 		}
 	})

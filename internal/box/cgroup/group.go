@@ -26,8 +26,8 @@ type Limits struct {
 type Usage struct {
 	CPU        time.Duration
 	PeakMemory int64
-	// OutOfMemory says that the kernel killed a process at the memory cap.
-	OutOfMemory bool
+	// OOMKills counts the processes that the kernel killed at the memory cap.
+	OOMKills int64
 }
 
 // A Group holds the processes of one box. It is safe for concurrent use.
@@ -148,15 +148,15 @@ func (g *Group) Usage() Usage {
 			peak = number(g.memory, "memory.current", "")
 		}
 		return Usage{
-			CPU:         time.Duration(number(g.cpu, "cpu.stat", "usage_usec")) * time.Microsecond,
-			PeakMemory:  peak,
-			OutOfMemory: number(g.memory, "memory.events", "oom_kill") > 0,
+			CPU:        time.Duration(number(g.cpu, "cpu.stat", "usage_usec")) * time.Microsecond,
+			PeakMemory: peak,
+			OOMKills:   number(g.memory, "memory.events", "oom_kill"),
 		}
 	}
 	return Usage{
-		CPU:         time.Duration(number(g.cpuacct, "cpuacct.usage", "")),
-		PeakMemory:  number(g.memory, "memory.max_usage_in_bytes", ""),
-		OutOfMemory: number(g.memory, "memory.oom_control", "oom_kill") > 0,
+		CPU:        time.Duration(number(g.cpuacct, "cpuacct.usage", "")),
+		PeakMemory: number(g.memory, "memory.max_usage_in_bytes", ""),
+		OOMKills:   number(g.memory, "memory.oom_control", "oom_kill"),
 	}
 }
 
@@ -178,6 +178,21 @@ func (g *Group) Hurry(on bool) {
 		_ = write(g.cpu, "cpu.shares", shares)
 	}
 }
+
+// CanFreeze is true under v2 only. What v1 has frozen cannot be killed, and would
+// stay for ever if the server died.
+func (g *Group) CanFreeze() bool { return g != nil && g.unified }
+
+// Freeze begins to stop the group's processes, or lets them go on.
+func (g *Group) Freeze(on bool) error {
+	if on {
+		return write(g.memory, "cgroup.freeze", "1")
+	}
+	return write(g.memory, "cgroup.freeze", "0")
+}
+
+// Frozen says that they have all stopped.
+func (g *Group) Frozen() bool { return number(g.memory, "cgroup.events", "frozen") == 1 }
 
 // A killed process leaves its group once the kernel has freed its memory, which
 // on a busy host may take seconds.

@@ -65,14 +65,25 @@ type Box interface {
 	// Hurry(false) lets a box that nobody waits for yield the CPU, as far as
 	// Hurry(true) can undo that. A box starts out hurried.
 	Hurry(on bool)
+	// Freeze stops the box from outside until Thaw, so that it uses no CPU. After
+	// an error from either, the box must be destroyed. They do not overlap.
+	Freeze(ctx context.Context) error
+	Thaw() error
 	// Exited is closed once the box's processes are gone, for any reason.
 	Exited() <-chan struct{}
 	// Runnable is false as soon as someone has killed or stopped the box. It may
 	// be asked once the agent has answered, and costs no round trip.
 	Runnable() bool
-	// Explain adds to an error what the box's processes have said, which is untrusted.
+	// Explain attaches what the box's processes have said, as package logonly does.
 	Explain(error) error
 	// Destroy kills the box, waits for it and removes all that it had. It may be
 	// called more than once.
 	Destroy()
+}
+
+// A Tracer is a Box that sees from outside which programs its code starts. Its
+// word then takes the place of the agent's.
+type Tracer interface {
+	// Commands returns those started since it was last called.
+	Commands() []string
 }

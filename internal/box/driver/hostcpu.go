@@ -29,6 +29,12 @@ func CheckKVM() error {
 	return device.Close()
 }
 
+// Emulates says whether the driver of this name, which may be "auto", will emulate
+// its CPU here. It starts nothing, so it misses a KVM that turns out not to work.
+func Emulates(name string) bool {
+	return name == "qemu-emulated" || (name == "auto" || name == "") && CheckKVM() != nil
+}
+
 // CPUIdentity changes when a snapshot made on one CPU may not run on this one.
 func CPUIdentity() string { return cpuInfo("model name") + " " + cpuInfo("flags") }
 

@@ -15,6 +15,7 @@ import (
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/box/snapshot"
 	"cofferdam/internal/wire"
@@ -40,6 +41,9 @@ type Programs struct {
 
 const getFirecracker = "put the `firecracker` and `jailer` programs of a release from " +
 	"https://github.com/firecracker-microvm/firecracker/releases on the PATH"
+
+// errNoAnswer stands for any error of the API, whose text is the VMM's own.
+var errNoAnswer = errors.New("the VMM refused a request, or did not answer")
 
 // Firecracker describes its devices through ACPI from 1.8 on. The guest's
 // kernel finds them in no other way.
@@ -93,11 +97,11 @@ func (d *firecrackerDriver) probe(ctx context.Context) error {
 	defer vmm.end()
 	version, err := vmm.Version(ctx)
 	if err != nil {
-		return vmm.process.Explain(err)
+		return vmm.process.Explain(logonly.Attach(errNoAnswer, err.Error()))
 	}
 	var major, minor int
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < oldestMajor || major == oldestMajor && minor < oldestMinor {
-		return fmt.Errorf("version %q is older than %d.%d; %s", version, oldestMajor, oldestMinor, getFirecracker)
+		return logonly.Attach(fmt.Errorf("this Firecracker is older than %d.%d; %s", oldestMajor, oldestMinor, getFirecracker), version)
 	}
 	return nil
 }
@@ -184,7 +188,7 @@ func (d *firecrackerDriver) makeFiles(ctx context.Context, spec driver.Spec, dir
 		err = template.Save(ctx, path.Join(Folder, stateFile), path.Join(Folder, memoryFile))
 	}
 	if err != nil {
-		return template.process.Explain(err)
+		return template.process.Explain(logonly.Attach(errNoAnswer, err.Error()))
 	}
 	return template.handOver(dir, stateFile, memoryFile, diskFile)
 }
@@ -206,7 +210,9 @@ func (d *firecrackerDriver) run(ctx context.Context, plan vmmPlan, begin func(*f
 	if err = begin(vmm); err == nil {
 		stream, err = vmm.Connect(ctx, wire.VsockPort)
 	}
-	if err == nil && !vmm.process.FiltersItself() {
+	if err != nil {
+		err = logonly.Attach(errNoAnswer, err.Error())
+	} else if !vmm.process.FiltersItself() {
 		err = errors.Join(errors.New("this Firecracker runs without its seccomp filter, as debug and glibc builds do; "+getFirecracker), stream.Close())
 	}
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"cofferdam/internal/base/tail"
 	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/proctree"
 )
 
@@ -27,6 +28,8 @@ type Process struct {
 
 	findChain sync.Once
 	pids      []int
+	// stopped are the processes that Freeze has signalled.
+	stopped []*os.Process
 
 	mu   sync.Mutex
 	seen cgroup.Usage
@@ -35,8 +38,8 @@ type Process struct {
 // Exited is closed when everything in the jail has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
-// Explain adds to an error what the program said and how it ended. Those words
-// are untrusted: they are for the log, not for a caller.
+// Explain adds to an error how the program ended, and attaches what it said for
+// the log alone.
 func (p *Process) Explain(err error) error {
 	select {
 	case <-p.exited:
@@ -46,15 +49,13 @@ func (p *Process) Explain(err error) error {
 	case <-time.After(lastWords):
 	}
 	said := strings.TrimSpace(p.output.String())
-	if said == "" {
-		return err
-	}
 	for _, sign := range []string{"new namespace", "uid map", "RTM_NEWADDR"} {
 		if strings.HasPrefix(said, "bwrap:") && strings.Contains(said, sign) {
-			said += "; this host restricts user namespaces, and `cofferdam doctor` says how to allow them"
+			err = fmt.Errorf("%w; this host restricts user namespaces, and `cofferdam doctor` says how to allow them", err)
+			break
 		}
 	}
-	return fmt.Errorf("%w: %s", err, said)
+	return logonly.Attach(err, said)
 }
 
 // lastBytes of what the program says are kept.
@@ -76,9 +77,9 @@ func (p *Process) Usage() cgroup.Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.seen = cgroup.Usage{
-		CPU:         max(p.seen.CPU, now.CPU),
-		PeakMemory:  max(p.seen.PeakMemory, now.PeakMemory),
-		OutOfMemory: p.seen.OutOfMemory || now.OutOfMemory,
+		CPU:        max(p.seen.CPU, now.CPU),
+		PeakMemory: max(p.seen.PeakMemory, now.PeakMemory),
+		OOMKills:   max(p.seen.OOMKills, now.OOMKills),
 	}
 	return p.seen
 }
@@ -96,8 +97,12 @@ func (p *Process) running() bool {
 	}
 }
 
-// killPatience is how long Kill waits for the orderly way before the blunt one.
-const killPatience = 2 * time.Second
+const (
+	// killPatience is how long Kill waits for the orderly way before the blunt one.
+	killPatience = 2 * time.Second
+	// killTimeout gives up on a process that is stuck in the kernel.
+	killTimeout = 20 * time.Second
+)
 
 // Kill ends everything in the jail, waits for that, and removes its cgroup.
 func (p *Process) Kill() {
@@ -113,7 +118,10 @@ func (p *Process) Kill() {
 		if p.running() {
 			_ = unix.Kill(-p.cmd.Process.Pid, unix.SIGKILL)
 		}
-		<-p.exited
+		select {
+		case <-p.exited:
+		case <-time.After(killTimeout):
+		}
 		p.Usage()
 		// A group that cannot be removed now is swept when the next server starts.
 		_ = p.group.Remove()

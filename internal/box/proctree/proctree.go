@@ -39,6 +39,21 @@ func Read(pid int) (Process, bool) {
 	return p, true
 }
 
+// Halted says that each of the process's threads is stopped or dead.
+func (p Process) Halted() bool {
+	halted := func(state byte) bool { return strings.IndexByte("TtZX", state) >= 0 }
+	if p.Threads <= 1 || !halted(p.State) {
+		return halted(p.State)
+	}
+	threads, _ := os.ReadDir(path(p.PID, "task"))
+	for _, thread := range threads {
+		if t, alive := Read(number(thread.Name())); alive && !halted(t.State) {
+			return false
+		}
+	}
+	return true
+}
+
 // PrivateMemory is the resident memory that no file backs, in bytes.
 func (p Process) PrivateMemory() int64 {
 	statm, _ := os.ReadFile(path(p.PID, "statm"))

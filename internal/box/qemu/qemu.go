@@ -82,8 +82,9 @@ func (q *qemuDriver) probe(ctx context.Context) error {
 
 // emulatedCPU is x86-64-v2, which today's wheels need, with the instructions
 // that speed TLS up. QEMU's "max" is slower: libraries then choose AVX and
-// "rep movsb", which it emulates badly, and paging gains a fifth level.
-const emulatedCPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+aes,+pclmulqdq,+rdrand,+fsgsbase,+arat,-svm"
+// "rep movsb", which it emulates badly, and paging gains a fifth level. It calls
+// itself a Nehalem because OpenBLAS goes by the model, and would use 3DNow.
+const emulatedCPU = "qemu64,vendor=GenuineIntel,family=6,model=26,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+aes,+pclmulqdq,+rdrand,+fsgsbase,+arat,-svm"
 
 func (q *qemuDriver) processor() []string {
 	if q.kvm {

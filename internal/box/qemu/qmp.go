@@ -4,13 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/logonly"
 )
 
 // A monitor speaks QEMU's machine protocol. It is written here because the
@@ -67,7 +68,7 @@ func (m monitor) await(ctx context.Context, want string, greeted func() error) e
 		case err != nil:
 			return errors.New("QEMU stopped")
 		case message.Error != nil:
-			return fmt.Errorf("QEMU refused a command: %s", message.Error.Desc)
+			return logonly.Attach(errors.New("QEMU refused a command"), message.Error.Desc)
 		case message.Data.Status == "failed":
 			return errors.New("QEMU could not move the VM's state")
 		case message.Event == want || message.Data.Status == want:

@@ -1,7 +1,6 @@
 package qemu
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/box/snapshot"
 	"cofferdam/internal/box/tsc"
@@ -117,7 +117,7 @@ func (q *qemuDriver) makeSnapshot(ctx context.Context, spec driver.Spec, dir str
 	}
 	if err != nil {
 		said, _ := os.ReadFile(console.Name())
-		return fmt.Errorf("%w %s", template.Explain(err), bytes.TrimSpace(said[:min(len(said), 2048)]))
+		return logonly.Attach(template.Explain(err), string(said[:min(len(said), 2048)]))
 	}
 	return nil
 }

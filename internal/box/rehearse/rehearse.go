@@ -21,14 +21,15 @@ import (
 // Its value names the file that rehearses it.
 type Kind string
 
+// The kinds.
 const (
-	python     Kind = "plain.py"
-	dataFrames Kind = "frames.py"
-	plots      Kind = "plots.py"
-	javaScript Kind = "plain.js"
-	bash       Kind = "plain.sh"
-	file       Kind = "file.txt"
-	page       Kind = "page.html"
+	Python     Kind = "plain.py"
+	DataFrames Kind = "frames.py"
+	Plots      Kind = "plots.py"
+	JavaScript Kind = "plain.js"
+	Bash       Kind = "plain.sh"
+	File       Kind = "file.txt"
+	Page       Kind = "page.html"
 )
 
 //go:embed jobs
@@ -45,22 +46,25 @@ type Plan struct {
 }
 
 // ForVMs is the plan for boxes that are restored from a VM's snapshot.
-func ForVMs() Plan { return Plan{Usual: []Kind{python, file, bash, javaScript}, Fits: fitsVM} }
+func ForVMs() Plan { return Plan{Usual: []Kind{Python, File, Bash, JavaScript}, Fits: fitsVM} }
 
 // fitsVM keeps two groups apart. Translated code is memory of the box's own,
 // and together they would take a waiting box past 64 MB.
 func fitsVM(rehearsed []Kind, next Kind) bool {
-	data, others := []Kind{dataFrames, plots}, []Kind{javaScript, bash}
+	data, others := []Kind{DataFrames, Plots}, []Kind{JavaScript, Bash}
 	return !slices.ContainsFunc(rehearsed, func(k Kind) bool {
 		return slices.Contains(data, k) && slices.Contains(others, next) || slices.Contains(others, k) && slices.Contains(data, next)
 	})
 }
 
-// Template runs every rehearsal in a VM that is about to be saved. Whatever an
+// Template runs the rehearsals in a box that is about to be saved. Whatever an
 // interpreter loads, compiles or allocates on first use is then in the snapshot.
-func Template(ctx context.Context, host *wire.Host) error {
+func Template(ctx context.Context, host *wire.Host, except ...Kind) error {
 	// Interpreters specialize code that has run a few times.
-	for _, kind := range slices.Concat([]Kind{plots, dataFrames, dataFrames, page}, slices.Repeat([]Kind{python, file, javaScript}, 8), []Kind{bash}) {
+	for _, kind := range slices.Concat([]Kind{Plots, DataFrames, DataFrames, Page}, slices.Repeat([]Kind{Python, File, JavaScript}, 8), []Kind{Bash}) {
+		if slices.Contains(except, kind) {
+			continue
+		}
 		if err := Run(ctx, host, kind); err != nil {
 			return err
 		}
@@ -72,19 +76,19 @@ func Template(ctx context.Context, host *wire.Host) error {
 func KindOf(job wire.Job) Kind {
 	switch run := job.Run; {
 	case run == nil && len(job.Extract) > 0 && job.Extract[0].Page != nil:
-		return page
+		return Page
 	case run == nil:
-		return file
-	case run.Language == wire.JavaScript:
-		return javaScript
+		return File
+	case run.Language == wire.JavaScript || run.Language == wire.TypeScript:
+		return JavaScript
 	case run.Language == wire.Bash:
-		return bash
+		return Bash
 	case run.UsesDataStack() && strings.Contains(run.Code, "plot"):
-		return plots
+		return Plots
 	case run.UsesDataStack() && strings.Contains(run.Code, "pandas"):
-		return dataFrames
+		return DataFrames
 	}
-	return python
+	return Python
 }
 
 // Run rehearses one kind. An error means that the box is broken. A job that
@@ -115,25 +119,25 @@ func (k Kind) calls(text string) []wire.Call {
 		return wire.Call{Job: wire.Job{Extract: []wire.Extract{e}}, Sources: []wire.Source{strings.NewReader(source)}}
 	}
 	switch k {
-	case file:
+	case File:
 		// The first is long enough for the guest to have to ask for ranges. The
 		// sizes differ because the guest's allocators take a path for each.
 		return []wire.Call{
 			extract(wire.Extract{Tail: 3}, strings.Repeat(text, 100)), extract(wire.Extract{Limit: 20}, strings.Repeat(text, 10)),
 			extract(wire.Extract{}, text), extract(wire.Extract{}, strings.Repeat(text, 5)),
 		}
-	case page:
+	case Page:
 		var packed strings.Builder
 		packer := gzip.NewWriter(&packed)
 		_, _ = io.WriteString(packer, text) // memory takes any write
 		_ = packer.Close()
 		return []wire.Call{extract(wire.Extract{Page: &wire.Page{URL: "https://example.com/", ContentType: "text/html", ContentEncoding: "gzip"}}, packed.String())}
-	case javaScript:
+	case JavaScript:
 		// V8 would skip its parser for a text that it has seen, and it takes other
 		// paths through code that it has just run.
 		unseen := func() wire.Call { return run(wire.JavaScript, fmt.Sprint(text, "// ", time.Now().UnixNano())) }
 		return []wire.Call{unseen(), unseen()}
-	case bash:
+	case Bash:
 		return []wire.Call{run(wire.Bash, text)}
 	}
 	return []wire.Call{run(wire.Python, text)}

@@ -130,14 +130,21 @@ func build(dir string, fill func(string) error) (_ *Snapshot, err error) {
 
 const draftSuffix = ".draft"
 
-// lockPoll is how often a waiter tries again. A blocking lock could not be cancelled.
-const lockPoll = 100 * time.Millisecond
+const (
+	// lockPoll is how often a waiter tries again. A blocking lock could not be cancelled.
+	lockPoll = 100 * time.Millisecond
+	// lockPatience is several times what making a snapshot takes.
+	lockPatience = 5 * time.Minute
+)
 
 func lockKey(ctx context.Context, path string, key int64, waiting func()) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience,
+		fmt.Errorf("another process has held %s for %v; if it is stopped, continue or end it", path, lockPatience))
+	defer cancel()
 	for tries := 0; ; tries++ {
 		err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: key, Len: 1})
 		if err == nil {
@@ -151,7 +158,7 @@ func lockKey(ctx context.Context, path string, key int64, waiting func()) (*os.F
 		}
 		select {
 		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), file.Close())
+			return nil, errors.Join(context.Cause(ctx), file.Close())
 		case <-time.After(lockPoll):
 		}
 	}

@@ -1,0 +1,73 @@
+package jail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/proctree"
+)
+
+// Freeze stops everything in the jail until Thaw, once its program has answered.
+// A frozen jail can be killed, and still dies with the server. After an error
+// it is only fit to be killed. Freeze and Thaw must not overlap.
+//
+// Without the freezer of cgroups v2 it uses SIGSTOP, which a process in the jail
+// can undo with a timer that sends SIGCONT. The caller must watch Usage for that.
+func (p *Process) Freeze(ctx context.Context) error {
+	frozen := p.stopAll
+	if p.group.CanFreeze() {
+		if err := p.group.Freeze(true); err != nil {
+			return err
+		}
+		frozen = p.group.Frozen
+	}
+	for pause := 50 * time.Microsecond; !frozen(); pause = min(2*pause, 20*time.Millisecond) {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("freeze the jail: %w", context.Cause(ctx))
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}
+
+// stopAll signals whatever still runs, parents first, and says whether nothing
+// did. bubblewrap is left out: it only waits, and must see the program end.
+func (p *Process) stopAll() (settled bool) {
+	chain := p.chain()
+	settled = true
+	for _, process := range proctree.Descendants(chain[max(0, len(chain)-2)]) {
+		if process.Halted() {
+			continue
+		}
+		settled = false
+		i := slices.IndexFunc(p.stopped, func(known *os.Process) bool { return known.Pid == process.PID })
+		if i < 0 {
+			handle, _ := os.FindProcess(process.PID) // It never fails on Unix.
+			i, p.stopped = len(p.stopped), append(p.stopped, handle)
+		}
+		_ = p.stopped[i].Signal(unix.SIGSTOP) // The next round sees whether it worked.
+	}
+	return settled
+}
+
+// Thaw undoes Freeze. What the program had stopped by itself stays stopped.
+func (p *Process) Thaw() (err error) {
+	if p.group.CanFreeze() {
+		return p.group.Freeze(false)
+	}
+	for _, process := range slices.Backward(p.stopped) {
+		if failure := process.Signal(unix.SIGCONT); !errors.Is(failure, os.ErrProcessDone) {
+			err = errors.Join(err, failure)
+		}
+		_ = process.Release()
+	}
+	p.stopped = nil
+	return err
+}
