@@ -33,6 +33,9 @@ func parseArguments(params []param, raw json.RawMessage) (arguments, error) {
 	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
 		return nil, refuse(Invalid, "The arguments must be a JSON object. %s", known(params))
 	}
+	if key, found := repeatedKey(raw); found {
+		return nil, refuse(Invalid, "The key %s is given twice. Give it once.", key)
+	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.ContainsFunc(params, func(p param) bool { return p.name == name }) {
 			return nil, refuse(Invalid, "Unknown argument %s. %s", name, known(params))

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/roots"
 )
 
@@ -36,10 +37,11 @@ func (c *call) narrowed(ctx context.Context, set *roots.Set) (*roots.Set, error)
 
 // reads marks the subject, and puts these files on record, before any byte of
 // them goes to a tool or a box.
-func (c *call) reads(_ context.Context, paths ...string) error {
-	if err := c.gate.ReadPrivate(); err != nil {
+func (c *call) reads(ctx context.Context, paths ...string) error {
+	if err := c.gate.ReadPrivate(ctx); err != nil {
 		return err
 	}
 	c.record.FilesRead = append(c.record.FilesRead, paths...)
+	c.tenure.update(func(held *policy.Holdings) { held.Paths = append(held.Paths, paths...) })
 	return nil
 }

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -15,40 +16,49 @@ import (
 	"cofferdam/vmpool"
 )
 
-// A call is one Request on its way through the pipeline.
+// A call is one Request on its way through the pipeline. A tool sees only its handle.
 type call struct {
 	pipeline *Pipeline
 
-	req   Request
-	grant *policy.Grant
-	gate  *policy.Gate
-	args  arguments
-	room  room
+	req    Request
+	grant  *policy.Grant
+	gate   *policy.Gate
+	tenure tenure
+	args   arguments
+	room   room
 	// clientRoots is nil until the client has listed them.
 	clientRoots *[]string
 
 	began       time.Time
 	downloading time.Duration
 	record      audit.Record
+	// started says that the call's start is on record, and so its whole record is owed.
+	started bool
 	// remarks are lines for the result, whatever the tool replies.
 	remarks  []line
 	cleanups []func()
 }
 
 func (p *Pipeline) begin(req Request) *call {
-	grant := p.config.Policy().For(req.Caller)
-	c := &call{
-		pipeline: p, req: req, grant: grant, gate: grant.Gate(p.config.Ledger), room: room{bytes: defaultBytes}, began: time.Now(),
-	}
+	c := &call{pipeline: p, req: req, room: room{bytes: defaultBytes}, began: time.Now()}
 	c.record = audit.Record{
 		Call: audit.Call{
 			CallID: uuid.NewString(), Issuer: req.Caller.Issuer, Subject: req.Caller.Subject, TokenID: req.Caller.TokenID,
-			Profile: grant.Name, Tool: req.Tool, Arguments: req.Arguments,
+			Tool: req.Tool, Arguments: req.Arguments,
 		},
 		TimingUS: map[string]int64{}, TraceParent: req.TraceParent,
 	}
+	c.takeGrant()
 	c.spent("auth", req.AuthTime)
 	return c
+}
+
+// takeGrant judges the caller by the policy that is in force.
+func (c *call) takeGrant() {
+	config := &c.pipeline.config
+	c.grant = config.Policy().For(c.req.Caller)
+	c.gate, c.record.Profile = c.grant.Gate(config.Ledger.Marks), c.grant.Name
+	c.tenure.moveTo(c.grant)
 }
 
 // do makes every check that does not depend on the tool, and then runs the tool.
@@ -62,32 +72,62 @@ func (c *call) do(ctx context.Context) (_ reply, err error) {
 		}
 	}()
 
-	t, err := c.allowedTool()
+	t, err := c.accept(ctx)
 	if err != nil {
 		return reply{}, err
 	}
-	if err := c.admit(ctx); err != nil {
+	ctx = c.watch(ctx)
+	err = c.queue(ctx)
+	// Time has passed, in which anything may have been withdrawn.
+	if gone := c.stands(ctx); gone != nil {
+		return reply{}, gone
+	} else if err != nil {
 		return reply{}, err
+	}
+	if !c.grant.From(c.pipeline.config.Policy()) {
+		c.takeGrant()
+	}
+	if err := c.start(ctx); err != nil {
+		return reply{}, err
+	}
+
+	r, err := t.run(ctx, c.handle())
+	// A change that was made is told of, whatever has happened since.
+	if changed := err == nil && t.effect != reads && t.effect != runs; !changed {
+		if gone := c.stands(ctx); gone != nil {
+			return reply{}, gone
+		}
+	}
+	return r, err
+}
+
+// accept makes the checks that take no waiting, the cheapest first.
+func (c *call) accept(ctx context.Context) (t tool, err error) {
+	if t, err = c.allowedTool(); err != nil {
+		return t, err
+	}
+	c.tenure.update(func(held *policy.Holdings) { held.Scope = t.scope })
+	perMinute := c.grant.Limits.CallsPerMinute
+	if wait, err := c.pipeline.config.Ledger.Rates.Take(ctx, c.req.Caller.Identity(), perMinute); err != nil {
+		return t, err
+	} else if wait > 0 {
+		return t, &vmpool.BusyError{Reason: fmt.Sprintf("this subject has made its %d calls a minute", perMinute), RetryAfter: wait}
 	}
 	if c.args, err = parseArguments(t.paramsFor(c.pipeline, c.grant), c.req.Arguments); err != nil {
-		return reply{}, err
+		return t, err
 	}
 	c.room = roomFor(c.args)
-	if err := c.takeAnswer(); err != nil {
-		return reply{}, err
-	}
-	if err := c.write(func() error { return c.pipeline.config.Audit.Start(c.record.Call) }); err != nil {
-		return reply{}, err
-	}
-	return t.run(ctx, c.handle())
+	return t, nil
 }
 
 func (c *call) allowedTool() (tool, error) {
 	t, ok := find(c.pipeline.tools, c.req.Tool)
 	if !ok {
-		names := make([]string, len(c.pipeline.tools))
-		for i, t := range c.pipeline.tools {
-			names[i] = t.name
+		var names []string
+		for _, t := range c.pipeline.tools {
+			if c.grant.Tool(t.scope).Verdict == policy.Allow {
+				names = append(names, t.name)
+			}
 		}
 		return t, refuse(Invalid, "There is no tool %s. The tools are: %s.", c.req.Tool, own(strings.Join(names, ", ")))
 	}
@@ -101,16 +141,34 @@ func (c *call) allowedTool() (tool, error) {
 	return t, nil
 }
 
-func (c *call) admit(ctx context.Context) error {
+// queue waits until the subject's quota has room for the call.
+func (c *call) queue(ctx context.Context) error {
+	if c.req.Placed != nil {
+		c.req.Placed()
+	}
 	_, done := c.announce("waiting for this subject's earlier calls")
 	defer done()
-	began, limits := time.Now(), c.grant.Limits
-	release, err := c.pipeline.config.Boxes.Admit(ctx, c.req.Caller.Identity(), vmpool.Quota{PerMinute: limits.CallsPerMinute, Concurrent: limits.Concurrent})
+	began := time.Now()
+	release, err := c.pipeline.config.Boxes.Admit(ctx, c.req.Caller.Identity(), vmpool.Quota{Concurrent: c.grant.Limits.Concurrent})
 	c.spent("lease", time.Since(began))
 	if err == nil {
 		c.atEnd(release)
 	}
 	return err
+}
+
+// start puts the call on record, with the answer that it brings. Only then does
+// that answer count.
+func (c *call) start(ctx context.Context) error {
+	abide, err := c.takeAnswer(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.write(func(log *audit.Log) error { return log.Started(ctx, c.record.Call) }); err != nil {
+		return err
+	}
+	c.started = true
+	return abide()
 }
 
 // atEnd has cleanup run once the tool has returned, before the result is made.
@@ -126,13 +184,16 @@ func (c *call) alert(kind, detail string) {
 }
 
 // write appends to the audit log. Without its record a call goes no further.
-func (c *call) write(appendLine func() error) error {
+func (c *call) write(appendLine func(*audit.Log) error) error {
 	began := time.Now()
-	err := appendLine()
+	err := appendLine(c.pipeline.config.Audit)
 	c.spent("audit", time.Since(began))
-	if err != nil {
-		c.pipeline.config.Signals.AuditFailed(err)
-		return refuse(Error, "The server cannot write its audit log, and answers no call without a record. The operator will find the cause in the server's log.")
+	switch full, isFull := errors.AsType[*audit.FullError](err); {
+	case err == nil, errors.Is(err, context.Canceled):
+		return err
+	case isFull:
+		return &vmpool.BusyError{Reason: full.Error(), RetryAfter: time.Minute}
 	}
-	return nil
+	c.pipeline.config.Signals.AuditFailed(err)
+	return refuse(Error, "The server cannot write its audit log, and answers no call without a record. The operator will find the cause in the server's log.")
 }

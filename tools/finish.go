@@ -21,6 +21,9 @@ func (c *call) explain(err error) reply {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.reply
 	}
+	if w, ok := errors.AsType[*withdrawalError](err); ok {
+		return w.reply()
+	}
 	if e, ok := errors.AsType[*roots.Error](err); ok {
 		return pathReply(e)
 	}
@@ -59,7 +62,12 @@ func (c *call) finish(r reply, err error) Result {
 		r.outcome, r.rule, r.lines = why.outcome, why.rule, append(why.lines, r.lines...)
 	}
 	result := c.result(r)
-	if err := c.write(func() error { return c.pipeline.config.Audit.Finish(c.record) }); err != nil {
+	// A call that was refused costs its caller nothing, so the log bounds those.
+	record := (*audit.Log).Rejected
+	if c.started {
+		record = (*audit.Log).Finish
+	}
+	if err := c.write(func(log *audit.Log) error { return record(log, c.record) }); err != nil {
 		c.remarks = nil
 		result = c.result(c.explain(err))
 	}

@@ -12,7 +12,7 @@ import (
 // record. Decide has the last word on hosts that the operator did not name.
 func (c *call) openNetwork(ctx context.Context, decide func(egress.Visit) policy.Decision) *egress.Call {
 	s := c.pipeline.config.Egress.Open(ctx, c.grant.Network(), egress.Hooks{
-		Private: func(string) error { return c.gate.ReadPrivate() },
+		Private: func(string) error { return c.gate.ReadPrivate(ctx) },
 		Gate: func(visit egress.Visit) *egress.Denial {
 			d := decide(visit)
 			if d.Verdict == policy.Allow {
@@ -21,6 +21,7 @@ func (c *call) openNetwork(ctx context.Context, decide func(egress.Visit) policy
 			return &egress.Denial{Rule: d.Rule, Reason: d.Reason, Cure: d.Cure, Ask: d.Verdict == policy.AskFirst}
 		},
 	})
+	c.tenure.update(func(held *policy.Holdings) { held.Network = true })
 	c.atEnd(func() {
 		s.Close()
 		report, record := s.Report(), &c.record
@@ -34,7 +35,7 @@ func (c *call) openNetwork(ctx context.Context, decide func(egress.Visit) policy
 // one, this is the last moment at which a person can be asked.
 func (c *call) codeNetwork(ctx context.Context, p program) (*egress.Call, *wire.Network, error) {
 	if c.grant.CodeNetwork == egress.ModePublic && c.grant.Network().Reach().CodeOpen {
-		switch d := c.gate.Start(len(p.files) > 0); d.Verdict {
+		switch d := c.gate.Start(ctx, len(p.files) > 0); d.Verdict {
 		case policy.AskFirst:
 			return nil, nil, c.webQuestion(d, p)
 		case policy.Deny:

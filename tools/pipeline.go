@@ -10,6 +10,7 @@ import (
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/vmpool"
 )
@@ -20,11 +21,14 @@ type Boxes interface {
 	Run(ctx context.Context, request vmpool.Request) (vmpool.Report, error)
 }
 
-// Config is what a Pipeline is made of. All but Links and Compat are required.
+// Config is what a Pipeline is made of. All but Recheck, Links and Compat are required.
 type Config struct {
-	// Policy returns the one in force. A call keeps the one that it began with.
-	Policy  func() *policy.Policy
-	Ledger  *policy.Ledger
+	// Policy returns the one in force.
+	Policy func() *policy.Policy
+	// Recheck says whether a caller's token still stands. Nil takes it that it does.
+	Recheck func(context.Context, auth.Caller) error
+	// Ledger holds the state that outlives a call.
+	Ledger  *state.Store
 	Egress  *egress.Egress
 	Boxes   Boxes
 	Audit   *audit.Log
@@ -53,7 +57,7 @@ func New(config Config) *Pipeline {
 	return &Pipeline{
 		config:    config,
 		tools:     append([]tool{runCodeTool(), fetchURLTool(), readFileTool()}, compatTools(config.Compat)...),
-		approvals: policy.NewApprovals(config.Now),
+		approvals: policy.NewApprovals(config.Ledger.Nonces, config.Now),
 		pages:     newPageCache(config.Now),
 	}
 }

@@ -1,6 +1,8 @@
 package tools
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -43,8 +45,8 @@ func (c *call) ask(q *question) (*Question, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Question{Message: q.message, State: state}, c.write(func() error {
-		return c.pipeline.config.Audit.Asked(audit.Question{Call: c.record.Call, Question: q.message, Destinations: c.record.Destinations})
+	return &Question{Message: q.message, State: state}, c.write(func(log *audit.Log) error {
+		return log.Asked(audit.Question{Call: c.record.Call, Question: q.message, Destinations: c.record.Destinations})
 	})
 }
 
@@ -83,34 +85,41 @@ func (c *call) approveChange(digest string, message func() string) error {
 	return nil
 }
 
-// takeAnswer lets a call that comes with an answer go on only if that is a yes to
-// a question that was asked about this very call.
-func (c *call) takeAnswer() error {
+// takeAnswer believes an answer only if it is to a question that was asked about
+// this very call. Abide then lets a yes count, or returns the denial for a no.
+func (c *call) takeAnswer(ctx context.Context) (abide func() error, err error) {
 	answer := c.req.Answer
 	if answer == nil {
-		return nil
+		return func() error { return nil }, nil
 	}
-	ticket, err := c.pipeline.approvals.Redeem(c.binding(), answer.State)
-	if err != nil {
+	ticket, err := c.pipeline.approvals.Redeem(ctx, c.binding(), answer.State)
+	if errors.As(err, new(policy.AnswerError)) {
 		c.record.Approvals = []audit.Approval{{Reason: err.Error()}}
 		c.alert(audit.AlertApproval, "an answer was refused: "+err.Error())
-		return denial(policy.Decision{Rule: "approval", Reason: "the answer was refused, because " + err.Error(), Cure: "call again without it, to be asked anew"})
+		return nil, denial(policy.Decision{Rule: "approval", Reason: "the answer was refused, because " + err.Error(), Cure: "call again without it, to be asked anew"})
+	} else if err != nil {
+		return nil, err
 	}
-	yes := answer.Approved && (!answer.Bare || ticket.Kind != policy.AskChange)
-	host := ticket.Host
-	if ticket.Kind == policy.AskWeb {
-		host = anyHost
+	approval := audit.Approval{Host: ticket.Host, Approved: answer.Approved}
+	switch ticket.Kind {
+	case policy.AskWeb:
+		approval.Host = anyHost
+	case policy.AskChange:
+		approval.Kind, approval.Digest, approval.Approved = audit.ApprovalChange, ticket.Digest, answer.Approved && !answer.Bare
 	}
-	c.record.CallID, c.record.Approvals = ticket.CallID, []audit.Approval{{Host: host, Approved: yes}}
-	if yes {
-		return c.gate.Approve(ticket.Ask)
-	}
-	d := c.gate.Declined(ticket.Ask)
-	if answer.Approved {
-		d.Reason, d.Cure = "the client accepted the form without allow: true, so nothing was changed", "call again, and have a person tick allow"
-	}
-	if host != "" {
-		c.record.Destinations = []audit.Destination{{Host: host, Decision: audit.Denied, Rule: d.Rule, Reason: d.Reason}}
-	}
-	return denial(d)
+	c.record.CallID, c.record.Approvals = ticket.CallID, []audit.Approval{approval}
+
+	return func() error {
+		if approval.Approved {
+			return c.gate.Approve(ctx, ticket.Ask)
+		}
+		d := c.gate.Declined(ticket.Ask)
+		if answer.Approved {
+			d.Reason, d.Cure = "the client accepted the form without allow: true, so nothing was changed", "call again, and have a person tick allow"
+		}
+		if approval.Host != "" {
+			c.record.Destinations = []audit.Destination{{Host: approval.Host, Decision: audit.Denied, Rule: d.Rule, Reason: d.Reason}}
+		}
+		return denial(d)
+	}, nil
 }

@@ -134,7 +134,7 @@ func TestWhatCountsAsAPrivateRead(t *testing.T) {
 func TestCachedPrivatePageCountsAgainAfterAReset(t *testing.T) {
 	r := privateRig(t, policy.Profile{AllowHost: []string{"wiki.corp=10.0.0.0/8"}})
 	r.want(request("fetch_url", args{"url": "http://wiki.corp/"}), OK)
-	must(r.config.Ledger.Reset("alice"))
+	must(r.config.Ledger.Marks.Reset(t.Context(), "alice"))
 	if result := r.want(request("fetch_url", args{"url": "http://wiki.corp/", "start_index": 1}), OK); result.Meta.Isolation != "" {
 		t.Fatal("the page did not come from the cache")
 	}

@@ -33,6 +33,9 @@ type Request struct {
 
 	// Progress, if set, tells the client what a long call is doing.
 	Progress func(message string)
+	// Placed, if set, is told once the call has its place in line. A transport that
+	// holds back the next call until then, or until this one ends, keeps their order.
+	Placed func()
 	// ClientRoots, if set, returns the client's own roots as file URLs. They can
 	// only narrow the operator's; none leaves those as they are.
 	ClientRoots func(context.Context) ([]string, error)

@@ -26,6 +26,7 @@ import (
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
@@ -79,7 +80,7 @@ func newRig(t testing.TB, profile policy.Profile, others ...policy.Profile) *rig
 	auditLog := must(audit.Open(r.home, audit.Config{Scrub: network.Scrub}))
 	t.Cleanup(func() { auditLog.Close() })
 	r.Pipeline = New(Config{
-		Policy: func() *policy.Policy { return r.policy }, Ledger: policy.NewLedger(r.home, clock), Egress: network, Boxes: r,
+		Policy: func() *policy.Policy { return r.policy }, Ledger: new(state.Embedded(r.home, clock)), Egress: network, Boxes: r,
 		Audit: auditLog, Signals: must(telemetry.New(telemetry.Config{})), Extras: func(image string) string { return image },
 		Log: slog.New(slog.NewTextHandler(&r.log, nil)), Now: clock,
 	})

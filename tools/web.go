@@ -39,7 +39,7 @@ func (c callWeb) page(ctx context.Context, typed string, raw, readingOn bool) (*
 	key := pageKey{identity: c.req.Caller.Identity(), grant: c.grant.NetworkKey(), url: typed, raw: raw}
 	if p := c.pipeline.pages.get(key); p != nil && readingOn {
 		if p.private {
-			return p, c.gate.ReadPrivate()
+			return p, c.gate.ReadPrivate(ctx)
 		}
 		return p, nil
 	}
@@ -75,7 +75,7 @@ func (c callWeb) page(ctx context.Context, typed string, raw, readingOn bool) (*
 func (c callWeb) download(ctx context.Context, typed string) (*egress.Page, error) {
 	var asked *question
 	broker := c.openNetwork(ctx, func(visit egress.Visit) policy.Decision {
-		d := c.gate.Fetch(visit.Host, visit.Unlisted)
+		d := c.gate.Fetch(ctx, visit.Host, visit.Unlisted)
 		if d.Verdict == policy.AskFirst {
 			asked = c.hostQuestion(d, visit.URL)
 		}

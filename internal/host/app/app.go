@@ -21,6 +21,7 @@ import (
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/server"
 	"cofferdam/tools"
@@ -130,7 +131,7 @@ func (a *App) start() error {
 	a.Server = server.New(server.Config{
 		Version: a.options.Version, Verifier: verifier, Log: log, Drain: drainTime, Ready: a.ready, Metrics: signals.Metrics(),
 		Tools: tools.New(tools.Config{
-			Policy: a.policy.Load, Ledger: policy.NewLedger(settings.Places.State, time.Now), Egress: a.network, Boxes: a.Pool,
+			Policy: a.policy.Load, Ledger: new(state.Embedded(settings.Places.State, time.Now)), Recheck: verifier.Recheck, Egress: a.network, Boxes: a.Pool,
 			Audit: auditLog, Signals: signals, Extras: a.imageExtras, Links: settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
 		}),
 		Refused: func(r server.Refusal) {

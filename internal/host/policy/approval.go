@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -8,22 +9,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
-	"sync"
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/state"
 )
 
 // answerWithin is how long a person has to answer a question.
 const answerWithin = 10 * time.Minute
 
-// The reasons for which an answer is not believed.
-var (
-	errForged   = errors.New("this server did not ask that question about this caller, tool and arguments")
-	errExpired  = errors.New("the question has expired")
-	errReplayed = errors.New("the question has been answered before")
+// An AnswerError is why an answer is not believed.
+type AnswerError string
+
+func (e AnswerError) Error() string { return string(e) }
+
+const (
+	errForged   AnswerError = "this server did not ask that question about this caller, tool and arguments"
+	errExpired  AnswerError = "the question has expired"
+	errReplayed AnswerError = "the question has been answered before"
 )
 
 // An AskKind is what a question is about. The zero value is no question, and no
@@ -66,16 +70,14 @@ type Binding struct {
 //
 // It cannot tell whether the client really showed the question to a person.
 type Approvals struct {
-	key [32]byte
-	now func() time.Time
-
-	mu    sync.Mutex
-	spent map[string]time.Time // by nonce, until the question would have expired anyway
+	key    [32]byte
+	nonces state.Nonces
+	now    func() time.Time
 }
 
 // NewApprovals returns an Approvals with a fresh key.
-func NewApprovals(now func() time.Time) *Approvals {
-	a := &Approvals{now: now, spent: map[string]time.Time{}}
+func NewApprovals(nonces state.Nonces, now func() time.Time) *Approvals {
+	a := &Approvals{nonces: nonces, now: now}
 	_, _ = rand.Read(a.key[:]) // never fails
 	return a
 }
@@ -100,9 +102,9 @@ func (a *Approvals) Sign(call Binding, callID string, ask Ask) (string, error) {
 }
 
 // Redeem spends a state, whatever the answer was, and returns what it asked.
-// The error says whether it is forged, expired or replayed.
-func (a *Approvals) Redeem(call Binding, state string) (Ticket, error) {
-	payload, signature, _ := strings.Cut(state, ".")
+// An AnswerError says whether it is forged, expired or replayed.
+func (a *Approvals) Redeem(ctx context.Context, call Binding, signed string) (Ticket, error) {
+	payload, signature, _ := strings.Cut(signed, ".")
 	if !hmac.Equal([]byte(signature), []byte(a.signature(call, payload))) {
 		return Ticket{}, errForged
 	}
@@ -111,17 +113,14 @@ func (a *Approvals) Redeem(call Binding, state string) (Ticket, error) {
 		return Ticket{}, errForged
 	}
 
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	now := a.now()
-	if now.After(ticket.Expires) {
+	switch err := a.nonces.Spend(ctx, ticket.Nonce, ticket.Expires); {
+	case errors.Is(err, state.ErrExpired):
 		return Ticket{}, errExpired
-	}
-	if _, spent := a.spent[ticket.Nonce]; spent {
+	case errors.Is(err, state.ErrSpent):
 		return Ticket{}, errReplayed
+	case err != nil:
+		return Ticket{}, err
 	}
-	maps.DeleteFunc(a.spent, func(_ string, expires time.Time) bool { return now.After(expires) })
-	a.spent[ticket.Nonce] = ticket.Expires
 	return ticket, nil
 }
 

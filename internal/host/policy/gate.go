@@ -2,23 +2,23 @@ package policy
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
-	"cofferdam/auth"
+	"cofferdam/internal/host/state"
 )
 
-// A Gate keeps one call from bringing private data and the open web together
-// unless a person agrees. It is only ever asked about hosts that the operator did
-// not name. It is safe for concurrent use.
+// A Gate stops one call wherever a person must agree: before private data and the
+// open web come together, and before files change. It is only ever asked about
+// hosts that the operator did not name. It is safe for concurrent use.
 //
 // It does not know what the data is, so it cannot tell a harmless request from
 // one that carries it.
 type Gate struct {
-	ledger *Ledger
-	caller auth.Caller
+	marks  state.Marks
+	who    state.Identity
 	mode   Trifecta
 	writes Writes
 	// change is the digest of the change that a person approved for this call.
@@ -30,31 +30,41 @@ type Gate struct {
 }
 
 // Gate returns a gate for one call.
-func (g *Grant) Gate(ledger *Ledger) *Gate {
-	return &Gate{ledger: ledger, caller: g.Caller, mode: g.Trifecta, writes: g.Writes}
+func (g *Grant) Gate(marks state.Marks) *Gate {
+	return &Gate{marks: marks, who: g.Identity(), mode: g.Trifecta, writes: g.Writes}
 }
 
 // ReadPrivate must succeed before private data goes to the caller or its box. It
 // is recorded in every mode, since another server on the home may be stricter.
-func (g *Gate) ReadPrivate() error {
+func (g *Gate) ReadPrivate(ctx context.Context) error {
 	g.holds.Store(true)
-	if err := g.ledger.markPrivate(g.caller); err != nil {
+	if err := g.marks.MarkPrivate(ctx, g.who); err != nil {
 		return fmt.Errorf("recording a private read: %w", err)
 	}
 	return nil
 }
 
+// Holds reports whether private data may be in this call's box: it has read some,
+// or its subject has, and could have written that into the code.
+func (g *Gate) Holds(ctx context.Context) bool {
+	if g.holds.Load() {
+		return true
+	}
+	standing, err := g.marks.Check(ctx, g.who)
+	return err != nil || standing.Private
+}
+
 // Fetch decides on a fetch from host. Unlisted says that not even * allows it.
-func (g *Gate) Fetch(host string, unlisted bool) Decision {
+func (g *Gate) Fetch(ctx context.Context, host string, unlisted bool) Decision {
 	if g.mode == TrifectaOff && !unlisted {
 		return g.allow()
 	}
-	e, err := g.ledger.entry(g.caller)
+	e, err := g.marks.Check(ctx, g.who)
 	if err != nil {
 		return g.unknown()
 	}
-	private := e.private() && g.mode != TrifectaOff
-	_, approved := e.Unlisted[host]
+	private := e.Private && g.mode != TrifectaOff
+	approved := slices.Contains(e.Unlisted, host)
 	ask := Ask{Kind: AskHost, Host: host, Private: private, Unlisted: unlisted && !approved}
 	switch {
 	case private && (g.mode == TrifectaDeny || ask.Unlisted || !slices.Contains(e.Despite, host)):
@@ -67,12 +77,12 @@ func (g *Gate) Fetch(host string, unlisted bool) Decision {
 
 // Start decides, before it runs, whether code with the public network may use
 // that. After Deny it may still run, and Code then refuses each such host.
-func (g *Gate) Start(bringsFiles bool) Decision {
+func (g *Gate) Start(ctx context.Context, bringsFiles bool) Decision {
 	if g.mode == TrifectaOff || g.approved.Load() {
 		return g.allow()
 	}
-	e, err := g.ledger.entry(g.caller)
-	if err == nil && !e.private() && !bringsFiles {
+	e, err := g.marks.Check(ctx, g.who)
+	if err == nil && !e.Private && !bringsFiles && !g.holds.Load() {
 		return g.allow()
 	}
 	g.holds.Store(true)
@@ -100,10 +110,12 @@ func (g *Gate) Code(host string) Decision {
 
 // Approve takes a person's yes. One to a host is remembered; any other is good for
 // this call alone.
-func (g *Gate) Approve(ask Ask) error {
+func (g *Gate) Approve(ctx context.Context, ask Ask) error {
 	switch ask.Kind {
 	case AskHost:
-		return g.remember(ask)
+		if err := g.marks.Approve(ctx, g.who, state.Approval{Host: ask.Host, Despite: ask.Private, Unlisted: ask.Unlisted}); err != nil {
+			return fmt.Errorf("recording an approval: %w", err)
+		}
 	case AskWeb:
 		g.approved.Store(g.mode != TrifectaDeny)
 	case AskChange:
@@ -122,24 +134,6 @@ func (g *Gate) Change(digest string) Decision {
 		d.Reason, d.Cure = "a person must approve each change to files", "start the server with --writes allow"
 	}
 	return d
-}
-
-func (g *Gate) remember(ask Ask) error {
-	err := g.ledger.update(g.caller, func(e *entry) {
-		if ask.Private && !slices.Contains(e.Despite, ask.Host) {
-			e.Despite = append(e.Despite, ask.Host)
-		}
-		if ask.Unlisted {
-			if e.Unlisted == nil {
-				e.Unlisted = map[string]time.Time{}
-			}
-			e.Unlisted[ask.Host] = g.ledger.now().Add(unlistedFor)
-		}
-	})
-	if err != nil {
-		return fmt.Errorf("recording an approval: %w", err)
-	}
-	return nil
 }
 
 // Declined is the decision that a person's no amounts to.
@@ -167,7 +161,7 @@ func (g *Gate) stop(ask Ask, reason string) Decision {
 	d := Decision{
 		Verdict: AskFirst, Rule: g.rule(), Reason: reason, Question: ask,
 		Cure: "start the server with " + name + " or with --trifecta off; or wait an hour from the last private read, " +
-			"or have the operator run cofferdam trifecta reset --subject " + g.caller.Subject,
+			"or have the operator run cofferdam trifecta reset --subject " + g.who.Subject,
 	}
 	if g.mode == TrifectaDeny {
 		d.Verdict = Deny
@@ -178,6 +172,6 @@ func (g *Gate) stop(ask Ask, reason string) Decision {
 func (g *Gate) unknown() Decision {
 	return Decision{
 		Rule: g.rule(), Reason: "the record of this subject's private reads cannot be read",
-		Cure: "the operator can run cofferdam trifecta reset --subject " + g.caller.Subject,
+		Cure: "the operator can run cofferdam trifecta reset --subject " + g.who.Subject,
 	}
 }

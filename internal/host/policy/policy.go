@@ -11,6 +11,7 @@ import (
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/outdir"
 	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/state"
 )
 
 // A Policy is a set of compiled profiles. It never changes: a reload makes another.
@@ -91,6 +92,11 @@ func (p *Policy) For(who auth.Caller) *Grant {
 	}
 }
 
+// Identity is who the caller's state is kept under.
+func (g *Grant) Identity() state.Identity {
+	return state.Identity{Issuer: g.Caller.Issuer, Subject: g.Caller.Subject}
+}
+
 // Folders returns what the caller may read.
 func (g *Grant) Folders() *roots.Set { return g.roots() }
 
@@ -118,7 +124,7 @@ func (g *Grant) NetworkKey() string {
 func (g *Grant) Tool(scope string) Decision {
 	d := Decision{Rule: "profile " + g.Name}
 	switch {
-	case scope == "write_file" && len(g.Write) == 0:
+	case scope == auth.WriteFile && len(g.Write) == 0:
 		d.Reason, d.Cure = "it has no folder that may be changed", "the operator can name one with "+g.Setting("write")
 	case g.Tools != nil && !slices.Contains(g.Tools, scope):
 		d.Reason, d.Cure = "it does not include "+scope, "add that to "+g.key("tools")+" in cofferdam.toml"

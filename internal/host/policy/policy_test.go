@@ -60,9 +60,11 @@ func TestToolsFollowTheProfile(t *testing.T) {
 	p := compile(t, Profile{Tools: []string{}},
 		Profile{Name: "reader", Subjects: []string{"r"}, Tools: []string{auth.ReadFile}},
 		Profile{Name: "all", Subjects: []string{"a"}},
+		Profile{Name: "writer", Subjects: []string{"w"}, Write: []string{t.TempDir()}},
+		Profile{Name: "not listed", Subjects: []string{"n"}, Write: []string{t.TempDir()}, Tools: []string{auth.ReadFile}},
 	)
-	for subject, want := range map[string][]string{"stranger": nil, "r": {auth.ReadFile}, "a": Tools()} {
-		for _, tool := range Tools()[:3] {
+	for subject, want := range map[string][]string{"stranger": nil, "r": {auth.ReadFile}, "a": {auth.RunCode, auth.FetchURL, auth.ReadFile}, "w": Tools(), "n": {auth.ReadFile}} {
+		for _, tool := range Tools() {
 			d := p.For(auth.Caller{Subject: subject}).Tool(tool)
 			if (d.Verdict == Allow) != slices.Contains(want, tool) || d.Rule == "" {
 				t.Errorf("%s calling %s: %+v", subject, tool, d)

@@ -99,7 +99,7 @@ func (p Profile) Inherit(from Profile) Profile {
 }
 
 // Tools lists what a profile's tools may name. Each is also a scope.
-func Tools() []string { return []string{auth.RunCode, auth.FetchURL, auth.ReadFile, "write_file"} }
+func Tools() []string { return []string{auth.RunCode, auth.FetchURL, auth.ReadFile, auth.WriteFile} }
 
 func (p *Profile) issuedFor(who auth.Caller) bool { return p.Issuer == "" || p.Issuer == who.Issuer }
 
