@@ -28,7 +28,8 @@ func valueOf[T any](a arguments, name string) T {
 	return value
 }
 
-func parseArguments(params []param, raw json.RawMessage) (arguments, error) {
+// parseArguments takes, beside the tool's params, those that this caller is not offered.
+func parseArguments(params []param, raw json.RawMessage, withheld ...param) (arguments, error) {
 	var given map[string]any
 	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
 		return nil, refuse(Invalid, "The arguments must be a JSON object. %s", known(params))
@@ -37,7 +38,10 @@ func parseArguments(params []param, raw json.RawMessage) (arguments, error) {
 		return nil, refuse(Invalid, "The key %s is given twice. Give it once.", key)
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if !slices.ContainsFunc(params, func(p param) bool { return p.name == name }) {
+		named := func(p param) bool { return p.name == name }
+		if i := slices.IndexFunc(withheld, named); i >= 0 {
+			return nil, refuse(Invalid, "Unknown argument %s. %s %s", name, known(params), withheld[i].withheld)
+		} else if !slices.ContainsFunc(params, named) {
 			return nil, refuse(Invalid, "Unknown argument %s. %s", name, known(params))
 		}
 	}
@@ -50,7 +54,7 @@ func parseArguments(params []param, raw json.RawMessage) (arguments, error) {
 				return nil, refuse(Invalid, "The argument %s must be %s, not %s.", own(p.name), p.expects(), string(encode(value)))
 			}
 			args[p.name] = checked
-		case p.required:
+		case p.required && (p.unless == "" || given[p.unless] != true):
 			return nil, refuse(Invalid, "The argument %s is required. %s", own(p.name), known(params))
 		case p.fallback != nil:
 			args[p.name] = p.fallback
@@ -75,7 +79,7 @@ func known(params []param) own {
 func (p param) check(value any) (any, bool) {
 	text, isText := value.(string)
 	if p.kind == kindText {
-		return text, isText && (p.oneOf == nil || slices.Contains(p.oneOf, text))
+		return text, isText && (p.oneOf == nil || slices.Contains(p.oneOf, text)) && (p.pattern == nil || p.pattern.MatchString(text))
 	}
 	if isText {
 		err := json.Unmarshal([]byte(text), &value)
@@ -107,6 +111,8 @@ func (p param) expects() own {
 		bounds += " and at most " + strconv.FormatFloat(p.most, 'f', -1, 64)
 	}
 	switch {
+	case p.shape != "":
+		return p.shape
 	case p.oneOf != nil:
 		return own("one of " + strings.Join(p.oneOf, ", "))
 	case p.kind == kindInteger:

@@ -20,12 +20,19 @@ type converter interface {
 
 type callBoxes struct{ *call }
 
-// inBox is the one way to a box. It puts on record what the box did, which it can
-// tell of even beside an error.
+// inBox does a job in a box of its own.
 func (c callBoxes) inBox(ctx context.Context, step string, job wire.Call, timeout time.Duration) (vmpool.Report, error) {
+	return c.through(ctx, step, job, timeout, c.pipeline.config.Boxes.Run)
+}
+
+// through is the one way to a box. It gives do a request with the caller's limits,
+// and puts on record what the box did, which it can tell of even beside an error.
+func (c callBoxes) through(ctx context.Context, step string, job wire.Call, timeout time.Duration,
+	do func(context.Context, vmpool.Request) (vmpool.Report, error),
+) (vmpool.Report, error) {
 	waiting, done := c.announce(step)
 	defer done()
-	report, err := c.pipeline.config.Boxes.Run(ctx, vmpool.Request{
+	report, err := do(ctx, vmpool.Request{
 		Subject: c.req.Caller.Identity(),
 		Shape:   vmpool.Shape{Image: c.grant.Image, Memory: int64(c.grant.Memory), Disk: int64(c.grant.Limits.Disk)},
 		Timeout: timeout, CPU: time.Duration(c.grant.Limits.CPU), Progress: waiting, Call: job,
@@ -42,14 +49,22 @@ func (c callBoxes) inBox(ctx context.Context, step string, job wire.Call, timeou
 	}
 	c.spent("lease", report.LeaseTime)
 	c.spent("guest", report.GuestTime)
-	switch _, busy := errors.AsType[*vmpool.BusyError](err); {
+	switch {
 	case err == nil && result.Failure != "" && report.Limit == "":
 		err = refuse(Error, "The box could not do the job: %s", sentence(result.Failure))
-	case errors.Is(err, syscall.ENOSPC), err != nil && report.Isolation == "" && !busy && ctx.Err() == nil:
-		// The pool's reason names the cure, and whoever runs it alone reads no log.
-		err = refuse(Error, "The server has no box for this call: %s.", err)
+	case errors.Is(err, syscall.ENOSPC), !report.Ran():
+		err = noBox(ctx, err)
 	}
 	return report, err
+}
+
+// noBox lets the caller see why the pool has no box: the reason names the cure, and
+// whoever runs the server alone reads no log.
+func noBox(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil || errors.As(err, new(*vmpool.BusyError)) || errors.As(err, new(*refusal)) {
+		return err
+	}
+	return refuse(Error, "The server has no box for this call: %s.", err)
 }
 
 func (c callBoxes) extract(ctx context.Context, jobs []wire.Extract, sources []wire.Source) ([]wire.Document, error) {

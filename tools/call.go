@@ -26,6 +26,8 @@ type call struct {
 	tenure tenure
 	args   arguments
 	room   room
+	// turn is nil unless the call names a session.
+	turn *sessionTurn
 	// clientRoots is nil until the client has listed them.
 	clientRoots *[]string
 
@@ -34,9 +36,10 @@ type call struct {
 	record      audit.Record
 	// started says that the call's start is on record, and so its whole record is owed.
 	started bool
-	// remarks are lines for the result, whatever the tool replies.
-	remarks  []line
-	cleanups []func()
+	// These are lines for the result, whatever the tool replies. Notices come after
+	// its first line, and remarks after its last.
+	notices, remarks []line
+	cleanups         []func()
 }
 
 func (p *Pipeline) begin(req Request) *call {
@@ -113,7 +116,7 @@ func (c *call) accept(ctx context.Context) (t tool, err error) {
 	} else if wait > 0 {
 		return t, &vmpool.BusyError{Reason: fmt.Sprintf("this subject has made its %d calls a minute", perMinute), RetryAfter: wait}
 	}
-	if c.args, err = parseArguments(t.paramsFor(c.pipeline, c.grant), c.req.Arguments); err != nil {
+	if c.args, err = t.parse(c.pipeline, c.grant, c.req.Arguments); err != nil {
 		return t, err
 	}
 	c.room = roomFor(c.args)
@@ -141,16 +144,26 @@ func (c *call) allowedTool() (tool, error) {
 	return t, nil
 }
 
-// queue waits until the subject's quota has room for the call.
+// queue waits for the call's turn in its session, and then for room in the
+// subject's quota. The other way round, later calls could fill the quota and keep
+// the first one out.
 func (c *call) queue(ctx context.Context) error {
+	if err := c.joinSession(); err != nil {
+		return err
+	}
 	if c.req.Placed != nil {
 		c.req.Placed()
 	}
 	_, done := c.announce("waiting for this subject's earlier calls")
 	defer done()
 	began := time.Now()
+	defer func() { c.spent("lease", time.Since(began)) }()
+	if c.turn != nil {
+		if err := c.turn.Wait(ctx); err != nil {
+			return err
+		}
+	}
 	release, err := c.pipeline.config.Boxes.Admit(ctx, c.req.Caller.Identity(), vmpool.Quota{Concurrent: c.grant.Limits.Concurrent})
-	c.spent("lease", time.Since(began))
 	if err == nil {
 		c.atEnd(release)
 	}
@@ -164,7 +177,11 @@ func (c *call) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.write(func(log *audit.Log) error { return log.Started(ctx, c.record.Call) }); err != nil {
+	opening := c.record.Call
+	if c.turn != nil {
+		opening.Session = new(auditSession(c.turn.Next(ctx)))
+	}
+	if err := c.write(func(log *audit.Log) error { return log.Started(ctx, opening) }); err != nil {
 		return err
 	}
 	c.started = true
@@ -178,6 +195,10 @@ func (c *call) spent(phase string, d time.Duration) { c.record.TimingUS[phase] +
 
 // scrub takes the values of secrets out of text.
 func (c *call) scrub(text string) string { return c.pipeline.config.Egress.Scrub(text) }
+
+func (c *call) notice(format string, values ...any) {
+	c.notices = append(c.notices, line{format, values})
+}
 
 func (c *call) alert(kind, detail string) {
 	c.record.Alerts = append(c.record.Alerts, audit.Alert{Kind: kind, Detail: detail})

@@ -31,9 +31,17 @@ func describeRunCode(p *Pipeline, grant *policy.Grant) string {
 		files += " New files are listed but not kept."
 	}
 	limits := grant.Limits
+	kept := "Nothing is kept between calls: no variable, file or installed package."
+	if hasSessions(p, grant) {
+		kept = fmt.Sprintf("Nothing is kept between calls unless they name the same session, which keeps variables, files, installed packages and "+
+			"background servers. Use one for work in steps. You may hold %s; each ends after %v without a call, or %v in all.",
+			count(grant.Sessions, "session"), grant.SessionIdle, grant.SessionLife)
+	}
+	if p.config.Emulated {
+		installed += "\nThe CPU is emulated, and about 20 times slower than a real one: prefer numpy and pandas to loops, try things on a sample, and ask for more time."
+	}
 	return strings.Join([]string{
-		"Run Python, JavaScript or bash in a fresh sandbox, and get its stdout, stderr and exit code. " +
-			"Nothing is kept between calls: no variable, file or installed package.",
+		"Run Python, JavaScript, TypeScript or bash in a fresh sandbox, and get its stdout, stderr and exit code. " + kept,
 		"A last line that is a bare expression is shown, as in a notebook. Pictures that matplotlib shows, or that are " +
 			"saved in the working directory, come back as images. Long output keeps its start and its end.",
 		installed,

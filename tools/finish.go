@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,9 +83,15 @@ func (c *call) result(r reply) Result {
 	if record.Isolation == "process" {
 		r.say("Isolation: process. This ran in a jailed process on the host's kernel, not in a VM.")
 	}
-	r.lines = append(r.lines, c.remarks...)
+	first := min(1, len(r.lines))
+	r.lines = slices.Concat(r.lines[:first], c.notices, r.lines[first:], c.remarks)
 	result, findings := presenter{c.pipeline.config.Links, c.scrub}.present(r, cmp.Or(r.room, c.room))
 	result.Meta.CallID, result.Meta.Isolation, result.Meta.Warm = record.CallID, record.Isolation, record.Warm
+	result.Links, result.Meta.Changes = r.links, r.changes
+	if s := record.Session; s != nil {
+		result.Meta.Session = &SessionMeta{Name: s.Name, Call: s.Step}
+	}
+	record.Proposed = r.changes
 	c.spent("neutralize", time.Since(began))
 
 	opening, _, _ := strings.Cut(result.Text, "\n")

@@ -17,6 +17,8 @@ type handle struct {
 	grant *policy.Grant
 	links neutralize.Links
 	now   time.Time
+	// emulated says that boxes have a slow CPU.
+	emulated bool
 
 	files     fileAccess
 	web       webAccess
@@ -26,7 +28,7 @@ type handle struct {
 
 func (c *call) handle() *handle {
 	return &handle{
-		args: c.args, room: c.room, grant: c.grant, links: c.pipeline.config.Links, now: c.pipeline.config.Now(),
+		args: c.args, room: c.room, grant: c.grant, links: c.pipeline.config.Links, now: c.pipeline.config.Now(), emulated: c.pipeline.config.Emulated,
 		files: callFiles{c}, web: callWeb{c}, converter: callBoxes{c}, runner: callBoxes{c},
 	}
 }

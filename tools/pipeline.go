@@ -9,7 +9,9 @@ import (
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/outdir"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/sessions"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/vmpool"
@@ -21,7 +23,8 @@ type Boxes interface {
 	Run(ctx context.Context, request vmpool.Request) (vmpool.Report, error)
 }
 
-// Config is what a Pipeline is made of. All but Recheck, Links and Compat are required.
+// Config is what a Pipeline is made of. All but Recheck, Emulated, Links and
+// Compat are required.
 type Config struct {
 	// Policy returns the one in force.
 	Policy func() *policy.Policy
@@ -36,7 +39,9 @@ type Config struct {
 	// Extras says what an image holds beyond the stock one, for descriptions.
 	Extras func(image string) string
 
-	Links neutralize.Links
+	// Emulated says that boxes run on an emulated CPU, which callers are told.
+	Emulated bool
+	Links    neutralize.Links
 	// Compat names the reference servers whose tools are offered as well.
 	Compat []string
 
@@ -50,16 +55,27 @@ type Pipeline struct {
 	tools     []tool
 	approvals *policy.Approvals
 	pages     *pageCache
+	sessions  *sessions.Table[*sessionBox]
+	outputs   *outdir.Store
 }
 
-// New returns a Pipeline, which has nothing of its own to close.
+// New returns a Pipeline.
 func New(config Config) *Pipeline {
-	return &Pipeline{
+	p := &Pipeline{
 		config:    config,
 		tools:     append([]tool{runCodeTool(), fetchURLTool(), readFileTool()}, compatTools(config.Compat)...),
 		approvals: policy.NewApprovals(config.Ledger.Nonces, config.Now),
 		pages:     newPageCache(config.Now),
+		outputs:   outdir.NewStore(config.Now),
 	}
+	p.sessions = p.newSessionTable()
+	return p
+}
+
+// Close ends every session, and drops the files that calls have left.
+func (p *Pipeline) Close() {
+	p.sessions.Close()
+	p.outputs.Close()
 }
 
 // Definitions describes the tools that the caller's profile allows, as they are
@@ -88,7 +104,7 @@ func (p *Pipeline) UsesRoots(req Request) bool {
 	if !ok || t.usesRoots == nil {
 		return false
 	}
-	args, err := parseArguments(t.paramsFor(p, p.config.Policy().For(req.Caller)), req.Arguments)
+	args, err := t.parse(p, p.config.Policy().For(req.Caller), req.Arguments)
 	return err == nil && t.usesRoots(args)
 }
 

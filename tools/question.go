@@ -70,6 +70,9 @@ func (c *call) webQuestion(d policy.Decision, p program) *question {
 		return neutralize.Ends(c.scrub(text), neutralize.Keep, neutralize.Cap{Bytes: questionCodeBytes}).Text
 	}
 	text := "Let this code reach any host on the public web?\n\nIt may hold private data, and could send that anywhere.\n"
+	if c.turn != nil {
+		text += "It runs in a session, so what earlier calls left running or defined gets the web as well.\n"
+	}
 	if len(p.files) > 0 {
 		text += fmt.Sprintf("\nFiles:\n%s\n", inert(strings.Join(p.files, "\n")))
 	}

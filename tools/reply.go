@@ -31,6 +31,9 @@ type reply struct {
 	// parts follow them, each in a fence.
 	parts    []part
 	pictures []wire.Picture
+	links    []Link
+	// changes counts the brought-in paths that code changed, added or removed.
+	changes int
 	// hidden is text that the reader is not shown, but that is scanned.
 	hidden string
 }

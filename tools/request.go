@@ -40,6 +40,8 @@ type Request struct {
 	// only narrow the operator's; none leaves those as they are.
 	ClientRoots func(context.Context) ([]string, error)
 
+	// CanLink says that the client can be given Links, and can read them.
+	CanLink bool
 	// CanAsk says that the client can put a Question to a person.
 	CanAsk bool
 	// Answer is what the client claims that the person said. It is untrusted.
@@ -70,6 +72,7 @@ type Result struct {
 
 	Text   string
 	Images []Image
+	Links  []Link
 	Meta   Meta
 }
 
@@ -81,18 +84,28 @@ type Image struct {
 
 // Meta is sent as _meta["cofferdam/call"].
 type Meta struct {
-	CallID         string  `json:"call_id"`
-	Outcome        Outcome `json:"outcome"`
-	Isolation      string  `json:"isolation,omitempty"`
-	Warm           bool    `json:"warm"`
-	ExitCode       *int    `json:"exit_code,omitempty"`
-	Limit          string  `json:"limit,omitempty"`
-	Truncated      bool    `json:"truncated,omitempty"`
-	NextStartIndex int64   `json:"next_start_index,omitempty"`
-	NextOffset     int64   `json:"next_offset,omitempty"`
-	RetryAfterMS   int64   `json:"retry_after_ms,omitempty"`
+	CallID         string       `json:"call_id"`
+	Outcome        Outcome      `json:"outcome"`
+	Isolation      string       `json:"isolation,omitempty"`
+	Warm           bool         `json:"warm"`
+	ExitCode       *int         `json:"exit_code,omitempty"`
+	Limit          string       `json:"limit,omitempty"`
+	Truncated      bool         `json:"truncated,omitempty"`
+	NextStartIndex int64        `json:"next_start_index,omitempty"`
+	NextOffset     int64        `json:"next_offset,omitempty"`
+	RetryAfterMS   int64        `json:"retry_after_ms,omitempty"`
+	Session        *SessionMeta `json:"session,omitempty"`
+	// Changes counts the brought-in paths that code changed, added or removed.
+	Changes int `json:"changes,omitempty"`
 	// TimingUS is where the time went, in microseconds by phase.
 	TimingUS map[string]int64 `json:"timing_us,omitempty"`
+}
+
+// SessionMeta names the session that a call ran in.
+type SessionMeta struct {
+	Name string `json:"name"`
+	// Call counts from 1, so 1 means that nothing earlier is there.
+	Call int `json:"call"`
 }
 
 // An Outcome is how a call ended. All but OK are errors to the client.

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -16,11 +17,13 @@ func runCodeTool() tool {
 	return tool{
 		name: "run_code", title: "Run code", scope: auth.RunCode, effect: runs,
 		params: []param{
-			{name: "code", required: true, about: "The whole program."},
-			{name: "language", oneOf: []string{wire.Python, wire.JavaScript, wire.Bash}, fallback: wire.Python, about: "The language of code."},
+			{name: "code", required: true, unless: endSessionParam.name, about: "The whole program."},
+			{name: "language", oneOf: []string{wire.Python, wire.JavaScript, wire.TypeScript, wire.Bash}, fallback: wire.Python, about: "The language of code."},
 			{name: "stdin", about: "Text for standard input, which is otherwise empty."},
 			{name: "timeout_seconds", kind: kindNumber, least: 0.1, about: "How long the code may run."},
-			{name: "files", kind: kindList, about: "Files or folders under the roots. Each appears read-only in the working directory, at its path relative to its root."},
+			{name: "files", kind: kindList, about: "Files or folders under the roots. The code gets its own copy of each in the working directory, at its path relative to its root."},
+			{name: "exclude", kind: kindList, about: "Patterns, as in .gitignore, for what to leave out of files."},
+			sessionParam, endSessionParam,
 			maxLengthParam,
 		},
 		describe:  describeRunCode,
@@ -35,17 +38,30 @@ func runCode(ctx context.Context, h *handle) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
+	name, last := h.args.text(sessionParam.name), h.args.flag(endSessionParam.name)
+	switch {
+	case last && name == "":
+		return reply{}, refuse(Invalid, "The argument end_session needs session, to say which one to end.")
+	case last && strings.TrimSpace(h.args.text("code")) == "":
+		if h.runner.endSession(ctx) {
+			return reply{lines: []line{{"Ended the session %s. Its variables and files are gone.", []any{name}}}}, nil
+		}
+		return reply{lines: []line{{"There is no session %s, so there was nothing to end.", []any{name}}}}, nil
+	}
 	keep := h.room.most()*utf8.UTFMax + lookAhead
 	stdout, stderr := neutralize.NewStream(keep), neutralize.NewStream(keep)
 	ran, err := h.runner.run(ctx, program{
 		language: h.args.text("language"), code: h.args.text("code"), stdin: h.args.text("stdin"),
-		files: h.args.list("files"), timeout: timeout, stdout: stdout, stderr: stderr,
+		files: h.args.list("files"), exclude: h.args.list("exclude"), timeout: timeout, stdout: stdout, stderr: stderr, last: last,
 	})
 	if err != nil {
 		return reply{}, err
 	}
 
 	r := presentEnd(ran, h.grant, timeout)
+	if h.emulated && (r.limit == wire.LimitTime || r.limit == wire.LimitCPU) {
+		r.say("This server's CPU is emulated, and about 20 times slower than a real one. The operator can get native speed with --driver gvisor, or on a host with KVM.")
+	}
 	r.pictures = ran.Result.Pictures
 	for _, part := range []part{streamPart("stdout", stdout), streamPart("stderr", stderr)} {
 		if part.size() > 0 {
@@ -62,7 +78,9 @@ func runCode(ctx context.Context, h *handle) (reply, error) {
 		r.say("Attached: %s.", count(n, "picture"))
 	}
 	presentNetwork(&r, ran.network)
-	if n := ran.Result.Abandoned; n > 0 {
+	if n := ran.Result.Abandoned; n > 0 && ran.lasting && ran.Alive && !last {
+		r.say("Background processes: %d. They are frozen between calls, and go on during the next.", n)
+	} else if n > 0 {
 		r.say("Background processes still running when the code ended were killed: %d. To keep their output, wait for them.", n)
 	}
 	return r, nil
@@ -77,7 +95,7 @@ func presentEnd(ran *run, grant *policy.Grant, timeout time.Duration) reply {
 	case ran.Limit != "":
 		r := limitReply(ran.Limit, grant, timeout)
 		// Code that the host killed never got to exit.
-		if ran.Limit == ran.Result.Limit && ran.Limit != wire.LimitOutput {
+		if ran.Limit == ran.Result.Limit && ran.Limit != wire.LimitOutput && !ran.Result.Interrupted {
 			r.exitCode = &code
 			r.say("Exit code %d.", code)
 		}

@@ -3,6 +3,7 @@ package tools
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"slices"
 
 	"cofferdam/internal/host/policy"
@@ -31,14 +32,21 @@ type param struct {
 	kind     kind
 	about    string
 	required bool
+	// unless names a flag that, when true, lets a required argument be left out.
+	unless string
 	// oneOf lists the only values that a text may have.
 	oneOf []string
+	// pattern, if set, is what a text must match, and shape says that in words.
+	pattern *regexp.Regexp
+	shape   own
 	// least and most bound a number, inclusively. A most of zero is no bound.
 	least, most float64
 	// fallback stands in when the argument is absent: a string, float64 or bool.
 	fallback any
 	// offered says whether a caller has this argument at all. Nil is always.
-	offered func(*Pipeline, *policy.Grant) bool
+	// Withheld then tells one who has not how to get it.
+	offered  func(*Pipeline, *policy.Grant) bool
+	withheld own
 }
 
 func schemaOf(params []param) json.RawMessage {

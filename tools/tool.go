@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 
 	"cofferdam/internal/host/policy"
@@ -45,15 +46,28 @@ const (
 
 func always(arguments) bool { return true }
 
-// paramsFor leaves out the arguments that this caller is not offered.
-func (t tool) paramsFor(p *Pipeline, grant *policy.Grant) []param {
-	return slices.DeleteFunc(slices.Clone(t.params), func(each param) bool { return each.offered != nil && !each.offered(p, grant) })
+// paramsFor parts the arguments that this caller is offered from the rest.
+func (t tool) paramsFor(p *Pipeline, grant *policy.Grant) (offered, withheld []param) {
+	for _, each := range t.params {
+		if each.offered == nil || each.offered(p, grant) {
+			offered = append(offered, each)
+		} else {
+			withheld = append(withheld, each)
+		}
+	}
+	return offered, withheld
+}
+
+func (t tool) parse(p *Pipeline, grant *policy.Grant, raw json.RawMessage) (arguments, error) {
+	offered, withheld := t.paramsFor(p, grant)
+	return parseArguments(offered, raw, withheld...)
 }
 
 func (t tool) definition(p *Pipeline, grant *policy.Grant) Definition {
+	params, _ := t.paramsFor(p, grant)
 	open := t.openWorld != nil && t.openWorld(grant)
 	return Definition{
-		Name: t.name, Title: t.title, Description: t.describe(p, grant), Scope: t.scope, Schema: schemaOf(t.paramsFor(p, grant)),
+		Name: t.name, Title: t.title, Description: t.describe(p, grant), Scope: t.scope, Schema: schemaOf(params),
 		ReadOnly: t.effect == reads, OpenWorld: open,
 		Destructive: t.effect == edits || t.effect == overwrites || t.effect == runs && open,
 		Idempotent:  t.effect != edits && t.effect != runs,

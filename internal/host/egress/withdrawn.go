@@ -10,7 +10,7 @@ import (
 )
 
 // Covers reports whether r allows all that was does. It may say no of rules that
-// only spell the same thing differently. Tokens' narrowings are not compared.
+// only spell the same thing differently.
 func (r *Rules) Covers(was *Rules) bool {
 	modes := []Mode{ModeNone, ModeAllowlist, ModePublic}
 	if slices.Index(modes, r.mode) < slices.Index(modes, was.mode) || was.askUnlisted && !r.askUnlisted {

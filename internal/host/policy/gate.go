@@ -44,6 +44,9 @@ func (g *Gate) ReadPrivate(ctx context.Context) error {
 	return nil
 }
 
+// HasRead reports whether private data has reached this call.
+func (g *Gate) HasRead() bool { return g.holds.Load() }
+
 // Holds reports whether private data may be in this call's box: it has read some,
 // or its subject has, and could have written that into the code.
 func (g *Gate) Holds(ctx context.Context) bool {

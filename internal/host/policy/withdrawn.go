@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"reflect"
 	"slices"
 
 	"cofferdam/auth"
@@ -46,8 +47,9 @@ func (g *Grant) Lacks(was *Grant, held Holdings) string {
 	return g.lacksNetwork(was, held)
 }
 
+// lacksNetwork compares the profiles. What a token narrows is judged request by request.
 func (g *Grant) lacksNetwork(was *Grant, held Holdings) string {
-	now, before := g.Network(), was.Network()
+	now, before := g.hosts, was.hosts
 	if held.Network && (!now.Covers(before) || g.Trifecta.strictness() > was.Trifecta.strictness()) {
 		return "some of the network"
 	}
@@ -66,6 +68,11 @@ func (g *Grant) lacksNetwork(was *Grant, held Holdings) string {
 
 // From reports whether g was made by p, and so is still what p would grant.
 func (g *Grant) From(p *Policy) bool { return g.policy == p.id }
+
+// Same reports whether two grants come of one policy and one token.
+func (g *Grant) Same(other *Grant) bool {
+	return g.policy == other.policy && reflect.DeepEqual(g.Caller, other.Caller)
+}
 
 func (t Trifecta) strictness() int { return map[Trifecta]int{TrifectaOff: -1, TrifectaDeny: 1}[t] }
 

@@ -1,5 +1,5 @@
 // Package state keeps what outlives a call and decides later ones: revocations,
-// private marks, approved hosts, spent nonces and rates. It trusts whoever can
+// private marks, approved hosts, spent nonces, rates and sessions. It trusts whoever can
 // write the home folder.
 //
 // Each method is one atomic operation, safe for concurrent use, and needs no
@@ -46,6 +46,7 @@ type Store struct {
 	Marks       Marks
 	Nonces      Nonces
 	Rates       Rates
+	Sessions    Sessions
 }
 
 // Embedded returns the store that needs no server. Revocations and marks are
@@ -57,6 +58,7 @@ func Embedded(home string, now func() time.Time) Store {
 		Marks:       &markFiles{dir: filepath.Join(home, "trifecta"), now: now},
 		Nonces:      &nonceTable{now: now, spent: map[string]time.Time{}},
 		Rates:       LocalRates(now),
+		Sessions:    &sessionFiles{dir: filepath.Join(home, "sessions"), now: now},
 	}
 }
 

@@ -30,6 +30,8 @@ func Run(t *testing.T, open Opener) {
 		"reset forgets one subject or all":     reset,
 		"a nonce is spent once":                nonces,
 		"a rate holds in any minute":           rates,
+		"sessions are seen and dismissed":      sessionsAreSeenAndDismissed,
+		"ended sessions are bounded":           endedSessionsAreBounded,
 		"an ended context changes nothing":     endedContext,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/state"
+)
+
+// dismissalTime is many times what a running server takes to notice.
+const dismissalTime = 10 * time.Second
+
+type sessionCommand struct {
+	List sessionListCommand `cmd:"" help:"List the sessions of the servers that run on this home."`
+	End  sessionEndCommand  `cmd:"" help:"End sessions, and destroy their boxes."`
+}
+
+type sessionListCommand struct {
+	Subject string `placeholder:"S" help:"Only this subject's."`
+	JSON    bool   `name:"json" help:"Print one JSON object for each."`
+}
+
+func (c *sessionListCommand) Run(ctx context.Context, places config.Places) error {
+	live, err := liveSessions(ctx, state.Embedded(places.State, time.Now).Sessions, c.Subject, "")
+	switch {
+	case err != nil:
+		return err
+	case c.JSON:
+		for _, s := range live {
+			line, _ := json.Marshal(s) // strings, numbers and times
+			fmt.Println(neutralize.Printable(string(line)))
+		}
+		return nil
+	case len(live) == 0:
+		fmt.Println("There are no sessions.")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tSUBJECT\tCALLS\tSTARTED\tLAST CALL\tPRIVATE\tID")
+	for _, s := range live {
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%t\t%s\n", neutralize.Printable(s.Name), neutralize.Printable(s.Subject), s.Calls,
+			s.Started.Local().Format(time.DateTime), s.LastCall.Local().Format(time.DateTime), s.Private, neutralize.Printable(s.ID))
+	}
+	return table.Flush()
+}
+
+type sessionEndCommand struct {
+	Name    *string `arg:"" optional:"" help:"The name of the sessions to end. The default is all of them."`
+	Subject *string `placeholder:"S" help:"Only this subject's."`
+}
+
+func (*sessionEndCommand) Help() string {
+	return `A call under way is stopped. The next call to the name gets a new session, and is told why.
+
+Examples:
+
+  cofferdam session end analysis --subject alice
+  cofferdam session end --subject alice`
+}
+
+func (c *sessionEndCommand) Run(ctx context.Context, places config.Places) error {
+	var subject, name string
+	for to, given := range map[*string]*string{&subject: c.Subject, &name: c.Name} {
+		if given == nil {
+			continue
+		}
+		// An unset shell variable must not stand for everyone.
+		if *to = *given; *to == "" {
+			return errors.New("the name or the subject is empty; give one, or leave it out to mean all of them")
+		}
+	}
+	records := state.Embedded(places.State, time.Now).Sessions
+	left, err := liveSessions(ctx, records, subject, name)
+	if err != nil {
+		return err
+	} else if len(left) == 0 && name != "" {
+		return errors.New("there is no such session; `cofferdam session list` shows those that there are")
+	} else if len(left) == 0 {
+		fmt.Println("There are no sessions to end.")
+	}
+	for _, s := range left {
+		if err := records.Dismiss(ctx, s); err != nil {
+			return err
+		}
+	}
+	return awaitEnds(ctx, records, subject, left)
+}
+
+func awaitEnds(ctx context.Context, records state.Sessions, subject string, left []state.Session) error {
+	for deadline := time.Now().Add(dismissalTime); len(left) > 0; time.Sleep(50 * time.Millisecond) {
+		live, err := liveSessions(ctx, records, subject, "")
+		if err != nil {
+			return err
+		}
+		left = slices.DeleteFunc(left, func(s state.Session) bool {
+			gone := !slices.ContainsFunc(live, func(other state.Session) bool { return other.ID == s.ID })
+			if gone {
+				fmt.Printf("Ended the session %s of %s.\n", neutralize.Printable(s.Name), neutralize.Printable(s.Subject))
+			}
+			return gone
+		})
+		if len(left) > 0 && time.Now().After(deadline) {
+			return fmt.Errorf("%d sessions have yet to end; their server is stopped or stuck, and will end them before it runs anything else in them", len(left))
+		}
+	}
+	return nil
+}
+
+// liveSessions takes an empty subject or name for any.
+func liveSessions(ctx context.Context, records state.Sessions, subject, name string) ([]state.Session, error) {
+	all, err := records.List(ctx, subject)
+	return slices.DeleteFunc(all, func(s state.Session) bool { return s.Ended != "" || name != "" && s.Name != name }), err
+}
