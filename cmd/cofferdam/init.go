@@ -13,17 +13,25 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/host/clients"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/policy"
 )
 
 const clientTokenLife = 90 * 24 * time.Hour
+
+const gvisorOffer = `This host has no KVM, so the VMs are emulated and real work runs about 20 times slower.
+For native speed, run this again with --driver gvisor. The trade: gVisor is a kernel in user
+space and not a VM, and the build that comes with the image is Debian's, from July 2024.
+A newer runsc on PATH is used instead.`
 
 // clientTokenFile is in the state folder, which no tool can read.
 func clientTokenFile(places config.Places) string { return filepath.Join(places.State, "client.token") }
 
 type initCommand struct {
 	Client *string `enum:"claude-code,claude-desktop,cursor,vscode,codex" placeholder:"NAME" help:"The MCP client to print a config for: ${enum}."`
+	Driver *string `enum:"auto,firecracker,qemu,qemu-emulated,gvisor,process" placeholder:"NAME" help:"The driver: ${enum}. It is written into a new config."`
 }
 
 func (initCommand) Help() string {
@@ -32,6 +40,7 @@ func (initCommand) Help() string {
 Examples:
 
   cofferdam init --client claude-code
+  cofferdam init --client claude-code --driver gvisor
   cofferdam init --client codex >> ~/.codex/config.toml`
 }
 
@@ -40,12 +49,17 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 	if err != nil {
 		return err
 	}
-	if err := writeExampleConfig(places.File()); err != nil {
+	named := *cmp.Or(c.Driver, new(""))
+	if err := writeConfig(places.File(), config.Starter(named)); err != nil {
 		return err
 	}
 	settings, err := config.Load(places, config.Flags{})
 	if err != nil {
 		return err
+	}
+	if named != "" && named != settings.Driver {
+		fmt.Fprintf(os.Stderr, "The config was there already and is left as it is, so only this client gets --driver %s.\n", named)
+		settings.Driver, launch.Args = named, append(launch.Args, "--driver", named)
 	}
 	if settings.HTTP != "" {
 		// The client needs stdio, whatever the file says.
@@ -56,7 +70,7 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 		return err
 	}
 	// The token comes before the image, so that renewing it needs no network.
-	expires, err := renewClientToken(places)
+	expires, err := renewClientToken(places, len(settings.Write) > 0)
 	if err != nil {
 		return err
 	}
@@ -69,8 +83,12 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 		return fmt.Errorf("the token is ready, but the guest image is not: %w\nMend that (`cofferdam doctor` helps), then run this again", err)
 	}
 
-	fmt.Fprintf(os.Stderr, "Isolation: %s\nToken:     %s, good until %s\nConfig:    %s, where folders and hosts are granted\n\nAdd this to %s:\n\n",
-		isolation, clientTokenFile(places), expires.Format(time.DateOnly), places.File(), where)
+	fmt.Fprintf(os.Stderr, "Isolation: %s\nToken:     %s, good until %s\nConfig:    %s, where folders and hosts are granted\n\n",
+		isolation, clientTokenFile(places), expires.Format(time.DateOnly), places.File())
+	if driver.Emulates(isolation) {
+		fmt.Fprintf(os.Stderr, "%s\n\n", gvisorOffer)
+	}
+	fmt.Fprintf(os.Stderr, "Add this to %s:\n\n", where)
 	_, err = fmt.Print(snippet)
 	return err
 }
@@ -103,24 +121,28 @@ func launchFor(places config.Places, line *commandLine) (clients.Launch, error) 
 	return clients.Launch{Command: command, Args: []string{"serve"}, Env: env}, nil
 }
 
-// writeExampleConfig leaves a file that is there alone.
-func writeExampleConfig(path string) error {
+// writeConfig leaves a file that is there alone.
+func writeConfig(path, text string) error {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	return atomicfile.Write(path, []byte(config.Example), 0o600)
+	return atomicfile.Write(path, []byte(text), 0o600)
 }
 
 // renewClientToken leaves the old token to expire: a copy may be in use.
-func renewClientToken(places config.Places) (expires time.Time, err error) {
+func renewClientToken(places config.Places, writes bool) (expires time.Time, err error) {
 	issuer, err := auth.OpenIssuer(places.State, time.Now)
 	if err != nil {
 		return expires, err
 	}
-	token, minted, err := issuer.Mint(auth.Grant{TTL: clientTokenLife})
+	grant := auth.Grant{TTL: clientTokenLife}
+	if writes {
+		grant.Scopes = policy.Tools()
+	}
+	token, minted, err := issuer.Mint(grant)
 	if err != nil {
 		return expires, err
 	}

@@ -6,20 +6,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"cofferdam/auth"
-	"cofferdam/internal/box/image"
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/health"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
@@ -29,7 +28,7 @@ import (
 )
 
 // drainTime is how long calls may go on after SIGTERM. It lets one with the
-// default timeout finish.
+// usual timeout of 30 seconds finish.
 const drainTime = 35 * time.Second
 
 // Options are what a server takes from its surroundings. The zero value takes
@@ -37,7 +36,7 @@ const drainTime = 35 * time.Second
 type Options struct {
 	Version string
 	Log     *slog.Logger
-	// GuestBinary is the cofferdam-guest beside this program when empty.
+	// GuestBinary is the cofferdam-guest beside this program, or on PATH, when empty.
 	GuestBinary string
 	// TokenFile joins the files that no tool may read.
 	TokenFile string
@@ -57,10 +56,20 @@ type App struct {
 	Pool   *vmpool.Pool
 
 	started *config.Config
-	inForce *config.Config
+	inForce atomic.Pointer[config.Config]
 	options Options
 	network *egress.Egress
 	policy  atomic.Pointer[policy.Policy]
+	// emulated says that the driver emulates its CPU.
+	emulated bool
+	verifier *auth.Verifier
+	tools    *tools.Pipeline
+	refused  func(server.Refusal)
+
+	// life ends at Close, and calls counts those that Call has under way.
+	life  context.Context
+	end   context.CancelFunc
+	calls sync.WaitGroup
 
 	mu   sync.Mutex
 	undo []func() error
@@ -91,7 +100,8 @@ func withPolicy(settings *config.Config, options Options) (_ *App, err error) {
 	if options.Environ == nil {
 		options.Environ = os.Environ()
 	}
-	a := &App{started: settings, options: options}
+	a := &App{started: settings, options: options, emulated: driver.Emulates(settings.Driver)}
+	a.life, a.end = context.WithCancel(context.Background())
 	network := settings.Network()
 	network.Environ, network.Resolver, network.Dialer, network.Log = options.Environ, options.Resolver, options.Dialer, options.Log
 	if a.network, err = egress.New(network); err != nil {
@@ -100,10 +110,9 @@ func withPolicy(settings *config.Config, options Options) (_ *App, err error) {
 	return a, a.enforce(settings)
 }
 
-func (a *App) start() error {
+func (a *App) start() (err error) {
 	settings, log := a.started, a.options.Log
-	verifier, err := a.openAuth()
-	if err != nil {
+	if a.verifier, err = a.openAuth(); err != nil {
 		return err
 	}
 
@@ -128,18 +137,36 @@ func (a *App) start() error {
 		return err
 	}
 
-	a.Server = server.New(server.Config{
-		Version: a.options.Version, Verifier: verifier, Log: log, Drain: drainTime, Ready: a.ready, Metrics: signals.Metrics(),
-		Tools: tools.New(tools.Config{
-			Policy: a.policy.Load, Ledger: new(state.Embedded(settings.Places.State, time.Now)), Recheck: verifier.Recheck, Egress: a.network, Boxes: a.Pool,
-			Audit: auditLog, Signals: signals, Extras: a.imageExtras, Links: settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
-		}),
-		Refused: func(r server.Refusal) {
-			refusal := audit.Refusal{Kind: r.Reason, Reason: r.Detail, Remote: r.Remote, Subject: r.Subject, TokenID: r.TokenID}
-			auditLog.Refused(refusal)
-			signals.Refused(refusal)
-		},
+	a.tools = tools.New(tools.Config{
+		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Ledger: new(state.Embedded(settings.Places.State, time.Now)),
+		Egress: a.network, Boxes: a.Pool, Audit: auditLog, Signals: signals, Extras: a.imageExtras, Emulated: a.emulated,
+		Links: settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
 	})
+	a.atClose(func() error {
+		a.tools.Close()
+		return nil
+	})
+	a.refused = func(r server.Refusal) {
+		refusal := audit.Refusal{Kind: r.Reason, Reason: r.Detail, Remote: r.Remote, Subject: r.Subject, TokenID: r.TokenID}
+		auditLog.Refused(refusal)
+		signals.Refused(refusal)
+	}
+	monitor := health.New(log, health.Home(settings.Places.State),
+		health.Check{Problem: "the token keys or revocations cannot be read", Run: a.verifier.Check},
+		health.Check{Problem: "the audit log cannot be written", Run: auditLog.Check})
+	a.Server = server.New(server.Config{
+		Version: a.options.Version, Tools: a.tools, Verifier: a.verifier, Log: log, Drain: drainTime, Metrics: signals.Metrics(),
+		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: a.refused,
+		IgnoreRoots: func() bool { return a.inForce.Load().ClientRoots == "ignore" },
+	})
+	return nil
+}
+
+// poolProblem is nil for a pool that is merely busy, or a balancer would drop it under load.
+func (a *App) poolProblem() error {
+	if problem := a.Pool.Status().Problem; problem != "" {
+		return errors.New(problem)
+	}
 	return nil
 }
 
@@ -154,67 +181,6 @@ func (a *App) openAuth() (_ *auth.Verifier, err error) {
 	return auth.NewVerifier(a.Issuer, a.started.OIDC, options)
 }
 
-func (a *App) startPool() error {
-	boxes, err := PoolConfig(a.started, a.options.Log)
-	if err != nil {
-		return err
-	}
-	boxes.GuestBinary = cmp.Or(a.options.GuestBinary, boxes.GuestBinary)
-	boxes.Progress = func(step string) { a.options.Log.Info("preparing boxes", "step", step) }
-	// Waiting would not mend a driver that was named and cannot run here.
-	if boxes.Driver != "auto" {
-		if err := vmpool.Probe(context.Background(), boxes.Driver, boxes.Cache)[0].Err; err != nil {
-			return err
-		}
-	}
-	if a.Pool, err = vmpool.New(boxes); err != nil {
-		return err
-	}
-	a.atClose(func() error {
-		// The transport has drained already, so whatever still runs is abandoned.
-		now, cancel := context.WithCancel(context.Background())
-		cancel()
-		return a.Pool.Close(now)
-	})
-	return nil
-}
-
-// PoolConfig is how a server on these settings makes its boxes. It takes the
-// cofferdam-guest beside this program.
-func PoolConfig(settings *config.Config, log *slog.Logger) (vmpool.Config, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return vmpool.Config{}, fmt.Errorf("cannot find this program, and so cofferdam-guest: %w", err)
-	}
-	boxes := vmpool.Config{
-		Driver: settings.Driver, FirecrackerSnapshots: settings.FirecrackerSnapshots, MaxRunning: settings.MaxRunning,
-		Cache: settings.Places.Cache, GuestBinary: filepath.Join(filepath.Dir(self), "cofferdam-guest"), Log: log,
-		Default: vmpool.Shape{Image: settings.Image, Memory: int64(settings.Memory), Disk: int64(settings.Limits.Disk)},
-	}
-	if settings.Pool != nil {
-		boxes.Size = cmp.Or(*settings.Pool, vmpool.NoWarmBoxes)
-	}
-	return boxes, nil
-}
-
-func (a *App) ready() error {
-	if status := a.Pool.Status(); !status.Ready {
-		return errors.New(status.Step)
-	}
-	return nil
-}
-
-func (a *App) poolState() telemetry.PoolState {
-	status := a.Pool.Status()
-	return telemetry.PoolState{Ready: status.Ready, Warm: status.Warm, Running: status.Running, Queued: status.Queued, BootFailures: status.BootFailures}
-}
-
-func (a *App) imageExtras(name string) string {
-	store := image.NewStore(a.started.Places.Cache)
-	defer store.Close()
-	return store.Describe(context.Background(), name).Spec.String()
-}
-
 func (a *App) atClose(undo func() error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -226,7 +192,9 @@ func (a *App) Close() error {
 	a.mu.Lock()
 	steps := a.undo
 	a.undo = nil
+	a.end()
 	a.mu.Unlock()
+	a.calls.Wait()
 	var errs []error
 	for _, undo := range slices.Backward(steps) {
 		errs = append(errs, undo())

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"os"
 	"reflect"
 	"slices"
@@ -10,14 +11,14 @@ import (
 	"cofferdam/internal/host/roots"
 )
 
-// Reload puts a new policy in force for the calls that begin from now on. If load
-// fails, or its config cannot be used, the old policy stays. The log says which.
-// Reloads must not overlap.
+// Reload puts a new policy in force, which ends the calls and sessions that hold
+// something it no longer grants. If load fails, or its config cannot be used,
+// the old policy stays. The log says which. Reloads must not overlap.
 func (a *App) Reload(load func() (*config.Config, error)) {
 	log := a.options.Log
 	settings, err := load()
 	if err == nil {
-		err = settings.Follows(a.inForce)
+		err = cmp.Or(settings.Follows(a.inForce.Load()), a.fits(settings))
 	}
 	if err == nil {
 		err = a.enforce(settings)
@@ -26,6 +27,7 @@ func (a *App) Reload(load func() (*config.Config, error)) {
 		log.Error("refused the new config; the old policy stays", "error", err)
 		return
 	}
+	a.Pool.SetDefault(shapeOf(settings.AllProfiles()[0]))
 	if stale := needRestart(a.started, settings); len(stale) > 0 {
 		log.Warn("some changed settings take a restart", "settings", stale)
 	}
@@ -34,6 +36,9 @@ func (a *App) Reload(load func() (*config.Config, error)) {
 
 // enforce swaps in the policy of settings whole, or not at all.
 func (a *App) enforce(settings *config.Config) error {
+	if a.emulated {
+		settings.AllowForEmulation()
+	}
 	userHome, _ := os.UserHomeDir() // without one, "~" names nothing
 	// The files that the server started with may still be in use, or hold a secret.
 	own := slices.Concat(a.started.OwnFiles(), settings.OwnFiles(), []string{a.options.TokenFile})
@@ -50,7 +55,7 @@ func (a *App) enforce(settings *config.Config) error {
 		a.options.Log.Warn("a root cannot be used", "error", warning)
 	}
 	a.policy.Store(compiled)
-	a.inForce = settings
+	a.inForce.Store(settings)
 	return nil
 }
 

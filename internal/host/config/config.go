@@ -28,6 +28,7 @@ const Version = 1
 
 const (
 	defaultTimeout     = units.Duration(30 * time.Second)
+	emulatedTimeout    = units.Duration(2 * time.Minute)
 	defaultMaxTimeout  = units.Duration(5 * time.Minute)
 	defaultMemory      = 512 * units.MiB
 	defaultSessionIdle = units.Duration(15 * time.Minute)
@@ -101,6 +102,14 @@ func Load(places Places, flags Flags) (*Config, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// AllowForEmulation lengthens the default timeout for an emulated CPU, unless the
+// operator has set one.
+func (c *Config) AllowForEmulation() {
+	if !c.given("timeout") {
+		c.Timeout = min(emulatedTimeout, c.MaxTimeout)
+	}
 }
 
 // Follows checks that c may replace old in a running server. A file that has

@@ -30,7 +30,7 @@ type Flags struct {
 	Driver      string         `toml:"driver" env:"COFFERDAM_DRIVER" group:"Boxes" placeholder:"NAME" help:"auto (the default), firecracker, qemu, qemu-emulated, gvisor or process. auto takes only a VM."`
 	Image       string         `toml:"image" env:"COFFERDAM_IMAGE" group:"Boxes" placeholder:"NAME" help:"The guest image, if not the default one."`
 	Pool        *int           `toml:"pool" env:"COFFERDAM_POOL" group:"Boxes" placeholder:"N" help:"Warm VMs to keep waiting. The default fits the host."`
-	Timeout     units.Duration `toml:"timeout" env:"COFFERDAM_TIMEOUT" group:"Boxes" placeholder:"D" help:"Time for one call (30s)."`
+	Timeout     units.Duration `toml:"timeout" env:"COFFERDAM_TIMEOUT" group:"Boxes" placeholder:"D" help:"Time for one call (30s, or 2m on an emulated CPU)."`
 	MaxTimeout  units.Duration `toml:"max_timeout" env:"COFFERDAM_MAX_TIMEOUT" group:"Boxes" placeholder:"D" help:"The most time that a caller may ask for (5m)."`
 	Memory      units.Size     `toml:"memory" env:"COFFERDAM_MEMORY" group:"Boxes" placeholder:"SIZE" help:"Memory for one call (512MiB)."`
 	SessionIdle units.Duration `toml:"session_idle" env:"COFFERDAM_SESSION_IDLE" group:"Boxes" placeholder:"D" help:"How long a session lasts without a call (15m)."`
