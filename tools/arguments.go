@@ -23,6 +23,8 @@ func (a arguments) integer(name string) int64  { return int64(a.number(name)) }
 func (a arguments) flag(name string) bool      { return valueOf[bool](a, name) }
 func (a arguments) list(name string) []string  { return valueOf[[]string](a, name) }
 
+func (a arguments) objects(name string) []arguments { return valueOf[[]arguments](a, name) }
+
 func valueOf[T any](a arguments, name string) T {
 	value, _ := a[name].(T)
 	return value
@@ -67,11 +69,15 @@ func known(params []param) own {
 	if len(params) == 0 {
 		return "This tool takes no arguments."
 	}
-	names := make([]string, len(params))
+	return "The known arguments are: " + names(params) + "."
+}
+
+func names(params []param) own {
+	list := make([]string, len(params))
 	for i, p := range params {
-		names[i] = p.name
+		list[i] = p.name
 	}
-	return own("The known arguments are: " + strings.Join(names, ", ") + ".")
+	return own(strings.Join(list, ", "))
 }
 
 // check returns value as p's kind. Models and clients often send a number, a
@@ -83,6 +89,9 @@ func (p param) check(value any) (any, bool) {
 	}
 	if isText {
 		err := json.Unmarshal([]byte(text), &value)
+		if _, repeats := repeatedKey([]byte(text)); repeats {
+			return nil, false
+		}
 		if _, isList := value.([]any); p.kind == kindList && (err != nil || !isList) {
 			return []string{text}, true
 		}
@@ -94,6 +103,9 @@ func (p param) check(value any) (any, bool) {
 		fits := value >= p.least && value <= largestInteger && (p.most == 0 || value <= p.most)
 		return value, fits && (p.kind == kindNumber || p.kind == kindInteger && value == math.Trunc(value))
 	case []any:
+		if p.kind == kindObjects {
+			return p.checkObjects(value)
+		}
 		list := make([]string, len(value))
 		for i, item := range value {
 			if list[i], isText = item.(string); !isText {
@@ -103,6 +115,17 @@ func (p param) check(value any) (any, bool) {
 		return list, p.kind == kindList
 	}
 	return nil, false
+}
+
+func (p param) checkObjects(items []any) (any, bool) {
+	objects := make([]arguments, len(items))
+	for i, item := range items {
+		var err error
+		if objects[i], err = parseArguments(p.fields, encode(item)); err != nil {
+			return nil, false
+		}
+	}
+	return objects, true
 }
 
 func (p param) expects() own {
@@ -121,6 +144,8 @@ func (p param) expects() own {
 		return own("a number" + bounds)
 	case p.kind == kindFlag:
 		return "true or false"
+	case p.kind == kindObjects:
+		return "an array of objects, each with exactly " + names(p.fields)
 	case p.kind == kindList:
 		return "an array of strings"
 	}

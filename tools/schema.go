@@ -17,12 +17,13 @@ const (
 	kindInteger
 	kindNumber
 	kindFlag
-	kindList // of strings
+	kindList    // of strings
+	kindObjects // a list of objects, each with the param's fields
 )
 
 // String is the kind's name in JSON Schema.
 func (k kind) String() string {
-	return [...]string{"string", "integer", "number", "boolean", "array"}[k]
+	return [...]string{"string", "integer", "number", "boolean", "array", "array"}[k]
 }
 
 // A param is one argument of a tool. Both the schema that clients see and the
@@ -39,6 +40,7 @@ type param struct {
 	// pattern, if set, is what a text must match, and shape says that in words.
 	pattern *regexp.Regexp
 	shape   own
+	fields  []param
 	// least and most bound a number, inclusively. A most of zero is no bound.
 	least, most float64
 	// fallback stands in when the argument is absent: a string, float64 or bool.
@@ -50,17 +52,14 @@ type param struct {
 }
 
 func schemaOf(params []param) json.RawMessage {
-	type items struct {
-		Type string `json:"type"`
-	}
 	type property struct {
-		Type        string   `json:"type"`
-		Description string   `json:"description,omitempty"`
-		Enum        []string `json:"enum,omitempty"`
-		Items       *items   `json:"items,omitempty"`
-		Minimum     *float64 `json:"minimum,omitempty"`
-		Maximum     float64  `json:"maximum,omitempty"`
-		Default     any      `json:"default,omitempty"`
+		Type        string          `json:"type"`
+		Description string          `json:"description,omitempty"`
+		Enum        []string        `json:"enum,omitempty"`
+		Items       json.RawMessage `json:"items,omitempty"`
+		Minimum     *float64        `json:"minimum,omitempty"`
+		Maximum     float64         `json:"maximum,omitempty"`
+		Default     any             `json:"default,omitempty"`
 	}
 	// Written by hand, since a map would not keep the main argument first.
 	var properties [][]byte
@@ -69,7 +68,9 @@ func schemaOf(params []param) json.RawMessage {
 		prop := property{Type: p.kind.String(), Description: p.about, Enum: p.oneOf, Maximum: p.most, Default: p.fallback}
 		switch p.kind {
 		case kindList:
-			prop.Items = &items{Type: kindText.String()}
+			prop.Items = json.RawMessage(`{"type":"string"}`)
+		case kindObjects:
+			prop.Items = schemaOf(p.fields)
 		case kindInteger, kindNumber:
 			prop.Minimum = &p.least
 		case kindText, kindFlag:
