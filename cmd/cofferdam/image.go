@@ -34,6 +34,7 @@ type imageCommand struct {
 type imageBuild struct {
 	Name  string   `default:"default" placeholder:"NAME" help:"The name by which --image or a profile chooses it. The default is the image that is used otherwise."`
 	From  string   `placeholder:"IMAGE" help:"Start from an OCI image: a reference to a registry, an archive or a layout folder."`
+	With  []string `placeholder:"browser" help:"Add headless Chromium, with which fetch_url can render pages."`
 	Apt   []string `placeholder:"PACKAGE" help:"A Debian package to add. Repeatable."`
 	Pip   []string `sep:"none" placeholder:"PACKAGE" help:"A Python package to add. Repeatable."`
 	Npm   []string `sep:"none" placeholder:"PACKAGE" help:"An npm package to add. Repeatable."`
@@ -41,12 +42,13 @@ type imageBuild struct {
 }
 
 func (imageBuild) Help() string {
-	return `--from, --apt, --pip and --npm together replace what the image had added before. Without them it keeps that.
+	return `--from, --with, --apt, --pip and --npm together replace what the image had added before. Without them it keeps that.
 
 Examples:
 
   cofferdam image build
-  cofferdam image build --name science --apt graphviz --pip scikit-learn --npm d3-array
+  cofferdam image build --with browser
+  cofferdam image build --name science --apt graphviz --pip polars --npm d3-array
   cofferdam image build --name team --from ./team-image.tar`
 }
 
@@ -63,7 +65,7 @@ func (c *imageBuild) Run(ctx context.Context, places config.Places) error {
 	store := image.NewStore(places.Cache)
 	defer store.Close()
 
-	spec := image.Spec{From: from, Apt: c.Apt, Pip: c.Pip, Npm: c.Npm}
+	spec := image.Spec{From: from, With: c.With, Apt: c.Apt, Pip: c.Pip, Npm: c.Npm}
 	var isolation string
 	err = withProgress(func(progress func(string)) (err error) {
 		old := store.Describe(ctx, c.Name)

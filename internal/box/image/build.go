@@ -30,14 +30,15 @@ func (s *Store) build(ctx context.Context, name string, spec Spec, fresh bool, p
 	if !fresh {
 		job.stock = s.findStock(ctx)
 	}
-	if err := s.assemble(ctx, job); err != nil {
+	contents, err := s.assemble(ctx, job)
+	if err != nil {
 		if ctx.Err() != nil {
 			return Image{}, ctx.Err()
 		}
 		return Image{}, fmt.Errorf("building image %q: %w", name, err)
 	}
 	progress.say("computing the image's digest")
-	m, err := writeManifest(ctx, s.outDir(), manifest{Recipe: s.recipe, Spec: spec, Built: s.now()})
+	m, err := writeManifest(ctx, s.outDir(), manifest{Recipe: s.recipe, Spec: spec, Contents: contents, Built: s.now()})
 	if err != nil {
 		return Image{}, fmt.Errorf("building image %q: %w", name, err)
 	}
@@ -72,23 +73,23 @@ type builder struct {
 	progress Progress
 }
 
-func assemble(ctx context.Context, b builder) error {
+func assemble(ctx context.Context, b builder) (Contents, error) {
 	if err := checkHost(b.work, b.stock == nil); err != nil {
-		return err
+		return Contents{}, err
 	}
-	if err := b.run(ctx); err != nil {
+	j, err := newJail(ctx, b.work, b.progress)
+	if err == nil {
+		err = b.run(ctx, j)
+	}
+	if err != nil {
 		// Tools report a full disk in many ways, some of them misleading.
 		const nearlyFull = 64 * units.MiB
-		return errors.Join(checkSpace(b.work, nearlyFull), err)
+		return Contents{}, errors.Join(checkSpace(b.work, nearlyFull), err)
 	}
-	return nil
+	return takeInventory(j.tree)
 }
 
-func (b builder) run(ctx context.Context) error {
-	j, err := newJail(ctx, b.work, b.progress)
-	if err != nil {
-		return err
-	}
+func (b builder) run(ctx context.Context, j *jail) (err error) {
 	if b.spec.From != "" {
 		err = b.startFromOCI(ctx, j)
 	} else {
@@ -100,7 +101,7 @@ func (b builder) run(ctx context.Context) error {
 	for _, add := range []struct {
 		installer string
 		packages  []string
-	}{{"apt", b.spec.Apt}, {"pip", b.spec.Pip}, {"npm", b.spec.Npm}} {
+	}{{"apt", b.spec.debianPackages()}, {"pip", b.spec.Pip}, {"npm", b.spec.Npm}} {
 		if len(add.packages) == 0 {
 			continue
 		}
@@ -117,7 +118,8 @@ func (b builder) run(ctx context.Context) error {
 		return err
 	}
 	// Extended inodes keep each file's time, by which Python judges its .pyc.
-	return j.onHost(ctx, "packing the file system", "mkfs.erofs", "--all-root", "-x-1", "-d2", "-Eforce-inode-extended",
+	// gVisor cannot map a file whose end is stored in its inode.
+	return j.onHost(ctx, "packing the file system", "mkfs.erofs", "--all-root", "-x-1", "-d2", "-Eforce-inode-extended,noinline_data",
 		filepath.Join(jailOut, rootFile), jailTree)
 }
 
@@ -125,13 +127,13 @@ func (b builder) startFromStock(ctx context.Context, j *jail) error {
 	if b.stock == nil {
 		return installDebian(ctx, j)
 	}
-	if err := b.copyKernel(); err != nil {
+	if err := b.copyKernels(); err != nil {
 		return err
 	}
 	return j.unpackErofs(ctx, b.stock.Root)
 }
 
-// startFromOCI takes only the kernel from Debian.
+// startFromOCI takes only the kernels from Debian.
 func (b builder) startFromOCI(ctx context.Context, j *jail) error {
 	// The OCI image comes first, so that a wrong name costs no wait.
 	foreign := filepath.Join(b.work, "foreign")
@@ -145,14 +147,14 @@ func (b builder) startFromOCI(ctx context.Context, j *jail) error {
 	if b.stock == nil {
 		err = installDebian(ctx, j)
 	} else {
-		err = b.copyKernel()
+		err = b.copyKernels()
 	}
 	j.tree, j.foreign = foreign, true
 	return err
 }
 
-func (b builder) copyKernel() error {
-	for _, path := range append([]string{b.stock.Kernel}, b.stock.Modules...) {
+func (b builder) copyKernels() error {
+	for _, path := range append([]string{b.stock.Kernel, b.stock.Runsc}, b.stock.Modules...) {
 		if err := copyFile(filepath.Join(b.out, filepath.Base(path)), path); err != nil {
 			return err
 		}
@@ -170,7 +172,7 @@ func installDebian(ctx context.Context, j *jail) error {
 	if err := j.inTree(ctx, "adding Python, Node and tools", "apt.sh", basePackages()...); err != nil {
 		return err
 	}
-	return j.inTree(ctx, "fetching the kernel", "kernel.sh", bootModules()...)
+	return j.inTree(ctx, "fetching the kernels", "kernel.sh", bootModules()...)
 }
 
 func copyFile(to, from string) error {

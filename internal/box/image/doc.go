@@ -1,5 +1,5 @@
-// Package image builds and keeps the guest images: a kernel, its modules and a
-// read-only root file system, named by the digest of their manifest.
+// Package image builds and keeps the guest images: a kernel, its modules, gVisor
+// and a read-only root file system, named by the digest of their manifest.
 //
 // It trusts the cache folder's owner, the host's apt settings and Debian's
 // signing keys. It does not trust what it installs or imports: packages' scripts

@@ -14,6 +14,9 @@ type Info struct {
 	Digest   string
 	Spec     Spec
 	Imported bool
+	// Contents are what a box will have: for an image that is yet to be built,
+	// what the recipe promises.
+	Contents Contents
 	// Size and Built are zero if the manifest is lost.
 	Size  units.Size
 	Built time.Time
@@ -30,11 +33,14 @@ func (s *Store) Describe(ctx context.Context, name string) Info {
 		return Info{Problem: err}
 	}
 	b, m, lock, err := s.inspect(ctx, name, false)
-	info := Info{Name: name, Spec: b.Spec, Imported: b.Imported, Built: m.Built}
+	info := Info{Name: name, Spec: b.Spec, Imported: b.Imported, Built: m.Built, Contents: m.Contents}
 	if err == nil {
 		lock.Close()
 	} else if info.Problem = needsPerson(name, b, err); info.Problem == nil {
 		info.Problem, info.Buildable = err, true
+		if b.Spec.From == "" {
+			info.Contents = b.Spec.promised()
+		}
 	}
 	if b.Digest != "" {
 		info.Digest = digestPrefix + b.Digest

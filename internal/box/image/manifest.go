@@ -15,12 +15,14 @@ import (
 	"time"
 )
 
-// formatVersion covers manifests, name files and exported archives.
-const formatVersion = 1
+// formatVersion covers manifests and exported archives. Format 1 had neither
+// runsc nor contents.
+const formatVersion = 2
 
 const (
 	manifestFile = "manifest.json"
 	kernelFile   = "kernel"
+	runscFile    = "runsc"
 	rootFile     = "root.erofs"
 	moduleSuffix = ".ko"
 	digestPrefix = "sha256:"
@@ -28,9 +30,10 @@ const (
 
 // A manifest lists an image's files. Its own hash is the image's digest.
 type manifest struct {
-	Version int    `json:"version"`
-	Recipe  string `json:"recipe"`
-	Spec    Spec   `json:"spec"`
+	Version  int      `json:"version"`
+	Recipe   string   `json:"recipe"`
+	Spec     Spec     `json:"spec"`
+	Contents Contents `json:"contents"`
 	// Built is also the modification time of every file, so that a write to one
 	// shows in a stat.
 	Built time.Time `json:"built"`
@@ -51,13 +54,13 @@ func parseManifest(data []byte) (manifest, error) {
 	if err := json.Unmarshal(data, &m); err != nil {
 		return m, fmt.Errorf("its manifest is unreadable: %w", err)
 	}
-	if m.Version != formatVersion {
-		return m, fmt.Errorf("it has format %d, and this release of Cofferdam reads format %d", m.Version, formatVersion)
+	if m.Version < 1 || m.Version > formatVersion {
+		return m, fmt.Errorf("it has format %d, and this release of Cofferdam reads formats 1 to %d", m.Version, formatVersion)
 	}
 	module := regexp.MustCompile(`^[\w-]+\.ko$`)
 	var names []string
 	for _, f := range m.Files {
-		known := f.Name == kernelFile || f.Name == rootFile || module.MatchString(f.Name)
+		known := f.Name == kernelFile || f.Name == rootFile || f.Name == runscFile && m.Version > 1 || module.MatchString(f.Name)
 		if !known || slices.Contains(names, f.Name) {
 			return m, fmt.Errorf("its manifest lists the unexpected file %q", f.Name)
 		}
@@ -65,6 +68,9 @@ func parseManifest(data []byte) (manifest, error) {
 	}
 	if !slices.Contains(names, kernelFile) || !slices.Contains(names, rootFile) {
 		return m, errors.New("its manifest lacks the kernel or the root file system")
+	}
+	if m.Version == 1 && m.Spec.From == "" {
+		m.Contents = firstStockContents()
 	}
 	sum := sha256.Sum256(data)
 	m.digest = hex.EncodeToString(sum[:])
@@ -102,8 +108,11 @@ func (m manifest) seal(dir string, encoded []byte) error {
 		return err
 	}
 	for _, f := range append([]file{{Name: manifestFile}}, m.Files...) {
-		path := filepath.Join(dir, f.Name)
-		if err := errors.Join(os.Chmod(path, 0o444), os.Chtimes(path, time.Time{}, m.Built), syncPath(path)); err != nil {
+		path, mode := filepath.Join(dir, f.Name), os.FileMode(0o444)
+		if f.Name == runscFile {
+			mode = 0o555
+		}
+		if err := errors.Join(os.Chmod(path, mode), os.Chtimes(path, time.Time{}, m.Built), syncPath(path)); err != nil {
 			return err
 		}
 	}

@@ -20,6 +20,8 @@ const Default = "default"
 // maxName keeps a name well within what a file may be called.
 const maxName = 64
 
+const bindingVersion = 1
+
 // A binding is the content of a name's file.
 type binding struct {
 	Version int    `json:"version"`
@@ -53,8 +55,8 @@ func (s *Store) readBinding(name string) (binding, error) {
 	if err := json.Unmarshal(data, &b); err != nil {
 		return binding{}, fmt.Errorf("%s is unreadable: %w", s.namePath(name), err)
 	}
-	if _, err := hex.DecodeString(b.Digest); err != nil || b.Digest == "" || b.Version != formatVersion {
-		return binding{}, fmt.Errorf("%s is not in format %d", s.namePath(name), formatVersion)
+	if _, err := hex.DecodeString(b.Digest); err != nil || b.Digest == "" || b.Version != bindingVersion {
+		return binding{}, fmt.Errorf("%s is not in format %d", s.namePath(name), bindingVersion)
 	}
 	return b, nil
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // buildSpace is what the stock tree, its packages and its erofs take together.
-const buildSpace = units.Size(2560 * units.MiB)
+const buildSpace = units.Size(4096 * units.MiB)
 
 const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 

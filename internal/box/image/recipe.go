@@ -14,19 +14,25 @@ const suite = "trixie"
 
 // recipeRevision is raised by any change to the scripts, or to the tree's
 // finishing, after which images that exist should be built again.
-const recipeRevision = 1
+const recipeRevision = 2
 
-//go:embed recipe/*.sh
+//go:embed recipe/*.sh recipe/*.py
 var scripts embed.FS
 
 func basePackages() []string {
 	return []string{
-		"python3", "python-is-python3", "python3-pip", "python3-venv",
-		"python3-numpy", "python3-pandas", "python3-matplotlib", "python3-requests", "python3-openpyxl",
-		"nodejs", "npm",
-		"ca-certificates", "curl", "git", "jq", "netbase", "tzdata",
-		"file", "procps", "unzip", "zip",
-		"poppler-utils", "poppler-data", "fonts-dejavu-core",
+		"python3", "python-is-python3", "python3-pip", "python3-venv", "python3-setuptools", "python3-dev", "python3-pytest",
+		// The serial build starts no threads, and a box has one CPU's share.
+		"libopenblas0-serial",
+		"python3-numpy", "python3-pandas", "python3-matplotlib", "python3-seaborn", "python3-sklearn", "python3-statsmodels",
+		"python3-requests", "python3-bs4", "python3-jinja2", "python3-yaml", "python3-tabulate",
+		"python3-openpyxl", "python3-xlsxwriter", "python3-xlrd", "python3-docx", "python3-reportlab", "python3-pypdf",
+		"nodejs", "npm", "esbuild",
+		"gcc", "libc6-dev", "make", "patch",
+		"ca-certificates", "curl", "git", "jq", "ripgrep", "sqlite3", "netbase", "tzdata", "tzdata-legacy",
+		"file", "procps", "unzip", "zip", "libarchive-tools",
+		"poppler-utils", "poppler-data", "catdoc", "pandoc",
+		"fontconfig", "fonts-dejavu-core", "fonts-noto-core", "fonts-wqy-microhei", "fonts-symbola",
 		"kmod", "xz-utils", "zstd", // kernel.sh needs these.
 	}
 }
@@ -47,6 +53,8 @@ type Spec struct {
 	// From is an OCI image to take the root file system from: the absolute path
 	// of an archive or a layout folder, or a reference to a registry.
 	From string `json:"from,omitempty"`
+	// With names optional parts of the recipe. The only one is "browser".
+	With []string `json:"with,omitempty"`
 	// Apt, Pip and Npm are packages to add, written as each installer takes them.
 	Apt []string `json:"apt,omitempty"`
 	Pip []string `json:"pip,omitempty"`
@@ -66,6 +74,7 @@ func (s Spec) String() string {
 		s.From = filepath.Base(s.From)
 	}
 	add("from", s.From)
+	add("with", s.With...)
 	add("apt", s.Apt...)
 	add("pip", s.Pip...)
 	add("npm", s.Npm...)
@@ -74,10 +83,25 @@ func (s Spec) String() string {
 
 func (s Spec) stock() bool { return s.String() == "" }
 
+// withBrowser is the part that lets pages be rendered.
+const withBrowser = "browser"
+
+func (s Spec) debianPackages() []string {
+	if slices.Contains(s.With, withBrowser) {
+		return append([]string{Browser}, s.Apt...)
+	}
+	return s.Apt
+}
+
 func (s Spec) check() error {
+	for _, part := range s.With {
+		if part != withBrowser {
+			return fmt.Errorf("an image cannot be built with %q; --with takes %s, and --apt any Debian package", part, withBrowser)
+		}
+	}
 	for _, name := range slices.Concat(s.Apt, s.Pip, s.Npm) {
 		if strings.TrimSpace(name) == "" || strings.HasPrefix(name, "-") {
-			return fmt.Errorf("%q is not a package; give one name to each flag, like --pip scikit-learn", name)
+			return fmt.Errorf("%q is not a package; give one name to each flag, like --pip polars", name)
 		}
 	}
 	return nil

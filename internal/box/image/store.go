@@ -25,6 +25,8 @@ type Image struct {
 	Root   string
 	// Modules are the paths of uncompressed modules, in the order to load them.
 	Modules []string
+	// Runsc is the path of gVisor's one program. Images of format 1 have none.
+	Runsc string
 }
 
 // Progress is told, in a few words, what slow step is under way. It may be nil.
@@ -52,7 +54,7 @@ type Store struct {
 	recipe string
 	now    func() time.Time
 	// assemble writes the files of an image.
-	assemble func(context.Context, builder) error
+	assemble func(context.Context, builder) (Contents, error)
 
 	mu sync.Mutex
 	// held has a shared lock on each image that was handed out, by digest, which
@@ -197,8 +199,11 @@ func (s *Store) image(m manifest) Image {
 	dir := s.imageDir(m.digest)
 	img := Image{Digest: digestPrefix + m.digest, Kernel: filepath.Join(dir, kernelFile), Root: filepath.Join(dir, rootFile)}
 	for _, f := range m.Files {
-		if strings.HasSuffix(f.Name, moduleSuffix) {
-			img.Modules = append(img.Modules, filepath.Join(dir, f.Name))
+		switch path := filepath.Join(dir, f.Name); {
+		case f.Name == runscFile:
+			img.Runsc = path
+		case strings.HasSuffix(f.Name, moduleSuffix):
+			img.Modules = append(img.Modules, path)
 		}
 	}
 	return img
@@ -213,7 +218,7 @@ func (s *Store) publish(ctx context.Context, name string, m manifest, imported b
 	} else if err := errors.Join(os.RemoveAll(dir), os.Rename(s.outDir(), dir), syncPath(filepath.Dir(dir))); err != nil {
 		return Image{}, err
 	}
-	if err := s.writeBinding(name, binding{Version: formatVersion, Digest: m.digest, Spec: m.Spec, Imported: imported}); err != nil {
+	if err := s.writeBinding(name, binding{Version: bindingVersion, Digest: m.digest, Spec: m.Spec, Imported: imported}); err != nil {
 		return Image{}, err
 	}
 	if _, _, err := s.open(ctx, name, false); err != nil {

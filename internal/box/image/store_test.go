@@ -32,14 +32,14 @@ func newWorkshop(t *testing.T) *workshop {
 func (w *workshop) store(t *testing.T) *Store {
 	s := NewStore(w.cache)
 	t.Cleanup(func() { s.Close() })
-	s.assemble = func(_ context.Context, b builder) error {
+	s.assemble = func(_ context.Context, b builder) (Contents, error) {
 		root := fmt.Sprintf("root %d %s %s", w.builds.Add(1), b.spec, strings.Repeat("filler ", 100))
-		for name, content := range map[string]string{kernelFile: "kernel", rootFile: root, "11-second.ko": "2", "10-first.ko": "1"} {
+		for name, content := range map[string]string{kernelFile: "kernel", runscFile: "runsc", rootFile: root, "11-second.ko": "2", "10-first.ko": "1"} {
 			if err := os.WriteFile(filepath.Join(b.out, name), []byte(content), 0o600); err != nil {
-				return err
+				return Contents{}, err
 			}
 		}
-		return w.during(b)
+		return b.spec.promised(), w.during(b)
 	}
 	return s
 }

@@ -15,6 +15,7 @@ need /usr/share/keyrings/debian-archive-keyring.gpg debian-archive-keyring
 need /etc/ssl/certs/ca-certificates.crt ca-certificates
 if [ "${1:-}" = test ]; then
 	need pdftotext poppler-utils
+	need pandoc pandoc
 	need git git
 	need python3 python3
 fi

@@ -2,10 +2,16 @@
 # Writes Debian's cloud kernel to /run/out/kernel as an ELF, which both QEMU and
 # Firecracker boot, and the modules named as arguments to /run/out/NN-NAME.ko,
 # numbered in the order to load them. The package is unpacked, not installed,
-# which would bring in systemd and an initramfs that no box uses.
+# which would bring in systemd and an initramfs that no box uses. gVisor, the
+# other kernel that a box can have, goes to /run/out/runsc.
 set -eu
 umask 022
 cd /tmp
+
+apt-get download runsc
+dpkg-deb --extract runsc_*.deb gvisor
+cp gvisor/usr/bin/runsc /run/out/runsc
+mv gvisor/usr/share/doc/* /usr/share/doc/
 
 apt-get download "$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')"
 dpkg-deb --extract linux-image-*.deb linux
