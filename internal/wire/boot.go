@@ -32,13 +32,12 @@ const (
 	// StreamStdin is a socket on standard input. The agent is then in a jail on
 	// the host's kernel, not in a VM.
 	StreamStdin Stream = "stdin"
-	// StreamStdout is a socket on standard output. The agent is then under gVisor,
-	// and standard input holds its program: a restore attaches only those three anew.
-	StreamStdout Stream = "stdout"
+	// StreamGVisor is the same, with the agent under gVisor.
+	StreamGVisor Stream = "gvisor"
 )
 
 // GVisor says whether the agent's kernel is gVisor.
-func (b Boot) GVisor() bool { return b.Stream == StreamStdout }
+func (b Boot) GVisor() bool { return b.Stream == StreamGVisor }
 
 // VsockPort is where the agent listens for StreamVsock.
 const VsockPort = 1024

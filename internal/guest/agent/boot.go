@@ -160,3 +160,26 @@ func prepareJail(boot wire.Boot) error {
 		{"tmpfs", scratchDir, "tmpfs", harmless, fmt.Sprintf("mode=0755,size=%d,nr_inodes=%d", boot.Disk, boot.Disk/bytesPerInode)},
 	}, mount.do)
 }
+
+// relaunchFromMemory starts the agent again from a copy of its own, unless this
+// is that copy. gVisor cannot save a process that maps a file of the host's.
+func relaunchFromMemory() error {
+	const done = "relaunched"
+	if os.Args[len(os.Args)-1] == done {
+		return nil
+	}
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	copied, err := os.OpenFile("/dev/agent", os.O_WRONLY|os.O_CREATE, 0o500)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, program)
+	if err = errors.Join(err, copied.Close()); err != nil {
+		return err
+	}
+	return os.NewSyscallError("execve", unix.Exec(copied.Name(), append(os.Args, done), os.Environ()))
+}

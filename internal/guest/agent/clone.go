@@ -70,7 +70,8 @@ func settleTemplate() {
 	runtime.KeepAlive(warm)
 	runtime.GC()
 	unix.Sync()
-	if err := calmMonitorThread(); err != nil {
+	// gVisor has no timer slack, and no need of it.
+	if err := calmMonitorThread(); err != nil && !errors.Is(err, os.ErrPermission) {
 		fmt.Fprintln(os.Stderr, "cofferdam-guest: calls will be slower:", err)
 	}
 }

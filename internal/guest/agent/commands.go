@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/wire"
 )
 
 // The kernel's struct seccomp_notif and struct seccomp_notif_resp.
@@ -70,7 +71,7 @@ func commandLine(n notification) string {
 	process := "/proc/" + strconv.Itoa(int(n.pid))
 	memory, err := os.Open(process + "/mem")
 	if err != nil {
-		return "(a command that could not be read)"
+		return wire.UnreadCommand
 	}
 	defer memory.Close()
 	read := func(address uint64, size int) []byte {
@@ -92,23 +93,14 @@ func commandLine(n notification) string {
 		len(program) < maxArgumentBytes && errors.Is(unix.Access(program, unix.F_OK), unix.ENOENT) {
 		return ""
 	}
-	words := []string{quote(program)}
+	var argv []string
 	pointers := read(arguments[1], 8*maxArguments)
 	for i := 0; i+8 <= len(pointers); i += 8 {
 		address := binary.NativeEndian.Uint64(pointers[i:])
 		if address == 0 {
 			break
 		}
-		if i > 0 { // the first is whatever name the caller chose to give
-			words = append(words, quote(text(address)))
-		}
+		argv = append(argv, text(address))
 	}
-	return strings.Join(words, " ")
-}
-
-func quote(word string) string {
-	if word == "" || strings.ContainsAny(word, " \t\n\"'\\") {
-		return fmt.Sprintf("%q", word)
-	}
-	return word
+	return wire.CommandLine(program, argv)
 }

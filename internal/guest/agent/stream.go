@@ -23,16 +23,14 @@ func listen(stream wire.Stream) (func() (io.ReadWriteCloser, error), error) {
 			return nil, err
 		}
 		return func() (io.ReadWriteCloser, error) { return listener.Accept() }, nil
-	case wire.StreamStdin:
-		return func() (io.ReadWriteCloser, error) { return openSocket(0) }, nil
-	case wire.StreamStdout:
-		return func() (io.ReadWriteCloser, error) { return openSocket(1) }, nil
+	case wire.StreamStdin, wire.StreamGVisor:
+		return openStdin, nil
 	}
 	return nil, fmt.Errorf("unknown stream %q", stream)
 }
 
-func openSocket(standard uintptr) (io.ReadWriteCloser, error) {
-	fd, err := unix.FcntlInt(standard, unix.F_DUPFD_CLOEXEC, 0)
+func openStdin() (io.ReadWriteCloser, error) {
+	fd, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
 		err = unix.SetNonblock(fd, true)
 	}
