@@ -110,17 +110,28 @@ func (d discovery) keysURL(ctx context.Context) (string, error) {
 	return "", failures
 }
 
+// openedURLs names the metadata's URLs that we or a client would open. The rest
+// are none of our business, and need not be URLs at all: Auth0 lists a template.
+func openedURLs() []string {
+	return []string{
+		"jwks_uri", "authorization_endpoint", "token_endpoint", "registration_endpoint", "revocation_endpoint",
+		"device_authorization_endpoint", "pushed_authorization_request_endpoint", "userinfo_endpoint", "end_session_endpoint",
+	}
+}
+
 func (d discovery) check(metadata map[string]any, local bool) (string, error) {
 	if metadata["issuer"] != d.issuer {
 		return "", fmt.Errorf("%w: its issuer is not exactly %s; compare oidc.issuer with it, a final slash included", errUnsafeMetadata, d.issuer)
 	}
-	for name, value := range metadata {
-		address, _ := value.(string)
-		if address == "" || name != "jwks_uri" && !strings.HasSuffix(name, "_endpoint") {
+	for _, name := range openedURLs() {
+		address, isText := metadata[name].(string)
+		if !isText && metadata[name] != nil {
+			return "", fmt.Errorf("%w: its %q is not a string", errUnsafeMetadata, name)
+		} else if address == "" {
 			continue
 		}
 		if err := checkProviderURL(address, local); err != nil {
-			return "", fmt.Errorf("%w: its %.40q %w", errUnsafeMetadata, name, err)
+			return "", fmt.Errorf("%w: its %q %w", errUnsafeMetadata, name, err)
 		}
 	}
 	keys, _ := metadata["jwks_uri"].(string)

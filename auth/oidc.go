@@ -1,16 +1,11 @@
 package auth
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/golang-jwt/jwt/v5"
 
 	"cofferdam/internal/base/units"
 )
@@ -42,6 +37,10 @@ type OIDC struct {
 	// only what they map does.
 	Scopes map[string][]string `toml:"scopes"`
 	Groups map[string][]string `toml:"groups"`
+
+	// Advertise is what clients are told to ask the provider for, where that is not
+	// what its tokens then say. It grants nothing. When empty, it is taken from Scopes.
+	Advertise []string `toml:"advertise"`
 }
 
 // Only algorithms with a public key can be pinned: a shared secret would let
@@ -53,7 +52,7 @@ func publicKeyAlgorithms() []string {
 // Validate refuses a half-set or unsafe section.
 func (o OIDC) Validate() error {
 	if o.Issuer == "" {
-		if o.Audience+o.CAFile+o.SubjectClaim+o.GroupsClaim != "" || len(o.Algorithms)+len(o.Scopes)+len(o.Groups) > 0 || o.Leeway != 0 {
+		if o.Audience+o.CAFile+o.SubjectClaim+o.GroupsClaim != "" || len(o.Algorithms)+len(o.Scopes)+len(o.Groups)+len(o.Advertise) > 0 || o.Leeway != 0 {
 			return errors.New("oidc.issuer is missing; set it to the provider's issuer URL, or remove the section")
 		}
 		return nil
@@ -76,11 +75,16 @@ func (o OIDC) Validate() error {
 		return fmt.Errorf("oidc.leeway is %s; it covers clock drift, so use at most %s", o.Leeway, units.Duration(maxLeeway))
 	}
 	for name, scopes := range o.Scopes {
-		if !plainName(name) || strings.ContainsAny(name, ` "\`) {
+		if !oauthScope(name) {
 			return fmt.Errorf("oidc.scopes has %q, which is not an OAuth scope; give each scope its own key", name)
 		}
 		if err := checkScopes(scopes); err != nil {
 			return fmt.Errorf("oidc.scopes.%s: %w", name, err)
+		}
+	}
+	for _, name := range o.Advertise {
+		if !oauthScope(name) {
+			return fmt.Errorf("oidc.advertise has %q, which is not an OAuth scope; give each scope its own item", name)
 		}
 	}
 	for name, scopes := range o.Groups {
@@ -91,112 +95,4 @@ func (o OIDC) Validate() error {
 	return nil
 }
 
-// A provider is the outside issuer.
-type provider struct {
-	OIDC
-	rules rules
-	keys  *remoteKeys
-}
-
-func newProvider(o OIDC, opts Options, now func() time.Time) (*provider, error) {
-	client, err := providerClient(o.CAFile, opts)
-	if err != nil {
-		return nil, err
-	}
-	if len(o.Algorithms) == 0 {
-		o.Algorithms = []string{"RS256", "ES256"}
-	}
-	o.SubjectClaim = cmp.Or(o.SubjectClaim, "sub")
-	o.GroupsClaim = cmp.Or(o.GroupsClaim, "groups")
-	if len(o.Scopes)+len(o.Groups) == 0 {
-		o.Scopes = map[string][]string{}
-		for _, scope := range append(toolScopes(), Metrics) {
-			o.Scopes[scope] = []string{scope}
-		}
-	}
-	return &provider{
-		OIDC:  o,
-		rules: rules{algorithms: o.Algorithms, issuer: o.Issuer, audience: o.Audience, leeway: time.Duration(o.Leeway), now: now},
-		keys:  newRemoteKeys(discovery{issuer: o.Issuer, client: client}, now, opts.Log),
-	}, nil
-}
-
-func (p *provider) verify(ctx context.Context, token string) (Caller, error) {
-	claims := jwt.MapClaims{}
-	var key string
-	err := parse(token, claims, func(t *jwt.Token) (any, error) {
-		// Other issuers' tokens must not use up the fetches that a rotation needs.
-		if claims["iss"] != p.Issuer {
-			return nil, refusal(jwt.ErrTokenInvalidIssuer)
-		}
-		key, _ = t.Header["kid"].(string)
-		return p.keys.find(ctx, key, t.Method.Alg())
-	}, p.rules)
-	if err != nil && !errors.Is(err, jwt.ErrTokenInvalidClaims) {
-		return Caller{}, refusal(err)
-	}
-	caller := Caller{Issuer: p.Issuer, Expires: expiry(claims), Groups: texts(claim(claims, p.GroupsClaim)), key: key}
-	caller.Subject, _ = claim(claims, p.SubjectClaim).(string)
-	caller.TokenID, _ = claims["jti"].(string)
-	if err != nil {
-		return Caller{}, refusal(err).of(caller)
-	}
-	if _, bound := claims["cnf"]; bound {
-		return Caller{}, (&TokenError{Reason: "claims",
-			message: "the token is bound to a key (cnf), which this server cannot check; ask for a plain bearer token"}).of(caller)
-	}
-	for _, list := range slices.Concat(texts(claims["scope"]), texts(claims["scp"])) {
-		for name := range strings.FieldsSeq(list) {
-			caller.Scopes = append(caller.Scopes, p.Scopes[name]...)
-		}
-	}
-	for _, group := range caller.Groups {
-		caller.Scopes = append(caller.Scopes, p.Groups[group]...)
-	}
-	slices.Sort(caller.Scopes)
-	caller.Scopes = slices.Compact(caller.Scopes)
-	return caller, nil
-}
-
-// scopesFor names what a client should ask the provider for, to be given ours.
-// Of several that would do, it takes the one that grants least.
-func (p *provider) scopesFor(ours []string) []string {
-	names := slices.SortedFunc(maps.Keys(p.Scopes), func(a, b string) int {
-		return cmp.Or(len(p.Scopes[a])-len(p.Scopes[b]), cmp.Compare(a, b))
-	})
-	var theirs []string
-	for _, scope := range ours {
-		n := slices.IndexFunc(names, func(name string) bool { return slices.Contains(p.Scopes[name], scope) })
-		if n >= 0 && !slices.Contains(theirs, names[n]) {
-			theirs = append(theirs, names[n])
-		}
-	}
-	return theirs
-}
-
-// claim looks name up whole first, since some providers name claims by URL.
-func claim(claims map[string]any, name string) any {
-	if value, ok := claims[name]; ok {
-		return value
-	}
-	outer, rest, _ := strings.Cut(name, ".")
-	if inner, ok := claims[outer].(map[string]any); ok {
-		return claim(inner, rest)
-	}
-	return nil
-}
-
-// texts reads a claim that is one string or a list of them.
-func texts(value any) []string {
-	list, ok := value.([]any)
-	if !ok {
-		list = []any{value}
-	}
-	var all []string
-	for _, item := range list {
-		if text, ok := item.(string); ok {
-			all = append(all, text)
-		}
-	}
-	return all
-}
+func oauthScope(name string) bool { return plainName(name) && !strings.ContainsAny(name, ` "\`) }

@@ -169,6 +169,9 @@ func TestClaimsMapToScopes(t *testing.T) {
 		{OIDC{}, "scope", "openid run_code read_file", "[read_file run_code]"},
 		{OIDC{}, "scp", []string{"fetch_url", "metrics"}, "[fetch_url metrics]"},
 		{OIDC{}, "scp", "fetch_url", "[fetch_url]"},
+		{OIDC{}, "scope", "write_file read_file", "[read_file]"},
+		{OIDC{Scopes: map[string][]string{"write_file": {WriteFile}}}, "scope", "write_file", "[write_file]"},
+		{OIDC{Advertise: []string{"files"}}, "scope", "files", "[]"},
 		{OIDC{}, "groups", []string{"run_code"}, "[]"},
 		{OIDC{}, "scope", 5, "[]"},
 		{named, "scope", "mcp.read mcp.all", "[read_file run_code]"},
@@ -287,6 +290,7 @@ func TestUnsafeMetadataIsNeitherFollowedNorPassedOn(t *testing.T) {
 		{"token_endpoint", "file:///c:/windows/system32/calc.exe"},
 		{"registration_endpoint", "https://example.com/;id"},
 		{"registration_endpoint", "https://example.com/?a&calc"},
+		{"end_session_endpoint", "https://example.com/{a,b}"},
 		{"jwks_uri", "http://example.com/keys"},
 		{"jwks_uri", "https://user@example.com/keys"},
 		{"jwks_uri", "http://127.0.0.1/keys"},
@@ -333,6 +337,7 @@ func TestAHalfSetOrUnsafeSectionIsRefused(t *testing.T) {
 		`"HS256"`:                  {Issuer: testIssuer, Audience: "a", Algorithms: []string{"RS256", "HS256"}},
 		"at most 5m":               {Issuer: testIssuer, Audience: "a", Leeway: units.Duration(time.Hour)},
 		"not an OAuth scope":       {Issuer: testIssuer, Audience: "a", Scopes: map[string][]string{`a"b`: nil}},
+		"oidc.advertise":           {Issuer: testIssuer, Audience: "a", Advertise: []string{"two scopes"}},
 		"oidc.groups.ops":          {Issuer: testIssuer, Audience: "a", Groups: map[string][]string{"ops": {"admin"}}},
 	} {
 		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), says) {
