@@ -36,7 +36,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 	number := strings.TrimRightFunc(typed, unicode.IsLetter)
 	unit, known := sizeUnits[strings.ToLower(typed[len(number):])]
 	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if !known || err != nil || n < 0 || n*unit >= math.MaxInt64 {
+	if !known || err != nil || math.IsNaN(n) || n < 0 || n*unit >= math.MaxInt64 {
 		return fmt.Errorf("%q is not a size; write it like 512MiB or 2GiB", text)
 	}
 	*s = Size(n * unit)

@@ -16,7 +16,7 @@ func TestSize(t *testing.T) {
 			t.Errorf("%q came back from %q as %d, %v", text, written, again, err)
 		}
 	}
-	for _, text := range []string{"", "MiB", "-1", "5 parsecs", "NaN", "1e30"} {
+	for _, text := range []string{"", "MiB", "-1", "5 parsecs", "NaN", "NaN B", "1e30"} {
 		if new(Size).UnmarshalText([]byte(text)) == nil {
 			t.Errorf("%q was accepted", text)
 		}
