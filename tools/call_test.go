@@ -167,7 +167,7 @@ func TestDescriptionsTellEachCallerItsOwnReachAndLimits(t *testing.T) {
 		Secrets: map[string]secrets.Spec{"KEY": {Hosts: []string{"api.example"}}},
 	})
 	for subject, want := range map[string][3][]string{
-		"alice": {{"pandas", "no network", "30 seconds", "512 MiB", "cannot be used"}, {"no host", "--allow-host"}, {"No folder"}},
+		"alice": {{"no network", "30 seconds", "512 MiB", "cannot be used"}, {"no host", "--allow-host"}, {"No folder"}},
 		"bob":   {{"scipy", "api.example", "KEY", "1 GiB", r.root}, {"the public web, and api.example", "asked first"}, {r.root}},
 	} {
 		for i, d := range r.Definitions(auth.Caller{Subject: subject, Scopes: policy.Tools()}) {

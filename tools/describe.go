@@ -17,10 +17,7 @@ import (
 const maxNamed = 20
 
 func describeRunCode(p *Pipeline, grant *policy.Grant) string {
-	installed := "Installed: Python 3 (numpy, pandas, matplotlib, requests, openpyxl, pip), Node with npm, bash, curl, git and jq."
-	if extras := p.config.Extras(grant.Image); extras != "" {
-		installed += " This image differs from that: " + extras + "."
-	}
+	installed := p.config.Extras(grant.Image)
 	files := "No folder is granted to this caller, so files cannot be used."
 	if folders := grant.Folders().Paths(); len(folders) > 0 && grant.Caller.Can(auth.ReadFile) {
 		files = fmt.Sprintf("files brings in up to %v, read-only, from: %s.", units.Size(wire.MaxInputBytes), listed(folders))

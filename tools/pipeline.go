@@ -23,8 +23,8 @@ type Boxes interface {
 	Run(ctx context.Context, request vmpool.Request) (vmpool.Report, error)
 }
 
-// Config is what a Pipeline is made of. All but Recheck, Emulated, Links and
-// Compat are required.
+// Config is what a Pipeline is made of. All but Recheck, HasBrowser, Emulated,
+// Links and Compat are required.
 type Config struct {
 	// Policy returns the one in force.
 	Policy func() *policy.Policy
@@ -36,8 +36,10 @@ type Config struct {
 	Boxes   Boxes
 	Audit   *audit.Log
 	Signals *telemetry.Signals
-	// Extras says what an image holds beyond the stock one, for descriptions.
+	// Extras says what is installed in an image, for descriptions.
 	Extras func(image string) string
+	// HasBrowser says whether an image can render pages. Nil is never.
+	HasBrowser func(image string) bool
 
 	// Emulated says that boxes run on an emulated CPU, which callers are told.
 	Emulated bool

@@ -58,7 +58,12 @@ func (t tool) paramsFor(p *Pipeline, grant *policy.Grant) (offered, withheld []p
 	return offered, withheld
 }
 
+// parse asks what is offered only if it must, since that may read an image's manifest.
 func (t tool) parse(p *Pipeline, grant *policy.Grant, raw json.RawMessage) (arguments, error) {
+	args, err := parseArguments(t.params, raw)
+	if err == nil && !slices.ContainsFunc(t.params, func(each param) bool { return each.offered != nil && args.has(each.name) }) {
+		return args, nil
+	}
 	offered, withheld := t.paramsFor(p, grant)
 	return parseArguments(offered, raw, withheld...)
 }

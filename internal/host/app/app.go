@@ -15,6 +15,7 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress"
@@ -139,8 +140,10 @@ func (a *App) start() (err error) {
 
 	a.tools = tools.New(tools.Config{
 		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Ledger: new(state.Embedded(settings.Places.State, time.Now)),
-		Egress: a.network, Boxes: a.Pool, Audit: auditLog, Signals: signals, Extras: a.imageExtras, Emulated: a.emulated,
-		Links: settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
+		Egress: a.network, Boxes: a.Pool, Audit: auditLog, Signals: signals, Emulated: a.emulated,
+		Extras:     func(name string) string { return a.describeImage(name).Toolbox() },
+		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
+		Links:      settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
 	})
 	a.atClose(func() error {
 		a.tools.Close()

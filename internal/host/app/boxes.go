@@ -85,8 +85,10 @@ func (a *App) poolState() telemetry.PoolState {
 	return telemetry.PoolState{Ready: status.Ready, Warm: status.Warm, Running: status.Running, Queued: status.Queued, BootFailures: status.BootFailures}
 }
 
-func (a *App) imageExtras(name string) string {
+// describeImage reads the manifest each time, since an image can be built anew
+// under a running server.
+func (a *App) describeImage(name string) image.Info {
 	store := image.NewStore(a.started.Places.Cache)
 	defer store.Close()
-	return store.Describe(context.Background(), name).Spec.String()
+	return store.Describe(context.Background(), name)
 }

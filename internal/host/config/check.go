@@ -51,6 +51,10 @@ func (c *Config) check() error {
 		atLeast(k, "pool", *c.Pool, 0)
 	}
 	atLeast(k, "max_running", c.MaxRunning, 0)
+	if c.Audit.MaxSize != 0 {
+		atLeast(k, "audit.max_size", c.Audit.MaxSize, units.MiB)
+	}
+	atLeast(k, "audit.rotate_at", c.Audit.RotateAt, 0)
 	_, err := secrets.ParseFlags(c.Secret)
 	k.fail("secret", err)
 	k.fail(k.firstGiven("tls_cert", "tls_key", "http", "public_url", "allow_origin"), c.Listening().Validate())

@@ -51,7 +51,7 @@ func typeAt(key []string) reflect.Type {
 
 func fieldNamed(t reflect.Type, key string) (reflect.StructField, bool) {
 	for _, field := range fieldsOf(t) {
-		if keyOf(field) == key {
+		if strings.EqualFold(keyOf(field), key) { // the decoder takes a key in any letter case
 			return field, true
 		}
 	}
