@@ -83,6 +83,7 @@ func TestDrivers(t *testing.T) {
 			r.check(t, "boxes are confined and share nothing", r.testConfinement)
 			r.check(t, "the host meters and ends a busy loop", r.testBusyLoop)
 			r.check(t, "a cancelled start", r.testCancelledStart)
+			r.check(t, "a lease keeps its state, and is frozen between jobs", r.testLease)
 			if !v.brief {
 				r.check(t, "bulk data crosses intact", r.testBulkData)
 				r.check(t, "a killed box is noticed", r.testKilledBox)
@@ -215,7 +216,7 @@ func (r *rig) testKilledBox(t *testing.T) {
 	}
 	// From the inside out, so that each is reaped by its own parent.
 	for _, process := range slices.Backward(proctree.Descendants(os.Getpid())) {
-		if proctree.ReadStatus(process.PID).Name() != "bwrap" {
+		if name := proctree.ReadStatus(process.PID).Name(); name != "bwrap" && name != "sh" {
 			_ = syscall.Kill(process.PID, syscall.SIGKILL)
 		}
 	}
@@ -243,4 +244,50 @@ func (r *rig) testLimits(t *testing.T) {
 			t.Errorf("%s: got %+v and %.200q", file, report, out)
 		}
 	}
+}
+
+func (r *rig) testLease(t *testing.T) {
+	l, err := r.Hold(t.Context(), job("suite", wire.Python, ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	do := func(code string, cpu time.Duration) (Report, string) {
+		t.Helper()
+		var out bytes.Buffer
+		req := job("suite", wire.Python, code)
+		req.Timeout, req.CPU, req.Call.Stdout, req.Call.Stderr, req.Call.MaxOutput = patience, cpu, &out, &out, units.MiB
+		report, err := l.Do(t.Context(), req)
+		if err != nil || !report.Alive {
+			t.Fatalf("%s: got %+v, %v, after %q", code, report, err, &out)
+		}
+		return report, out.String()
+	}
+	do(`import subprocess, time; kept = 42; spinner = subprocess.Popen(["sh", "-c", "while :; do :; done"])`, 0)
+	// The box is frozen a moment after its answer.
+	time.Sleep(frozenInterval / 2)
+	before := l.lease.box.Usage().CPU
+	time.Sleep(2 * frozenInterval)
+	if used := l.lease.box.Usage().CPU - before; used > frozenCPU/2 {
+		t.Errorf("the box used %v between jobs", used)
+	}
+	var clock int64
+	thawed := time.Now()
+	_, out := do("print(kept, spinner.poll(), int(time.time())); spinner.kill()", 0)
+	if _, err := fmt.Sscanf(out, "42 None %d", &clock); err != nil || clock < thawed.Unix()-1 || clock > time.Now().Unix()+1 {
+		t.Errorf("at %d the next job said %q", thawed.Unix(), out)
+	}
+	if report, _ := do("while True: pass", time.Second); report.Limit != wire.LimitCPU {
+		t.Errorf("a busy loop got %+v", report)
+	}
+	if _, out := do("print(kept)", 0); out != "42\n" {
+		t.Errorf("after an interrupt: %q", out)
+	}
+	time.Sleep(frozenInterval / 10)
+	l.Release()
+	for began := time.Now(); len(proctree.Descendants(os.Getpid())) > 0 || !isClosed(l.lease.box.agent.Dead()); time.Sleep(time.Millisecond) {
+		if time.Since(began) > patience {
+			t.Fatal("the frozen box was not destroyed")
+		}
+	}
+	l.lease.box.Destroy() // waits for its files to go
 }

@@ -40,18 +40,3 @@ func SocketPair() (*net.UnixConn, *os.File, error) {
 	}
 	return conn.(*net.UnixConn), theirs, nil
 }
-
-// Duplicate is conn.File, without making conn block.
-func Duplicate(conn *net.UnixConn) (*os.File, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	var copied int
-	var failure error
-	err = raw.Control(func(fd uintptr) { copied, failure = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, failure); err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(copied), "socket"), nil
-}

@@ -1,80 +1,44 @@
 package jail
 
 import (
-	"errors"
 	"os"
-	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
-// arguments returns the options for the outermost bubblewrap, and what it runs.
-func (s Spec) arguments(bwrap, filterFD string) (options, command []string, err error) {
-	mounts, groups := slices.Clone(s.Mounts), "--clear-groups"
-	if s.Device != "" {
-		var device unix.Stat_t
-		if err := unix.Stat(s.Device, &device); err != nil {
-			return nil, nil, &os.PathError{Op: "stat", Path: s.Device, Err: err}
-		}
-		mounts = append(mounts, "--perms", "0755", "--dir", "/dev", "--dev-bind", s.Device, s.Device)
-		groups = "--groups=" + strconv.Itoa(int(device.Gid))
-	}
-	confine := []string{
+// options are bubblewrap's, for a server that is root or is not.
+func (s Spec) options(filterFD string, asRoot bool) []string {
+	options := []string{
 		"--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try",
-		"--hostname", "box", "--die-with-parent", "--chdir", "/", "--seccomp", filterFD,
+		"--hostname", "box", "--die-with-parent", "--chdir", "/", "--seccomp", filterFD, "--cap-drop", "ALL",
 	}
 	for name, value := range s.Env {
-		confine = append(confine, "--setenv", name, value)
+		options = append(options, "--setenv", name, value)
 	}
-	readOnly := []string{"--remount-ro", "/"}
-	ownRoot := func(root string) []string {
-		return slices.Concat([]string{
-			"--unshare-user", "--uid", "1000", "--gid", "1000", "--as-pid-1", "--cap-drop", "ALL",
-			"--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_SETPCAP",
-			"--cap-add", "CAP_NET_ADMIN", "--cap-add", "CAP_NET_RAW", "--cap-add", "CAP_NET_BIND_SERVICE",
-			"--ro-bind", root, "/",
-		}, confine, mounts)
+	mounts := slices.Clone(s.Mounts)
+	if s.Device != "" {
+		mounts = append(mounts, "--perms", "0755", "--dir", "/dev", "--dev-bind", s.Device, s.Device)
 	}
+	ownUser := []string{"--unshare-user", "--uid", "1000", "--gid", "1000"}
 	switch {
+	case s.Root != "":
+		return slices.Concat(options, ownUser, []string{"--as-pid-1", "--ro-bind", s.Root, "/"}, mounts,
+			capabilities("SYS_ADMIN", "SETPCAP", "NET_ADMIN", "NET_RAW", "NET_BIND_SERVICE"))
 	case s.Jailer:
-		return slices.Concat(jailerCapabilities(), confine, mounts, readOnly), s.Command, nil
-	case os.Geteuid() != 0 && s.Root == "":
-		return slices.Concat([]string{"--unshare-user"}, confine, mounts, readOnly), s.Command, nil
-	case os.Geteuid() != 0:
-		return ownRoot(s.Root), s.Command, nil
+		// It changes its root, makes device nodes, hands files over, sets rlimits
+		// and becomes another user.
+		options = append(options, capabilities("SYS_ADMIN", "SYS_CHROOT", "MKNOD", "CHOWN", "FOWNER", "DAC_OVERRIDE", "SYS_RESOURCE", "SETUID", "SETGID")...)
+	case s.Nests || !asRoot:
+		options = append(options, ownUser...)
 	}
+	return slices.Concat(options, mounts, []string{"--remount-ro", "/"})
+}
 
-	// Root's bubblewrap can reach files that nobody could not, so it makes the
-	// mounts, and setpriv then gives root up.
-	setpriv, err := exec.LookPath("setpriv")
-	if err != nil {
-		return nil, nil, errors.New("setpriv is not installed; install it with `sudo apt-get install util-linux`")
+func capabilities(names ...string) (options []string) {
+	for _, name := range names {
+		options = append(options, "--cap-add", "CAP_"+name)
 	}
-	mayDrop := []string{"--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"}
-	nobody := strconv.Itoa(Nobody)
-	drop := []string{"--reuid=" + nobody, "--regid=" + nobody, groups, "--inh-caps=-all", "--"}
-	if s.Root == "" {
-		options = slices.Concat(mayDrop, confine, mounts, []string{"--ro-bind", setpriv, "/setpriv"}, readOnly)
-		return options, slices.Concat([]string{"/setpriv"}, drop, s.Command), nil
-	}
-	// A user namespace made by root would map to root, so nobody makes it, in a
-	// second bubblewrap, from sources that the first has put within its reach.
-	options = slices.Concat(mayDrop, []string{"--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent", "--tmpfs", "/tmp"})
-	// The first covers parts of its /proc, and the kernel lets the second mount
-	// one only if a whole one is in sight. The program sees neither of these.
-	options = append(options, "--bind", "/proc", "/tmp/proc")
-	inner := ownRoot(s.Root)
-	for i, option := range inner {
-		if option == "--ro-bind" {
-			staged := "/tmp/" + strconv.Itoa(i)
-			options = append(options, "--ro-bind", inner[i+1], staged)
-			inner[i+1] = staged
-		}
-	}
-	return options, slices.Concat([]string{setpriv}, drop, []string{bwrap}, inner, []string{"--"}, s.Command), nil
+	return options
 }
 
 // HostProgram returns the Mounts for one of the host's programs: the file

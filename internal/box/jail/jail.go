@@ -44,6 +44,10 @@ type Spec struct {
 	// the capabilities to set up mounts and a network of its own.
 	Root string
 
+	// Nests says that the program builds a sandbox of its own inside this one. It
+	// may make namespaces, change its root and trace its children.
+	Nests bool
+
 	// Jailer says that the program is Firecracker's jailer, started by root. It
 	// keeps the capabilities that it needs to build a jail of its own inside this
 	// one, and is trusted to give up root and to filter system calls.
@@ -56,9 +60,6 @@ type Spec struct {
 	// FileSize caps any file that the program writes.
 	FileSize int64
 }
-
-// Nobody is the user and group that a server running as root drops to.
-const Nobody = 65534
 
 // addressSlack is added to the memory rlimit, which also counts what is
 // reserved and never touched: thread stacks and a translator's code buffer.
@@ -84,43 +85,45 @@ func Start(spec Spec) (_ *Process, err error) {
 	if err != nil {
 		return nil, err
 	}
-	rules := spec.Filter
-	if !spec.Jailer {
-		rules = slices.Concat(rules, seccomp.Hardening())
-	}
-	filter, err := filterFile(rules)
+	filter, err := filterFile(spec.rules())
 	if err != nil {
 		return nil, err
 	}
 	defer filter.Close()
 	// bubblewrap does nothing until it has read its options from this pipe,
 	// which leaves time to set the rlimits that the program inherits.
-	gate, opener, err := os.Pipe()
+	pending, opener, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer gate.Close()
+	defer pending.Close()
 	defer opener.Close()
 
-	filterFD, gateFD := strconv.Itoa(3+len(spec.Files)), strconv.Itoa(4+len(spec.Files))
-	options, command, err := spec.arguments(bwrap, filterFD)
-	if err != nil {
-		return nil, err
-	}
+	filterFD, optionsFD := strconv.Itoa(3+len(spec.Files)), strconv.Itoa(4+len(spec.Files))
+	options := spec.options(filterFD, os.Geteuid() == 0)
 	p := &Process{exited: make(chan struct{}), output: tail.Buffer{Size: lastBytes}}
 	p.cmd = &exec.Cmd{
-		Path: bwrap, Args: slices.Concat([]string{"bwrap", "--args", gateFD, "--"}, command),
+		Path: bwrap, Args: slices.Concat([]string{"bwrap", "--args", optionsFD, "--"}, spec.Command),
 		Env: []string{}, Dir: "/", Stdout: &p.output, Stderr: &p.output,
-		ExtraFiles:  slices.Concat(spec.Files, []*os.File{filter, gate}),
+		ExtraFiles:  slices.Concat(spec.Files, []*os.File{filter, pending}),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
 	}
 	if spec.Stdin != nil {
 		p.cmd.Stdin = spec.Stdin
 	}
+	var needed []*string
+	if os.Geteuid() == 0 && !spec.Jailer {
+		if err := becomeNobody(p.cmd.SysProcAttr, spec.Device); err != nil {
+			return nil, err
+		}
+		needed = append(sources(options), &p.cmd.Path)
+	}
 	if p.group, err = spec.Cgroups.New(uuid.NewString()[:13], spec.Limits); err != nil {
 		return nil, err
 	}
-	if err = p.launch(); err != nil {
+	started := make(chan error)
+	go p.live(needed, started)
+	if err = <-started; err != nil {
 		return nil, errors.Join(fmt.Errorf("start bubblewrap: %w", err), p.group.Remove())
 	}
 	if err = spec.setRlimits(p.cmd.Process.Pid); err == nil {
@@ -133,21 +136,46 @@ func Start(spec Spec) (_ *Process, err error) {
 	return p, nil
 }
 
-// launch keeps the starting thread alive for as long as the jail, because the
-// kernel sends the parent-death signal when that thread ends.
-func (p *Process) launch() error {
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread()
+// live starts bubblewrap from a thread that lasts as long as the jail, because
+// the kernel sends the parent-death signal when that thread ends. It is never
+// unlocked, so that its mounts end with it.
+func (p *Process) live(needed []*string, started chan<- error) {
+	runtime.LockOSThread()
+	if unix.Gettid() == os.Getpid() {
+		// The main thread cannot end. While it is held, the next try gets another.
 		defer runtime.UnlockOSThread()
-		err := p.group.Start(p.cmd)
+		relay := make(chan error)
+		go p.live(needed, relay)
+		started <- <-relay
+		return
+	}
+	err := bringWithinReach(needed)
+	if err == nil {
+		err = p.group.Start(p.cmd)
+	}
+	if err != nil {
 		started <- err
-		if err == nil {
-			p.status = p.cmd.Wait()
-			close(p.exited)
-		}
-	}()
-	return <-started
+		return
+	}
+	defer close(p.exited)
+	if dismiss, err := startWarden(p.cmd.Process.Pid); err == nil {
+		defer dismiss()
+		started <- nil
+	} else {
+		_ = p.cmd.Process.Kill()
+		defer func() { started <- err }()
+	}
+	p.status = p.cmd.Wait()
+}
+
+func (s Spec) rules() []seccomp.Rule {
+	if s.Jailer {
+		return s.Filter
+	}
+	nesting := []uint32{unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_PTRACE}
+	return slices.Concat(s.Filter, slices.DeleteFunc(seccomp.Hardening(), func(rule seccomp.Rule) bool {
+		return s.Nests && slices.Contains(nesting, rule.Call)
+	}))
 }
 
 func (s Spec) setRlimits(pid int) error {

@@ -7,8 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -56,8 +59,8 @@ func TestAJailHoldsOnlyWhatItIsGiven(t *testing.T) {
 		"file size": {"yes | head -c 2M >/scratch/f; wc -c </scratch/f", "1048576", func(s *Spec) { s.FileSize = 4 << 20 }, "2097152"},
 		"network":   {"grep -c : /proc/net/dev", "1\n", nil, ""},
 		"root":      {"mkdir /x", "Read-only", nil, ""},
-		"user":      {`echo "root=$((UID == 0))"; grep CapEff /proc/self/status`, "root=0\nCapEff:\t0000000000000000", nil, ""},
-		"namespace": {"unshare --user true", "Operation not permitted", nil, ""},
+		"user":      {`grep CapEff /proc/self/status`, "CapEff:\t0000000000000000", nil, ""},
+		"namespace": {"unshare --user echo nested", "Operation not permitted", func(s *Spec) { s.Nests = true }, "nested"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := func(alter func(*Spec), text string) {
@@ -108,4 +111,82 @@ func TestAMissingBubblewrapNamesTheCure(t *testing.T) {
 	if _, err := Start(Spec{}); err == nil || !strings.Contains(err.Error(), "apt-get install bubblewrap") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestNothingInAJailIsTheHostsRoot(t *testing.T) {
+	p, out := shell(t, "echo started; sleep 1000", nil)
+	if _, err := fmt.Fscanln(out, new(string)); err != nil {
+		t.Fatal(err)
+	}
+	for _, pid := range p.chain() {
+		if status := string(proctree.ReadStatus(pid)); !strings.Contains(status, "Uid:") || regexp.MustCompile(`(Uid|Gid|Groups):.*\b0\b`).MatchString(status) {
+			t.Errorf("process %d runs with:%s", pid, status)
+		}
+	}
+}
+
+func TestAFrozenJailStandsStillUntilThawed(t *testing.T) {
+	p, out := shell(t, "while :; do :; done & while :; do /usr/bin/true; done & echo started; sleep 1000", nil)
+	if _, err := fmt.Fscanln(out, new(string)); err != nil {
+		t.Fatal(err)
+	}
+	for range 3 {
+		if err := p.Freeze(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		before := p.Usage().CPU
+		time.Sleep(100 * time.Millisecond)
+		if used := p.Usage().CPU - before; used != 0 {
+			t.Errorf("it used %v while frozen", used)
+		}
+		if err := p.Thaw(); err != nil {
+			t.Fatal(err)
+		}
+		for began := time.Now(); p.Usage().CPU == before; time.Sleep(time.Millisecond) {
+			if time.Since(began) > time.Minute {
+				t.Fatal("it did not go on")
+			}
+		}
+	}
+}
+
+// bubblewrap is held at the last step before it would ask to die with the server.
+func TestAJailThatIsHalfSetUpDiesWithTheServer(t *testing.T) {
+	const asServer = "COFFERDAM_TEST_AS_SERVER"
+	if os.Getenv(asServer) != "" {
+		_, _ = shell(t, "sleep 1000", func(s *Spec) { s.Stdin, s.Mounts = os.Stdin, append(s.Mounts, "--block-fd", "0") })
+		time.Sleep(time.Minute)
+		return
+	}
+	server := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	held, holder, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer held.Close()
+	defer holder.Close()
+	server.Env, server.Stdin = append(os.Environ(), asServer+"=1"), held
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	var started []proctree.Process
+	await := func(what string, done func() bool) {
+		for began := time.Now(); !done(); time.Sleep(time.Millisecond) {
+			if time.Since(began) > time.Minute {
+				t.Fatalf("%s: %v", what, started)
+			}
+		}
+	}
+	await("the jail did not begin", func() bool {
+		started = proctree.Descendants(server.Process.Pid)
+		return slices.ContainsFunc(started, func(p proctree.Process) bool { return len(proctree.Children(p.PID)) > 0 })
+	})
+	_ = server.Process.Kill()
+	_ = server.Wait()
+	await("the jail outlived the server", func() bool {
+		return !slices.ContainsFunc(started, func(p proctree.Process) bool {
+			now, alive := proctree.Read(p.PID)
+			return alive && now.State != 'Z'
+		})
+	})
 }

@@ -72,7 +72,7 @@ func (q *qemuDriver) probe(ctx context.Context) error {
 	defer process.Kill()
 	m := monitor{conn}
 	if err = errors.Join(m.greet(), m.send("quit", nil, nil)); err == nil {
-		err = m.await(ctx, "SHUTDOWN", nil)
+		err = m.await(ctx, "SHUTDOWN")
 	}
 	if err != nil {
 		return process.Explain(err)

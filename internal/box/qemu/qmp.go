@@ -53,8 +53,8 @@ func (m monitor) greet() error {
 }
 
 // await reads until an event comes, or a migration reaches that status. A
-// refused command is an error. greeted, if not nil, is called once QEMU has spoken.
-func (m monitor) await(ctx context.Context, want string, greeted func() error) error {
+// refused command is an error.
+func (m monitor) await(ctx context.Context, want string) error {
 	defer context.AfterFunc(ctx, func() { _ = m.conn.SetReadDeadline(time.Unix(0, 0)) })()
 	for messages := json.NewDecoder(io.LimitReader(m.conn, maxMonitorBytes)); ; {
 		var message struct {
@@ -73,11 +73,6 @@ func (m monitor) await(ctx context.Context, want string, greeted func() error) e
 			return errors.New("QEMU could not move the VM's state")
 		case message.Event == want || message.Data.Status == want:
 			return nil
-		case greeted != nil:
-			if err := greeted(); err != nil {
-				return err
-			}
-			greeted = nil
 		}
 	}
 }

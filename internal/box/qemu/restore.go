@@ -56,11 +56,9 @@ func (s *qemuStarter) Start(ctx context.Context) (driver.Box, error) {
 	}
 	defer m.conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = state.Close() })()
-	// The state goes only once QEMU is up, when its jail is sure to die with the server.
-	err = m.await(ctx, "RESUME", func() error {
-		_, err := state.Write(s.state)
-		return err
-	})
+	if _, err = state.Write(s.state); err == nil {
+		err = m.await(ctx, "RESUME")
+	}
 	if err != nil {
 		defer clone.Destroy()
 		return nil, fmt.Errorf("restore a VM: %w", clone.Explain(err))

@@ -138,7 +138,7 @@ func saveState(ctx context.Context, m monitor, path string) error {
 		state, err := io.ReadAll(ours)
 		saved <- errors.Join(err, os.WriteFile(path, state, 0o600))
 	}()
-	if err = m.await(ctx, "completed", nil); err != nil {
+	if err = m.await(ctx, "completed"); err != nil {
 		_ = ours.Close()
 	}
 	return errors.Join(err, <-saved)
@@ -158,21 +158,12 @@ func (q *qemuDriver) launch(spec driver.Spec, jailSpec jail.Spec, incoming objec
 	}
 	defer theirStream.Close()
 
-	// If the server is killed before bubblewrap has asked to die with it, a clone
-	// must end by itself, which it does on finding its state cut off. It would drop
-	// its commands and wait for ever if the monitor closed, so it holds that open.
-	keptOpen, err := driver.Duplicate(control)
-	if err != nil {
-		return nil, monitor{}, errors.Join(err, control.Close(), stream.Close())
-	}
-	defer keptOpen.Close()
-
 	m := monitor{control}
 	if err = m.greet(); err == nil && incoming != nil {
 		err = m.send("migrate-incoming", incoming, nil)
 	}
 	jailSpec.Mounts = append(jailSpec.Mounts, "--ro-bind", spec.Image.Root, "/root.erofs")
-	jailSpec.Stdin, jailSpec.Files = memory, slices.Concat([]*os.File{theirControl, theirStream}, files, []*os.File{keptOpen})
+	jailSpec.Stdin, jailSpec.Files = memory, slices.Concat([]*os.File{theirControl, theirStream}, files)
 	jailSpec.Limits, jailSpec.FileSize = driver.VMMLimits(spec), driver.DiskBytes(spec.Disk)
 	b := &driver.Jailed{Conn: stream}
 	if err == nil {
