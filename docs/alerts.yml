@@ -13,7 +13,7 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: No warm box is waiting, because boxes fail to start or calls use them up. /readyz says which.
+          summary: No warm box is waiting, because boxes fail to start or calls use them up. /readyz is 503 only for the first.
 
       - alert: CofferdamServerErrors
         expr: >
@@ -30,6 +30,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Calls wait for boxes. Raise --pool, or add memory or cores.
+
+      - alert: CofferdamCallsRefusedAsBusy
+        expr: sum by (instance) (increase(cofferdam_calls_total{outcome="busy"}[15m])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: A subject is past its quota or its share of the audit log. Run cofferdam audit --outcome busy.
 
       - alert: CofferdamSlowReads
         expr: >

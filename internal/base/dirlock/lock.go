@@ -31,9 +31,6 @@ func Exclusive(ctx context.Context, path string) (unlock func(), err error) {
 	return acquire(ctx, path, unix.LOCK_EX)
 }
 
-// Lock is Exclusive for a caller that has no context.
-func Lock(path string) (unlock func(), err error) { return Exclusive(context.Background(), path) }
-
 // Shared is Exclusive for readers, who do not keep each other out. The folder
 // must exist.
 func Shared(ctx context.Context, path string) (unlock func(), err error) {

@@ -98,9 +98,6 @@ func open(home string, config Config, boot string) (*Log, error) {
 	return l, nil
 }
 
-// Start is Started for a caller that has no context.
-func (l *Log) Start(call Call) error { return l.Started(context.Background(), call) }
-
 // Started puts a call on record before its code runs. On an error it must not
 // run. A *FullError says that there is no room for it, and nothing is broken.
 func (l *Log) Started(ctx context.Context, call Call) error {

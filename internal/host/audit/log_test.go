@@ -241,6 +241,7 @@ func TestRefusalsAreBoundedAndAllCounted(t *testing.T) {
 		}
 	}
 	l.Refused(Refusal{Kind: "expired", Reason: "another kind"})
+	l.Refused(Refusal{Kind: "origin", Reason: "another subject", Subject: "bob"})
 	must(t, l.Close())
 
 	listed, suppressed := 0, 0
@@ -252,7 +253,7 @@ func TestRefusalsAreBoundedAndAllCounted(t *testing.T) {
 			t.Fatalf("a refusal took %d bytes", len(e.JSON))
 		}
 	}
-	if listed != refusalBurst+2 || listed+suppressed != 2001 {
+	if listed != refusalBurst+3 || listed+suppressed != 2002 {
 		t.Errorf("%d listed and %d counted", listed, suppressed)
 	}
 }

@@ -20,10 +20,10 @@ const (
 	countsPart   = 4
 )
 
-// Refused records a refused request, or past a bounded rate only counts it. It
-// has no error, since the request is refused either way.
+// Refused records a refused request, or past a bounded rate for its kind and
+// subject only counts it. It has no error, since the request is refused either way.
 func (l *Log) Refused(r Refusal) {
-	class := refusalClass{kind: r.Kind}
+	class := refusalClass{kind: r.Kind, writer: writer{r.Issuer, r.Subject}}
 	var admitted bool
 	if r.Suppressed, admitted = l.refusals.admit(class, l.config.Now()); !admitted {
 		return
@@ -114,7 +114,7 @@ func (l *Log) cutAll(fields ...*string) {
 func (l *Log) flushRefusals() (err error) {
 	for _, t := range []*throttle{l.refusals, l.rejections} {
 		for class, n := range t.drain(l.config.Now()) {
-			counted := Refusal{Kind: class.kind, Issuer: class.issuer, Subject: class.subject, Suppressed: n}
+			counted := Refusal{Kind: class.kind, Issuer: class.issuer, Subject: l.cut(class.subject, maxRefusalField), Suppressed: n}
 			if written, failed := l.writeRefusal(EventRefused, counted, countsPart); !written {
 				t.count(class, n)
 				err = failed

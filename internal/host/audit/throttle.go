@@ -10,7 +10,7 @@ import (
 
 // How many lines may be written at once, and then how often one.
 const (
-	// Refused requests of each kind.
+	// Refused requests of each kind and subject.
 	refusalBurst, refusalInterval = 20, 5 * time.Second
 	// Refused calls of each subject and outcome.
 	rejectionBurst, rejectionInterval = 100, 10 * time.Second

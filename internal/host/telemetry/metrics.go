@@ -90,7 +90,7 @@ func (m *metrics) startAtZero() {
 	}
 	touch(m.limits, "time", "cpu", "memory", "processes", "disk", "files", "output", "download")
 	touch(m.alerts, alertKinds()...)
-	touch(m.refusals, "origin", "host", "missing", "malformed", "signature", "expired", "revoked")
+	touch(m.refusals, "origin", "host", "missing", "malformed", "signature", "expired", "revoked", "scope", "busy")
 	touch(m.destinations, string(audit.Allowed), string(audit.Denied))
 	touch(m.leases, "warm", "cold")
 	touch(m.deliveries, delivered, failed, dropped)

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -278,4 +279,22 @@ func TestLoggedDurationsHaveAUnit(t *testing.T) {
 	if !strings.Contains(out.String(), `"retry_in":"100ms"`) {
 		t.Errorf("got %s", out.String())
 	}
+}
+
+func TestAFloodOfDenialsIsCountedButNotAllLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logged strings.Builder
+		s, err := New(Config{Log: slog.New(slog.NewTextHandler(&logged, nil))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range logBurst + 50 {
+			s.Observe(audit.Record{Outcome: denied})
+		}
+		time.Sleep(time.Second)
+		s.Observe(audit.Record{Outcome: denied})
+		if n := strings.Count(logged.String(), "\n"); n != logBurst+1 || !strings.HasSuffix(logged.String(), "earlier_lines_left_out=50\n") {
+			t.Errorf("%d lines, and the count of the rest is not on the last", n)
+		}
+	})
 }
