@@ -45,7 +45,8 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 	if s.cfg.IgnoreRoots != nil && s.cfg.IgnoreRoots() {
 		can.Roots = nil
 	}
-	req.CanAsk = canShowForm(can)
+	req.CanAsk, req.CanLink = canShowForm(can), canLink(ctx)
+	req.Placed = visitOf(ctx).turn.wait()
 	if mcpserver.IsModernRequest(ctx) {
 		result, more := s.callOnce(ctx, req, can.Roots != nil && s.usesRoots(req), sent)
 		return result, more, settle(ctx, result)
@@ -145,10 +146,15 @@ func resultMeta(result tools.Result) *mcp.Meta {
 	return &mcp.Meta{AdditionalFields: map[string]any{"cofferdam/call": result.Meta}}
 }
 
-func content(result tools.Result) []mcp.Content {
+func content(ctx context.Context, result tools.Result) []mcp.Content {
 	items := []mcp.Content{mcp.NewTextContent(result.Text)}
 	for _, image := range result.Images {
 		items = append(items, mcp.NewImageContent(base64.StdEncoding.EncodeToString(image.Data), image.MIME))
+	}
+	for _, link := range result.Links {
+		if canLink(ctx) {
+			items = append(items, mcp.ResourceLink{Type: mcp.ContentTypeLink, URI: link.URI, Name: link.Name, MIMEType: link.MIME, Size: &link.Size})
+		}
 	}
 	return items
 }

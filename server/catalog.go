@@ -59,7 +59,7 @@ func (s *Server) callTool(ctx context.Context, request mcp.CallToolRequest) (_ *
 	}
 	return &mcp.CallToolResult{
 		Result:  mcp.Result{Meta: resultMeta(result)},
-		Content: content(result),
+		Content: content(ctx, result),
 		IsError: result.Meta.Outcome != tools.OK,
 	}, nil
 }
@@ -124,7 +124,7 @@ func (s *Server) getPrompt(ctx context.Context, request mcp.GetPromptRequest) (_
 	if result.Meta.Outcome != tools.OK {
 		prompt.Description = "Failed to fetch the URL"
 	}
-	for _, item := range content(result) {
+	for _, item := range content(ctx, result) {
 		prompt.Messages = append(prompt.Messages, mcp.NewPromptMessage(mcp.RoleUser, item))
 	}
 	return prompt, nil

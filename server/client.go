@@ -80,7 +80,7 @@ func (s *Server) ask(ctx context.Context, q *tools.Question) *tools.Answer {
 // to know beforehand, since asking for roots costs the client a retry. Of a
 // Pipeline that cannot say, any call could.
 func (s *Server) usesRoots(req tools.Request) bool {
-	p, ok := s.cfg.Tools.(interface{ UsesRoots(tools.Request) bool })
+	p, ok := s.cfg.Tools.(fullPipeline)
 	return !ok || p.UsesRoots(req)
 }
 

@@ -113,6 +113,9 @@ func outcome(o tools.Outcome, text string) tools.Result {
 // Call does what the argument "do" says. A url stands for it in the prompt.
 func (f *fixture) Call(ctx context.Context, req tools.Request) tools.Result {
 	note(f, &f.calls, req)
+	if req.Placed != nil {
+		req.Placed()
+	}
 	var args struct{ Do, URL string }
 	json.Unmarshal(req.Arguments, &args)
 	question := tools.Result{Question: &tools.Question{Message: "May it?", State: "signed"}}
@@ -125,6 +128,10 @@ func (f *fixture) Call(ctx context.Context, req tools.Request) tools.Result {
 		return result
 	case "megabyte":
 		return outcome(tools.OK, strings.Repeat("x", 1<<20))
+	case "file":
+		result := outcome(tools.OK, "a file")
+		result.Links = f.Outputs(req.Caller)
+		return result
 	case "block":
 		f.started <- struct{}{}
 		select {

@@ -246,9 +246,11 @@ func (s *testSite) link(token string) *httpLink {
 	l.send = func(line string) {
 		var m message
 		json.Unmarshal([]byte(line), &m)
+		var named struct{ Params struct{ URI string } }
+		json.Unmarshal([]byte(line), &named)
 		headers := bearer(token, "Mcp-Session-Id", l.session, "Mcp-Protocol-Version", l.revision)
 		if l.revision == modern {
-			headers = append(headers, "Mcp-Method", string(m.Method), "Mcp-Name", m.Params.Name)
+			headers = append(headers, "Mcp-Method", string(m.Method), "Mcp-Name", m.Params.Name+named.Params.URI)
 		}
 		post := func() {
 			resp, err := s.open(ctx, http.MethodPost, mcpPath, line, headers...)

@@ -38,6 +38,13 @@ type Pipeline interface {
 	Refuse(request tools.Request, reason string) tools.Result
 }
 
+// A fullPipeline is a Pipeline that is as aware of its transport as tools.Pipeline.
+// It also calls each Request's Placed.
+type fullPipeline interface {
+	// UsesRoots reports whether a call could touch a root.
+	UsesRoots(tools.Request) bool
+}
+
 // Config is what a Server is made of. Tools and Verifier are required.
 type Config struct {
 	Version  string
@@ -108,6 +115,8 @@ type visit struct {
 	remote string
 
 	ticket *ticket
+	// turn is set for a call on stdio.
+	turn *turn
 
 	// tool and arguments are those of a tools/call.
 	tool      string

@@ -34,6 +34,8 @@ type stdioConn struct {
 	token  auth.TokenSource
 	peer   *stdioPeer
 	roots  rootsCache
+	// lastTurn is the reader's alone.
+	lastTurn *turn
 
 	mu       sync.Mutex
 	closing  bool
@@ -202,11 +204,17 @@ func (c *stdioConn) start(ctx context.Context, m *message, t *ticket) {
 		c.peer.send(refusal)
 		return
 	}
+	var place *turn
+	if _, places := c.server.cfg.Tools.(fullPipeline); places && m.Method == mcp.MethodToolsCall {
+		place = c.lastTurn.next()
+		c.lastTurn = place
+	}
 	handle := func() {
 		defer c.handlers.Done()
 		defer cancel()
 		defer t.close()
-		reply := c.answer(ctx, m, t)
+		reply := c.answer(ctx, m, t, place)
+		place.pass()
 		c.mu.Lock()
 		delete(c.inFlight, key)
 		c.mu.Unlock()
@@ -239,7 +247,7 @@ func (c *stdioConn) admit(key string, id mcp.RequestId, cancel context.CancelFun
 	return nil
 }
 
-func (c *stdioConn) answer(ctx context.Context, m *message, t *ticket) (reply mcp.JSONRPCMessage) {
+func (c *stdioConn) answer(ctx context.Context, m *message, t *ticket, place *turn) (reply mcp.JSONRPCMessage) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			reply = c.server.panicked(cause).reply(m.ID)
@@ -249,6 +257,6 @@ func (c *stdioConn) answer(ctx context.Context, m *message, t *ticket) (reply mc
 	if err != nil {
 		return unauthorized(err).reply(m.ID)
 	}
-	v.ticket, v.arguments, v.roots, v.notify = t, m.arguments, &c.roots, c.peer.notify
+	v.ticket, v.turn, v.arguments, v.roots, v.notify = t, place, m.arguments, &c.roots, c.peer.notify
 	return c.server.mcp.HandleMessage(withVisit(ctx, v), m.envelope)
 }

@@ -3,12 +3,15 @@ package server
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"cofferdam/auth"
+	"cofferdam/tools"
 )
 
 func TestStdioServesNothingWithoutAValidToken(t *testing.T) {
@@ -121,6 +124,23 @@ func TestStdioEndsItsCallsWhenTheClientGoes(t *testing.T) {
 			await(t, "the call to be cancelled", f.cancelled)
 			await(t, "the server to end", l.ended)
 		})
+	}
+}
+
+func TestStdioHandsOnPipelinedCallsInOrder(t *testing.T) {
+	f := newFixture(t)
+	l := f.stdio(t, fixed(f.token(t, "alice", auth.RunCode)))
+	const calls = 150
+	for n := range calls {
+		// Every third is denied, and so never reaches Call.
+		l.send(l.request("tools/call", callParams([]string{"run_code", "run_code", "fetch"}[n%3], fmt.Sprintf("%03d", n))))
+	}
+	for range calls {
+		l.next()
+	}
+	got := noted(f, &f.calls)
+	if len(got) != calls*2/3 || !slices.IsSortedFunc(got, func(a, b tools.Request) int { return bytes.Compare(a.Arguments, b.Arguments) }) {
+		t.Errorf("%d calls came, or not in order", len(got))
 	}
 }
 

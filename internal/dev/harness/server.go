@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"cofferdam/auth"
 )
 
 // Options say how to start a server. The zero value grants nothing.
@@ -133,10 +135,20 @@ func (s *Server) await(t testing.TB, what string, done func() bool) {
 	})
 }
 
-// WaitReady waits until a warm VM waits. It needs HTTP.
+// WaitReady waits until calls are served and a warm box waits. It needs HTTP.
 func (s *Server) WaitReady(t testing.TB) {
 	t.Helper()
-	s.await(t, "/readyz says 200", func() bool { return s.Get(t, "/readyz", "").Status == http.StatusOK })
+	issuer, err := auth.OpenIssuer(s.Home.Dir, time.Now)
+	check(t, err)
+	token, _, err := issuer.Mint(auth.Grant{Subject: "harness", Scopes: []string{auth.Metrics}, TTL: time.Hour, Unlisted: true})
+	check(t, err)
+	s.await(t, "a warm box waits", func() bool {
+		if s.Get(t, "/readyz", "").Status == http.StatusOK && strings.Contains(s.Get(t, "/metrics", token).Body, "\ncofferdam_pool_ready 1\n") {
+			return true
+		}
+		time.Sleep(20 * time.Millisecond) // a scrape is not cheap
+		return false
+	})
 }
 
 // Log is what the server has written to standard error: JSON lines.
