@@ -9,6 +9,7 @@ import (
 
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/firecracker"
+	"cofferdam/internal/box/gvisor"
 	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/process"
 	"cofferdam/internal/box/qemu"
@@ -20,6 +21,7 @@ const (
 	driverFirecracker = "firecracker"
 	driverKVM         = "qemu"
 	driverEmulated    = "qemu-emulated"
+	driverGVisor      = "gvisor"
 	driverProcess     = "process"
 )
 
@@ -37,6 +39,7 @@ func drivers() []driverMaker {
 		{driverFirecracker, firecracker.New, true},
 		{driverKVM, qemu.NewKVM, true},
 		{driverEmulated, qemu.NewEmulated, true},
+		{driverGVisor, gvisor.New, false},
 		{driverProcess, process.New, false},
 	}
 }

@@ -4,6 +4,7 @@ package vmpool
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,8 +30,20 @@ import (
 
 const outerVerdict = "everything passed in the outer machine"
 
-// TestNestedKVM boots the outer machine, with this test program as its init.
+// An outerStep is a command for the outer machine's shell. It must succeed, and
+// say what is wanted.
+type outerStep struct{ Command, Want string }
+
 func TestNestedKVM(t *testing.T) {
+	inOuterMachine(t, stageOuterRoot,
+		outerStep{"/work/cgroup.test -test.v", "cgroups v2"},
+		outerStep{"/work/vmpool.test -test.v -test.run='^TestDrivers$/^qemu$'", "--- PASS: TestDrivers/qemu "},
+		outerStep{"/work/cofferdam call run_code 'code=print(6*7)' --json --timeout=5m", `"qemu"`})
+}
+
+// inOuterMachine boots that machine, with this test program as its init. stage
+// makes its root, to which the project's programs are added under /work.
+func inOuterMachine(t *testing.T, stage func(t *testing.T, tree, cache string, img image.Image), steps ...outerStep) {
 	cache, dir := ownFolder(t)
 	store := image.NewStore(cache)
 	defer store.Close()
@@ -43,8 +56,9 @@ func TestNestedKVM(t *testing.T) {
 		t.Fatal(err)
 	}
 	tree, disk, initramfs := filepath.Join(dir, "tree"), filepath.Join(dir, "disk"), filepath.Join(dir, "initramfs")
-	stageOuterRoot(t, tree, self, cache, img)
-	mustExec(t, "mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, disk, "6G")
+	stage(t, tree, cache, img)
+	stageWork(t, tree, self, steps)
+	mustExec(t, "mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, disk, "8G")
 	if err := driver.WriteInitramfs(initramfs, self, img.Modules); err != nil {
 		t.Fatal(err)
 	}
@@ -63,20 +77,11 @@ func TestNestedKVM(t *testing.T) {
 	}
 }
 
-func mustExec(t *testing.T, command ...string) string {
-	t.Helper()
-	out, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, out)
-	}
-	return string(out)
-}
-
 // stageOuterRoot gathers the host's programs that the driver and the tests use,
-// with their libraries, the built binaries and the guest image.
-func stageOuterRoot(t *testing.T, tree, self, cache string, img image.Image) {
+// with their libraries, and the guest image.
+func stageOuterRoot(t *testing.T, tree, cache string, img image.Image) {
 	files, _ := filepath.Glob("/usr/lib/*/qemu/accel-*.so")
-	for _, name := range []string{"qemu-system-x86_64", "bwrap", "setpriv", "mke2fs", "sh", "dd", "sleep"} {
+	for _, name := range []string{"qemu-system-x86_64", "bwrap", "mke2fs", "sh", "dd", "sleep"} {
 		program, err := exec.LookPath(name)
 		if err != nil {
 			t.Fatal(err)
@@ -88,20 +93,29 @@ func stageOuterRoot(t *testing.T, tree, self, cache string, img image.Image) {
 		files = append(files, firmware...)
 	}
 	slices.Sort(files)
-	for _, folder := range []string{"dev", "proc", "sys", "tmp", "image", "work", "cache/images"} {
-		mustExec(t, "mkdir", "-p", filepath.Join(tree, folder))
-	}
+	mustExec(t, "mkdir", "-p", filepath.Join(tree, "cache/images"))
 	mustExec(t, slices.Concat([]string{"cp", "--dereference", "--parents", "--target-directory", tree}, slices.Compact(files))...)
-
-	work := filepath.Join(tree, "work")
-	mustExec(t, "cp", "-r", self, "testdata", guestBinary(t), work)
-	mustExec(t, "mv", filepath.Join(work, filepath.Base(self)), filepath.Join(work, "vmpool.test"))
-	buildProgram(t, "cmd/cofferdam", filepath.Join(work, "cofferdam"))
-	mustExec(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-o", work, "cofferdam/internal/box/cgroup")
+	mustExec(t, "mkdir", "-p", filepath.Join(tree, "bin"))
+	mustExec(t, "ln", "-s", "/usr/bin/sh", filepath.Join(tree, "bin"))
 	images := filepath.Join(tree, "cache/images")
 	mustExec(t, "mkdir", filepath.Join(images, "sha256"))
 	mustExec(t, "cp", "-a", filepath.Dir(img.Root), filepath.Join(images, "sha256"))
 	mustExec(t, "cp", "-a", filepath.Join(cache, "images/names"), images)
+}
+
+func stageWork(t *testing.T, tree, self string, steps []outerStep) {
+	for _, folder := range []string{"dev", "proc", "sys", "tmp", "image", "work"} {
+		mustExec(t, "mkdir", "-p", filepath.Join(tree, folder))
+	}
+	work := filepath.Join(tree, "work")
+	mustExec(t, "cp", "-r", self, "testdata", guestBinary(t), work)
+	mustExec(t, "mv", filepath.Join(work, filepath.Base(self)), filepath.Join(work, "vmpool.test"))
+	buildProgram(t, "cmd/cofferdam", filepath.Join(work, "cofferdam"))
+	mustExec(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-o", work, "cofferdam/internal/box/cgroup", "cofferdam/internal/box/jail")
+	encoded, _ := json.Marshal(steps)
+	if err := os.WriteFile(filepath.Join(work, "steps.json"), encoded, 0o644); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // TestMain takes over when this program is the outer machine's process 1.
@@ -148,6 +162,7 @@ func setUpOuterMachine() error {
 	return errors.Join(
 		os.Chdir("/new"), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."),
 		mount("devtmpfs", "/dev", "devtmpfs", 0), mount("proc", "/proc", "proc", 0), mount("sysfs", "/sys", "sysfs", 0),
+		mount("securityfs", "/sys/kernel/security", "securityfs", 0),
 		mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0), mount(guestImage, "/image", "erofs", unix.MS_RDONLY),
 		modprobe.Run(),
 		os.WriteFile("/sys/fs/cgroup/cgroup.subtree_control", []byte("+memory +pids +cpu"), 0),
@@ -157,11 +172,12 @@ func setUpOuterMachine() error {
 
 // runInOuterMachine gives each command a cgroup of its own, as systemd would.
 func runInOuterMachine() error {
-	for i, step := range []struct{ command, want string }{
-		{"/work/cgroup.test -test.v", "cgroups v2"},
-		{"/work/vmpool.test -test.v -test.run=^TestDrivers$/^qemu$", "--- PASS: TestDrivers/qemu "},
-		{"/work/cofferdam call run_code code=print(6*7) --json --timeout=5m", `"qemu"`},
-	} {
+	var steps []outerStep
+	encoded, err := os.ReadFile("/work/steps.json")
+	if err = errors.Join(err, json.Unmarshal(encoded, &steps)); err != nil {
+		return err
+	}
+	for i, step := range steps {
 		unit := fmt.Sprint("/sys/fs/cgroup/unit", i)
 		if err := os.Mkdir(unit, 0o755); err != nil {
 			return err
@@ -171,13 +187,12 @@ func runInOuterMachine() error {
 			return err
 		}
 		var out bytes.Buffer
-		words := strings.Fields(step.command)
-		cmd := exec.Command(words[0], words[1:]...)
+		cmd := exec.Command("/usr/bin/sh", "-c", "exec "+step.Command)
 		cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp", "COFFERDAM_CACHE=/cache", "COFFERDAM_TEST_BIN=/work"}
 		cmd.Dir, cmd.Stdout, cmd.Stderr = "/work", io.MultiWriter(&out, os.Stdout), os.Stderr
 		cmd.SysProcAttr = &unix.SysProcAttr{UseCgroupFD: true, CgroupFD: group}
-		if err := cmd.Run(); err != nil || !strings.Contains(out.String(), step.want) {
-			return errors.Join(fmt.Errorf("%s failed, or did not say %s", step.command, step.want), err)
+		if err := cmd.Run(); err != nil || !strings.Contains(out.String(), step.Want) {
+			return errors.Join(fmt.Errorf("%s failed, or did not say %s", step.Command, step.Want), err)
 		}
 	}
 	return nil

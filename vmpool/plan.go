@@ -28,19 +28,13 @@ const (
 type host struct {
 	cores  int
 	memory int64
-	// disk is the size of the cache's file system, or zero if that is not known.
-	disk int64
 }
 
-func thisHost(cache string) host {
+func thisHost() host {
 	h := host{cores: runtime.GOMAXPROCS(0), memory: cgroup.MemoryLimit()}
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
 		h.memory = min(h.memory, int64(info.Totalram)*int64(info.Unit))
-	}
-	var fs unix.Statfs_t
-	if unix.Statfs(cache, &fs) == nil {
-		h.disk = int64(fs.Blocks) * fs.Bsize
 	}
 	return h
 }
@@ -53,12 +47,14 @@ type plan struct {
 	// memory is shared by the running boxes, of which there are at most running.
 	memory  int64
 	running int
+	// diskInMemory is so for the drivers with no VM.
+	diskInMemory bool
 }
 
 // plan gives waiting boxes at most an eighth of the memory, and all boxes
 // together three quarters.
 func (h host) plan(config Config) plan {
-	p := plan{cores: h.cores, running: config.MaxRunning}
+	p := plan{cores: h.cores, running: config.MaxRunning, diskInMemory: config.Driver == driverGVisor || config.Driver == driverProcess}
 	if config.Size == 0 {
 		p.ceiling = max(1, min(2*h.cores, int(h.memory/8/waitingCost), mostWarm))
 		p.floor = min(fewestWarm, p.ceiling)
@@ -77,9 +73,15 @@ func (h host) plan(config Config) plan {
 
 // cost is the part of p.memory that a running box takes. A box too large for
 // the plan runs alone.
-func (plan) cost(shape Shape) int64 { return shape.Memory + runningOverhead }
+func (p plan) cost(shape Shape) int64 {
+	if p.diskInMemory {
+		return shape.Memory + shape.Disk + runningOverhead
+	}
+	return shape.Memory + runningOverhead
+}
 
-// fits refuses a shape whose limits the host could not honour even for one box.
+// fits refuses a shape whose memory the host could not give even to one box. The
+// disk is sparse, and a full one is named when it fills.
 func (h host) fits(shape Shape) error {
 	const mebibytes = ^int64(units.MiB - 1)
 	switch {
@@ -88,9 +90,6 @@ func (h host) fits(shape Shape) error {
 	case shape.Memory > h.memory:
 		return fmt.Errorf("a box cannot have %s of memory on a host with %s; lower the setting `memory`",
 			units.Size(shape.Memory), units.Size(h.memory&mebibytes))
-	case h.disk > 0 && shape.Disk > h.disk:
-		return fmt.Errorf("a box cannot have %s of disk when the cache's disk has %s in all; lower the limit `disk`, or move the cache with --cache",
-			units.Size(shape.Disk), units.Size(h.disk&mebibytes))
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func (c Config) check() error {
 	case c.Size < NoWarmBoxes || c.MaxRunning < 0:
 		return errors.New("a number of boxes cannot be negative")
 	}
-	return thisHost(c.Cache).fits(c.Default)
+	return thisHost().fits(c.Default)
 }
 
 // A Pool lends each box to one call, or to one Lease. It is safe for concurrent use.
@@ -108,7 +108,7 @@ func New(config Config) (*Pool, error) {
 			return nil, logonly.Reveal(err)
 		}
 	}
-	return newPool(config, w, thisHost(config.Cache)), nil
+	return newPool(config, w, thisHost()), nil
 }
 
 func newPool(config Config, from supplier, on host) *Pool {

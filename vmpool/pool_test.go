@@ -325,11 +325,10 @@ func TestThePoolFollowsANewDefaultShape(t *testing.T) {
 }
 
 func TestAShapeMustFitTheHost(t *testing.T) {
-	on := host{memory: 8 * units.GiB, disk: 20 * units.GiB}
+	on := host{memory: 8 * units.GiB}
 	for shape, want := range map[Shape]string{
 		{Memory: 8 * units.GiB, Disk: 20 * units.GiB}: "<nil>",
 		{Memory: 100 * units.GiB, Disk: 1}:            "`memory`",
-		{Memory: 1, Disk: 100 * units.GiB}:            "`disk`",
 		{Memory: 1}:                                   "some disk",
 	} {
 		if err := on.fits(shape); !strings.Contains(fmt.Sprint(err), want) {

@@ -84,7 +84,7 @@ func newRig(t *testing.T, env driver.Env, d driver.Driver) *rig {
 	if err != nil {
 		t.Fatal(logonly.Reveal(err))
 	}
-	r := &rig{Pool: newPool(config, w, thisHost(env.Cache)), env: env, starter: s}
+	r := &rig{Pool: newPool(config, w, thisHost()), env: env, starter: s}
 	t.Cleanup(func() {
 		if err := cmp.Or(r.Close(context.Background()), s.Close()); err != nil {
 			t.Error(err)
@@ -110,10 +110,13 @@ func standIn(t *testing.T, folder string, withJailer bool) firecracker.Programs 
 		p.Jailer = filepath.Join(folder, "jailer")
 		p.ReadOnly["lib"], p.ReadOnly["lib64"] = "/lib", "/lib64"
 	}
+	// A skipped test is counted and named, where a log line would go unseen.
 	if found, _ := filepath.Glob("../../shared/firecracker/*.yaml"); len(found) > 0 {
 		p.ReadOnly["api.yaml"], _ = filepath.Abs(found[0])
 	} else {
-		t.Log("Firecracker's API description is not beside the checkout, so only the order of requests is checked")
+		t.Run("the stand-in validates requests", func(t *testing.T) {
+			t.Skip("Firecracker's API description is not beside the checkout, so only the order of requests is checked")
+		})
 	}
 	return p
 }

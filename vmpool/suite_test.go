@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -188,8 +189,15 @@ func (r *rig) testBulkData(t *testing.T) {
 		fmt.Fprintf(&data, "%x\n", sha256.Sum256([]byte{byte(i), byte(i >> 8)}))
 	}
 	_, out := r.python(t, `print(open("in.txt").read(), end="")`, func(req *Request) {
-		req.Call.Sources = []wire.Source{bytes.NewReader(data.Bytes())}
-		req.Call.Job.Run.Inputs = []wire.Input{{Path: "in.txt", Size: int64(data.Len())}}
+		stream := wire.NewEntryStream(func(w *wire.EntryWriter) error {
+			state := wire.State{Kind: wire.Regular, Mode: 0o644, Size: int64(data.Len())}
+			_, err := w.Write(wire.Entry{Op: wire.OpPut, Path: "in.txt", State: state}, bytes.NewReader(data.Bytes()))
+			return err
+		})
+		t.Cleanup(func() { stream.Close() })
+		req.Call.Sources, req.Call.Job.Run.Workspace = []wire.Source{stream}, &wire.Workspace{}
+		// The agent's report on changes comes as a file.
+		req.Call.Save, req.Call.MaxSaved = func(string) (io.WriteCloser, error) { return nil, nil }, units.MiB
 	})
 	if out != data.String() {
 		t.Errorf("sent %d bytes and got %d others, from %.99q on", data.Len(), len(out), out)

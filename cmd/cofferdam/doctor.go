@@ -50,6 +50,8 @@ func describeIsolation(driver string) string {
 	switch driver {
 	case "process":
 		return "a jailed process for each call, on this host's own kernel"
+	case "gvisor":
+		return "a gVisor sandbox for each call, in a jail, with no VM"
 	case "qemu-emulated":
 		return "an emulated VM for each call, in a jail; CPU-bound code runs many times slower than with KVM"
 	}

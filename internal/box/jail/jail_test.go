@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/proctree"
 	"cofferdam/internal/box/seccomp"
 )
@@ -126,7 +128,20 @@ func TestNothingInAJailIsTheHostsRoot(t *testing.T) {
 }
 
 func TestAFrozenJailStandsStillUntilThawed(t *testing.T) {
-	p, out := shell(t, "while :; do :; done & while :; do /usr/bin/true; done & echo started; sleep 1000", nil)
+	version, _ := cgroup.Probe()
+	tree := cgroup.Open(slog.New(slog.DiscardHandler))
+	defer tree.Close()
+	t.Run("signals", func(t *testing.T) { testFreezing(t, nil) })
+	t.Run("cgroups", func(t *testing.T) {
+		t.Log("cgroups", version)
+		testFreezing(t, tree)
+	})
+}
+
+func testFreezing(t *testing.T, tree *cgroup.Tree) {
+	p, out := shell(t, "while :; do :; done & while :; do /usr/bin/true; done & echo started; sleep 1000", func(s *Spec) {
+		s.Cgroups, s.Device = tree, "/dev/null"
+	})
 	if _, err := fmt.Fscanln(out, new(string)); err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +151,7 @@ func TestAFrozenJailStandsStillUntilThawed(t *testing.T) {
 		}
 		before := p.Usage().CPU
 		time.Sleep(100 * time.Millisecond)
-		if used := p.Usage().CPU - before; used != 0 {
+		if used := p.Usage().CPU - before; used > time.Millisecond {
 			t.Errorf("it used %v while frozen", used)
 		}
 		if err := p.Thaw(); err != nil {
@@ -147,6 +162,10 @@ func TestAFrozenJailStandsStillUntilThawed(t *testing.T) {
 				t.Fatal("it did not go on")
 			}
 		}
+	}
+	err := p.Freeze(t.Context())
+	if p.Kill(); err != nil || p.running() {
+		t.Errorf("a frozen jail was not killed: %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,6 +38,16 @@ type Process struct {
 
 // Exited is closed when everything in the jail has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Wait returns nil if the program ends well before ctx does.
+func (p *Process) Wait(ctx context.Context) error {
+	select {
+	case <-p.exited:
+		return p.status
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // Explain adds to an error how the program ended, and attaches what it said for
 // the log alone.

@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -118,9 +122,33 @@ func TestKilledVMsCostOnlyTheCallThatWasRunning(t *testing.T) {
 func TestSIGTERMDrainsAndLeavesNothing(t *testing.T) {
 	s := harness.HTTP(t, harness.Options{})
 	s.WaitReady(t)
-	answer := poolSlowCall(t, s, 2)
+	// The call's VM is held still, so that the call cannot end before the drain has begun.
+	signalVMs := func(signal syscall.Signal) {
+		for _, vmm := range poolVMMs(s) {
+			_ = syscall.Kill(vmm.PID, signal)
+		}
+	}
+	token := s.Home.Token(t, "--scope", "metrics")
+	var answer <-chan harness.Result
+	for seconds := 2; ; seconds *= 2 {
+		answer = poolSlowCall(t, s, seconds)
+		signalVMs(syscall.SIGSTOP)
+		if time.Sleep(200 * time.Millisecond); poolMetric(t, s, token, "cofferdam_pool_running") == 1 {
+			break
+		}
+		signalVMs(syscall.SIGCONT)
+	}
 	processes, folders := proctree.Descendants(s.PID), poolFolders(t, s)
 	s.Signal(syscall.SIGTERM)
+	harness.Eventually(t, "the server takes no new connection", func() bool {
+		address, _ := url.Parse(s.URL)
+		conn, err := net.Dial("tcp", address.Host)
+		return err != nil || conn.Close() != nil
+	})
+	if len(answer) > 0 {
+		t.Fatalf("the call ended as the drain began: %+v", <-answer)
+	}
+	signalVMs(syscall.SIGCONT)
 	(<-answer).Want(t, tools.OK, "42")
 	if code, left := s.Wait(t), poolExisting(folders); code != 0 || len(left) > 0 {
 		t.Errorf("the server ended with %d and left %v", code, left)
@@ -167,31 +195,38 @@ func TestFailingBootsShowInReadyzUntilTheHostIsMended(t *testing.T) {
 	c.Call(t, "run_code", args).Want(t, tools.OK, "42")
 }
 
-// A jail asks to die with the server only once it is set up, a few milliseconds
-// after it has begun. These kills aim for that gap.
-func TestNoVMSurvivesASIGKILLDuringItsStart(t *testing.T) {
-	home := harness.NewHome(t)
-	first := harness.HTTP(t, harness.Options{Home: home}) // sees to the snapshot
-	first.WaitReady(t)
-	first.Stop(t)
-	for round := range 12 {
-		server := home.Command(t, "serve", "--http", "127.0.0.1:0", "--pool", "1")
-		if err := server.Start(); err != nil {
-			t.Fatal(err)
-		}
-		var jail []proctree.Process
-		for began, mounting := time.Now(), false; !mounting && time.Since(began) < harness.Patience; {
-			if jail = proctree.Descendants(server.Process.Pid); len(jail) >= 2 {
-				mounts, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", jail[1].PID))
-				mounting = len(jail) > 2 || strings.Contains(string(mounts), "/newroot")
-			}
-		}
-		time.Sleep(time.Duration(round) * 100 * time.Microsecond)
-		server.Process.Kill()
-		server.Wait()
-		harness.Eventually(t, "the jail has ended", func() bool {
-			p, alive := proctree.Read(jail[1].PID)
-			return !alive || p.State == 'Z'
-		})
+// bubblewrap asks to die with the server only once it has set the jail up. Here it
+// is held just before that, by a wrapper that has it wait on a silent pipe.
+func TestNoJailSurvivesASIGKILLDuringItsSetUp(t *testing.T) {
+	bwrap, err := exec.LookPath("bwrap")
+	if err != nil {
+		t.Fatal(err)
 	}
+	// A root server's jails run as nobody, and do not see /tmp.
+	dir, err := os.MkdirTemp("/var/tmp", "cofferdam-test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	wrapper := fmt.Sprintf("#!/bin/sh\nexec %s --block-fd 9 \"$@\" 9<>%s/pipe\n", bwrap, dir)
+	if err := errors.Join(os.Chmod(dir, 0o755), syscall.Mkfifo(dir+"/pipe", 0), os.Chmod(dir+"/pipe", 0o666),
+		os.WriteFile(dir+"/bwrap", []byte(wrapper), 0o700), os.Chmod(dir+"/bwrap", 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	s := harness.HTTP(t, harness.Options{Env: []string{"PATH=" + dir + ":" + os.Getenv("PATH")}})
+	var started []proctree.Process
+	harness.Eventually(t, "a jail is held in its set-up", func() bool {
+		started = proctree.Descendants(s.PID)
+		return slices.ContainsFunc(started, func(p proctree.Process) bool {
+			theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", p.PID))
+			ours, _ := os.Readlink("/proc/self/ns/pid")
+			return theirs != "" && theirs != ours && p.State == 'S'
+		})
+	})
+	if vmms := poolVMMs(s); len(vmms) > 0 {
+		t.Fatalf("the jail was not held: %v", vmms)
+	}
+	s.Signal(syscall.SIGKILL)
+	s.Wait(t)
+	poolAwaitGone(t, started)
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
+	"cofferdam/internal/base/tail"
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/config"
@@ -62,14 +64,30 @@ func checkImages(ctx context.Context, r *Report, settings *config.Config) (built
 	return built
 }
 
-// tryBox runs a line of bash in a real box.
-func tryBox(ctx context.Context, settings vmpool.Config) error {
-	if _, err := vmpool.Prepare(ctx, settings); err != nil {
-		return err
+// checkBox has the last word on the driver: "auto" passes over one whose box
+// does not answer.
+func checkBox(ctx context.Context, r *Report, settings vmpool.Config) {
+	// Only the log has what a failing VMM said.
+	log := &tail.Buffer{Size: 4 << 10}
+	settings.Log = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	isolation, err := tryBox(ctx, settings)
+	logged := strings.TrimSpace(log.String())
+	switch {
+	case err != nil:
+		r.add("trial", Fail, "%s", strings.TrimSpace(err.Error()+"\n"+logged))
+	case isolation != r.Isolation:
+		r.add("trial", Warn, "no box of %s answered, so %s will be used in its place:\n%s", r.Isolation, isolation, logged)
+		r.Isolation = isolation
+	default:
+		r.add("trial", OK, "a box started and answered")
 	}
+}
+
+// tryBox runs a line of bash in a real box.
+func tryBox(ctx context.Context, settings vmpool.Config) (isolation string, err error) {
 	pool, err := vmpool.New(settings)
 	if err != nil {
-		return err
+		return "", err
 	}
 	var said strings.Builder
 	report, err := pool.Run(ctx, vmpool.Request{Timeout: time.Minute, Call: wire.Call{
@@ -79,5 +97,5 @@ func tryBox(ctx context.Context, settings vmpool.Config) error {
 	if err == nil && said.String() != "42\n" {
 		err = fmt.Errorf("a box gave the wrong answer (%q %q); run `cofferdam image build --force`", said.String(), report.Result.Failure)
 	}
-	return errors.Join(err, pool.Close(ctx))
+	return report.Isolation, errors.Join(err, pool.Close(ctx))
 }

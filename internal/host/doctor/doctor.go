@@ -1,5 +1,5 @@
 // Package doctor checks whether this host can serve, and says how to mend what
-// stands in the way. It trusts the host's own files. It starts one box at most.
+// stands in the way. It trusts the host's own files. Its boxes run one line of its own.
 package doctor
 
 import (
@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"time"
 
 	"cofferdam/internal/host/app"
 	"cofferdam/internal/host/config"
@@ -20,6 +21,7 @@ type Level string
 // The levels. Only Fail stops the server.
 const (
 	OK   Level = "ok"
+	Tip  Level = "tip"
 	Warn Level = "warn"
 	Fail Level = "FAIL"
 )
@@ -91,13 +93,14 @@ func (e Exam) Run(ctx context.Context) Report {
 		err = checkGuest(pool.GuestBinary, e.GuestDigest)
 	}
 	r.judge("guest binary", err, Fail, pool.GuestBinary)
-	r.judge("jail", checkJail(ctx, e.Host), Fail, "bubblewrap can make its namespaces")
+	r.judge("jail", checkJail(ctx, e.Host, settings.Driver), Fail, "bubblewrap can make the jail that this driver needs")
 	checkCgroups(&r)
 	checkDrivers(ctx, &r, settings.Driver, settings.Places.Cache)
 	built := checkImages(ctx, &r, settings)
 	if built && r.CanServe() {
 		pool.Size, pool.Progress = vmpool.NoWarmBoxes, e.Progress
-		r.judge("trial", tryBox(ctx, pool), Fail, "a box started and answered")
+		checkBox(ctx, &r, pool)
 	}
+	checkGVisor(ctx, &r, time.Now())
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 )
 
 func TestEachRestrictionHasItsCure(t *testing.T) {
@@ -30,6 +31,18 @@ func TestFolderMustBeMakeable(t *testing.T) {
 	for name, fine := range map[string]bool{".": true, "new/deeper": true, "file": false, "file/under": false} {
 		if err := checkWritable(filepath.Join(dir, name), "--home"); (err == nil) != fine {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestGVisorIsOfferedOnlyInPlaceOfEmulationAndWithItsAge(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	for isolation, want := range map[string]Level{"qemu-emulated": Tip, "gvisor": Warn, "qemu": "", "firecracker": "", "process": ""} {
+		r := Report{Isolation: isolation}
+		checkGVisor(t.Context(), &r, time.Date(2026, time.August, 1, 0, 0, 0, 0, time.UTC))
+		if want == "" && len(r.Findings) > 0 ||
+			want != "" && (len(r.Findings) != 1 || r.Findings[0].Level != want || !strings.Contains(r.Findings[0].Text, "2024-07-29, 24 months ago")) {
+			t.Errorf("%s: got %+v", isolation, r.Findings)
 		}
 	}
 }

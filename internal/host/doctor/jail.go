@@ -1,25 +1,55 @@
 package doctor
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
-	"os/exec"
 	"strings"
+	"time"
 
 	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/logonly"
 )
 
-func checkJail(ctx context.Context, host fs.FS) error {
+// checkJail makes a jail as the drivers do. Those with no VM go on to use
+// capabilities in a user namespace, which a host may forbid by itself.
+func checkJail(ctx context.Context, host fs.FS, driver string) error {
 	if err := jail.Installed(); err != nil {
 		return err
 	}
-	said, err := exec.CommandContext(ctx, "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/true").CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("bubblewrap failed (%w: %s). %s", err, bytes.TrimSpace(said), whyNoNamespaces(host))
+	if err := runJailed(ctx, false, "/usr/bin/true"); err != nil {
+		return fmt.Errorf("%w. %s", err, whyNoNamespaces(host))
+	}
+	if driver != "process" && driver != "gvisor" {
+		return nil
+	}
+	if err := runJailed(ctx, true, "/usr/bin/unshare", "--user", "--map-root-user", "--net", "/usr/bin/true"); err != nil {
+		return fmt.Errorf("the %s driver needs capabilities inside its jail: %w. %s", driver, err, whyNoCapabilities(host))
 	}
 	return nil
+}
+
+func runJailed(ctx context.Context, nests bool, command ...string) error {
+	p, err := jail.Start(jail.Spec{Command: command, Mounts: append(jail.HostProgram("/usr/bin"), "--proc", "/proc"), Nests: nests})
+	if err != nil {
+		return err
+	}
+	defer p.Kill()
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := p.Wait(ctx); err != nil {
+		return logonly.Reveal(p.Explain(errors.New("bubblewrap failed")))
+	}
+	return nil
+}
+
+func whyNoCapabilities(host fs.FS) string {
+	if enabled, _ := fs.ReadFile(host, "sys/module/apparmor/parameters/enabled"); strings.TrimSpace(string(enabled)) != "Y" {
+		return whyNoNamespaces(host)
+	}
+	return "AppArmor's profile bwrap-userns-restrict, as on Ubuntu, denies them to whatever /usr/bin/bwrap starts. Use a VM driver, or\n" +
+		"give one group a bubblewrap that may use them, as docs/install.md describes under \"Ubuntu's AppArmor\""
 }
 
 // whyNoNamespaces names the setting that keeps bubblewrap from working.
