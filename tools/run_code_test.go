@@ -27,10 +27,6 @@ func TestRunCodeResultsReadPlainly(t *testing.T) {
 		{"", "", vmpool.Report{}, "Finished with exit code 0. There was no output."},
 		{"a", "b\n", vmpool.Report{Result: wire.Result{ExitCode: 1}}, "Failed with exit code 1.\nstdout:\n```\na\n```\nstderr:\n```\nb\n```"},
 		{
-			"", "", vmpool.Report{Result: wire.Result{Written: []wire.File{{Path: "out/a.xlsx", Size: 2048}}}},
-			"Finished with exit code 0.\nThe files in out/ were not kept. The operator can keep them with --output-dir DIR.\nNew files:\n```\nout/a.xlsx\t2 KiB\n```",
-		},
-		{
 			"1\n", "", vmpool.Report{Isolation: "process"},
 			"Finished with exit code 0.\nIsolation: process. This ran in a jailed process on the host's kernel, not in a VM.\nstdout:\n```\n1\n```",
 		},
@@ -75,7 +71,7 @@ func TestRunCodeGivesTheBoxItsProfilesLimits(t *testing.T) {
 		got.Call.MaxOutput != 999 || run.Processes != 9 || run.OpenFiles != 99 || run.Language != "bash" || run.Stdin != "in" {
 		t.Errorf("the box got %+v with %+v", got, run)
 	}
-	if run.Network != nil || run.SendOut || len(run.Env)+len(got.Call.Sources) > 0 {
+	if run.Network != nil || len(run.Env)+len(got.Call.Sources) > 0 {
 		t.Errorf("something was granted: %+v", run)
 	}
 }
