@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/google/uuid"
+
+	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/telemetry"
+	"cofferdam/internal/host/writes"
+)
+
+type undoCommand struct {
+	CallID string `arg:"" name:"call-id" help:"The ID of the call that changed the files, or its first digits."`
+}
+
+func (*undoCommand) Help() string {
+	return `It puts back all that the call changed or nothing, and refuses if a file has changed again since. An undo is on record as a call of its own, and can itself be undone.
+
+Examples:
+
+  cofferdam audit --changes
+  cofferdam undo 1b9d6bcd`
+}
+
+func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error) {
+	settings, err := config.Load(places, config.Flags{})
+	if err != nil {
+		return err
+	}
+	log := telemetry.NewLogger(os.Stderr, slog.LevelWarn)
+	store := writes.Open(places.State, time.Now, log)
+	undone, plan, err := store.Reverse(ctx, c.CallID)
+	if err != nil {
+		return fmt.Errorf("nothing was put back: %w", err)
+	}
+	if plan.Len() == 0 {
+		fmt.Printf("Nothing to put back: the files are as they were before call %s.\n", undone)
+		return nil
+	}
+
+	settings.Audit.Log = log
+	records, err := audit.Open(places.State, settings.Audit)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, records.Close()) }()
+	arguments, err := json.Marshal(map[string]string{"call_id": undone})
+	if err != nil {
+		return err
+	}
+	record := audit.Record{Call: audit.Call{CallID: uuid.NewString(), Subject: "operator", Tool: "undo", Arguments: arguments}}
+	if err := records.Started(ctx, record.Call); err != nil {
+		return fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
+	}
+	began := time.Now()
+	err = store.Apply(ctx, record.CallID, plan)
+	record.DurationMS = float64(time.Since(began).Microseconds()) / 1000
+	if err != nil {
+		record.Outcome, record.Reason = "failed", err.Error()
+		return errors.Join(err, records.Finish(record))
+	}
+	record.Outcome, record.Changes = "ok", plan.Record()
+	for _, line := range plan.Summary() {
+		fmt.Println(line)
+	}
+	fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undone, record.CallID)
+	return records.Finish(record)
+}

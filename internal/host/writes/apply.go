@@ -1,0 +1,203 @@
+package writes
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/base/dirlock"
+	"cofferdam/internal/host/roots"
+)
+
+// A phase is how far a plan has got. It is the extension of the journal entry's
+// name, since a rename needs no room on a full disk.
+type phase string
+
+const (
+	// drafting: no path has changed, and any of the drafts may exist.
+	drafting phase = ".drafting"
+	// swapping: every draft was made, and any of the steps may have been taken.
+	swapping phase = ".swapping"
+	// clearing: the plan holds. What it replaced may still lie under the drafts' names.
+	clearing phase = ".clearing"
+	done     phase = ".done"
+)
+
+var journalBound = bound{files: 1000, bytes: 512 << 20, age: 30 * 24 * time.Hour}
+
+// An entry is the first line of a file in the journal. The bytes of each file
+// that its steps replace follow it, in the order of the steps.
+type entry struct {
+	V       int       `json:"v"`
+	CallID  string    `json:"call_id"`
+	Time    time.Time `json:"time"`
+	Folders []string  `json:"folders"`
+	Steps   []step    `json:"steps"`
+
+	phase phase
+}
+
+func (s *Store) file(e *entry) string { return filepath.Join(s.journal, e.CallID+string(e.phase)) }
+
+func (s *Store) enter(e *entry, next phase) error {
+	from := s.file(e)
+	if err := s.beforeStep(); err != nil {
+		return err
+	}
+	if err := os.Rename(from, strings.TrimSuffix(from, string(e.phase))+string(next)); err != nil {
+		return err
+	}
+	e.phase = next
+	return atomicfile.SyncDir(s.journal)
+}
+
+// ErrHalfDone means that a plan failed part of the way and could not be taken back.
+// That is tried again before any other change, and at the next start.
+var ErrHalfDone = errors.New("a change to files is half done")
+
+// Apply does all of a plan or none of it, and journals it under callID. A failure
+// that a caller may see is a *roots.Error.
+func (s *Store) Apply(ctx context.Context, callID string, plan *Plan) error {
+	if plan.Len() == 0 {
+		return nil
+	}
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	e := &entry{V: formatVersion, CallID: callID, Time: s.now().UTC(), Folders: plan.writer.Folders(), Steps: plan.withDrafts(), phase: drafting}
+	var replaced [][]byte
+	for _, step := range e.Steps {
+		replaced = append(replaced, step.old)
+	}
+	if err := s.beforeStep(); err != nil {
+		return err
+	}
+	if err := errors.Join(save(s.file(e), e, replaced, true), atomicfile.SyncDir(s.journal)); err != nil {
+		return fmt.Errorf("write the journal: %w", err)
+	}
+	failure := s.advance(ctx, e, plan.writer)
+	holds := e.phase == clearing
+	if err := s.settle(e); err != nil && e.phase == swapping {
+		return fmt.Errorf("%w: %v; taking it back: %v", ErrHalfDone, failure, err) //nolint:errorlint // neither is the caller's answer
+	} else if err != nil {
+		s.log.Warn("drafts are left until the next change", "call_id", callID, "error", err)
+	}
+	if !holds {
+		return failure
+	}
+	s.prune(s.journal, "*"+string(done), journalBound)
+	return nil
+}
+
+// withDrafts names each step's draft. It lies in the nearest folder that the plan
+// leaves alone, which is on the path's own file system.
+func (p *Plan) withDrafts() []step {
+	steps, touched, id := slices.Clone(p.steps), map[string]bool{}, strings.ToLower(rand.Text()[:12])
+	for _, s := range steps {
+		touched[s.Path] = true
+	}
+	for i, s := range steps {
+		dir := filepath.Dir(s.Path)
+		for touched[dir] {
+			dir = filepath.Dir(dir)
+		}
+		if s.From == "" {
+			steps[i].Draft = filepath.Join(dir, fmt.Sprintf("%s%s-%d", roots.DraftPrefix, id, i))
+		}
+	}
+	return steps
+}
+
+// advance takes an entry as far as clearing. All that needs room on the disk
+// comes before the first path changes.
+func (s *Store) advance(ctx context.Context, e *entry, w *roots.Writer) error {
+	for _, step := range e.Steps {
+		if err := errors.Join(ctx.Err(), s.beforeStep()); err != nil {
+			return err
+		}
+		if err := step.draft(w); err != nil {
+			return err
+		}
+	}
+	if err := s.enter(e, swapping); err != nil {
+		return err
+	}
+	for _, step := range e.Steps {
+		if err := s.beforeStep(); err != nil {
+			return err
+		}
+		if err := step.take(w); err != nil {
+			return err
+		}
+	}
+	return s.enter(e, clearing)
+}
+
+func (s step) draft(w *roots.Writer) error {
+	if s.From != "" {
+		return nil
+	}
+	if err := expect(w, s.Path, s.Before, roots.Changed(s.Path)); err != nil || s.After.Type == roots.Nothing {
+		return err
+	}
+	if err := w.Draft(s.Draft, s.Path, s.After, s.new); err != nil {
+		return err
+	}
+	// Taking a step back relies on knowing its draft again.
+	return expect(roots.Restorer(w.Folders()), s.Draft, s.After,
+		&roots.Error{Kind: roots.Unreadable, Path: s.Path, Reason: "its file system does not keep a file's mode; use a folder on one that does"})
+}
+
+// take checks what it has put out of place, rather than what it is about to, which
+// leaves no moment in which another's change could be overwritten.
+func (s step) take(w *roots.Writer) error {
+	if s.From != "" {
+		return w.Move(s.From, s.Path, s.After)
+	}
+	if err := w.Swap(s.Path, s.Draft, s.Before, s.After); err != nil {
+		return err
+	}
+	w = roots.Restorer(w.Folders())
+	if err := expect(w, s.Draft, s.Before, roots.Changed(s.Path)); err != nil {
+		return err
+	}
+	if s.Before.Type == roots.Folder && !isEmpty(w, s.Draft) {
+		return roots.Changed(s.Path)
+	}
+	return nil
+}
+
+func expect(w *roots.Writer, path string, want roots.State, otherwise error) error {
+	now, _, err := w.Inspect(path, 0)
+	if err == nil && !now.Same(want) {
+		return otherwise
+	}
+	return err
+}
+
+func isEmpty(w *roots.Writer, folder string) bool {
+	entries, err := w.Entries(folder)
+	return err == nil && len(entries) == 0
+}
+
+// lock has the journal to itself, and mends whatever was left unfinished.
+func (s *Store) lock(ctx context.Context) (unlock func(), err error) {
+	if unlock, err = dirlock.Exclusive(ctx, s.journal); err != nil {
+		return nil, err
+	}
+	if err := s.recover(); err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}

@@ -1,0 +1,52 @@
+package writes
+
+import (
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func (r *rig) form(files picture) string {
+	form, err := r.store.Form(r.plan(files), strings.NewReplacer("hunter2", "[secret]").Replace)
+	must(r.T, err)
+	return strings.ReplaceAll(form, r.dir+"/", "")
+}
+
+func wantAll(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%.3000s", part, text)
+		}
+	}
+}
+
+func TestTheFormShowsTheVeryBytes(t *testing.T) {
+	r := newRig(t, picture{"a": "644 one\ntwo\n", "gone": "644 bye\n", "wide": "644 \xff\xfea\x00\n\x00", "run": "644 x"})
+	form := r.form(picture{
+		"a": "644 one\r\n\ttwo\x1b]0;hidden\a \u202e \xff hunter2\n```\n", "gone": "", "wide": "644 \xff\xfeb\x00\n\x00",
+		"run": "755 x", "l": "-> a", "new\nchange file lie": "644 ",
+	})
+	wantAll(t, form, "these 6 changes", "-one\n", `+one\r`+"\n", "+\ttwo"+`\x1b]0;hidden\x07 \u202e \xff [secret]`, "````\n--- a",
+		"remove file gone (4 bytes)", "-bye\n", "UTF-16LE", "-a\n+b\n", "change file run (mode 644 -> 755)", "add link l (to a)", `add file new\nchange file lie`)
+	if strings.Contains(form, "not show") || strings.ContainsAny(form, "\x1b\r\u202e") {
+		t.Error(form)
+	}
+}
+
+func TestTheFormSaysWhatItLeavesOut(t *testing.T) {
+	files := picture{"a-padding": "644 " + strings.Repeat("harmless\n", 5000) + "the sting\n", "b-small": "644 seen\n", "c-binary": "755 #!/bin/sh\n#\x00\nevil\n"}
+	for i := range 200 {
+		files["many/"+strconv.Itoa(i)] = "644 content\n"
+	}
+	form := newRig(t, nil).form(files)
+	wantAll(t, form, "does not show everything", "[ONLY PARTLY SHOWN] add file a-padding", "more lines of this diff are not shown", "+seen\n", "[binary, NOT SHOWN] add file c-binary")
+	if len(form) > formDiffBytes+formListBytes+1000 || strings.Contains(form, "not listed: 0") {
+		t.Errorf("the form has %d bytes:\n%.600s", len(form), form)
+	}
+	whole, err := os.ReadFile(regexp.MustCompile("`(/[^`]+\\.diff)`").FindStringSubmatch(form)[1])
+	must(t, err)
+	wantAll(t, string(whole), "+the sting\n", "+#\\x00\n+evil\n", "many/199")
+}

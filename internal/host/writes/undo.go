@@ -1,0 +1,106 @@
+package writes
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cofferdam/internal/host/roots"
+)
+
+// Reverse plans to put back what a call changed. CallID may be the start of one.
+// It returns the whole ID, and refuses if any file has changed again since. A
+// folder that the call made stays if something else has been put in it.
+func (s *Store) Reverse(ctx context.Context, callID string) (string, *Plan, error) {
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	defer unlock()
+	path, err := s.findEntry(callID)
+	if err != nil {
+		return "", nil, err
+	}
+	var e entry
+	contents, err := load(path, &e)
+	if err != nil {
+		return "", nil, err
+	}
+	for i, step := range e.Steps {
+		if step.Before.Type == roots.Regular {
+			var ok bool
+			if e.Steps[i].old, ok = take(&contents, step.Before.Size, step.Before.Sum); !ok {
+				return "", nil, damaged(path)
+			}
+		}
+	}
+
+	plan, gone := &Plan{writer: roots.Restorer(e.Folders)}, map[string]bool{}
+	for _, step := range slices.Backward(e.Steps) {
+		back, needed, err := step.reverse(plan.writer, gone)
+		if err != nil {
+			return e.CallID, nil, err
+		}
+		if needed {
+			plan.steps = append(plan.steps, back)
+			gone[step.Path] = step.Before.Type == roots.Nothing
+		}
+	}
+	return e.CallID, plan, nil
+}
+
+// reverse is told which paths the steps before it will have removed.
+func (s step) reverse(w *roots.Writer, gone map[string]bool) (back step, needed bool, err error) {
+	changed := &roots.Error{Kind: roots.Unreadable, Path: s.Path, Reason: "it has changed again since that call; undo later calls first, or put it right by hand"}
+	now, data, err := w.Inspect(s.Path, MaxFile)
+	if err != nil {
+		return back, false, err
+	}
+	if s.From != "" {
+		source, _, err := w.Inspect(s.From, 0)
+		if err != nil || now.Type == roots.Nothing && source.Type == s.After.Type {
+			return back, false, err
+		}
+		if source.Type != roots.Nothing {
+			changed.Path = s.From
+		} else if now, err = w.Survey(s.Path, s.From); err == nil && now.Same(s.After) {
+			return step{Path: s.From, From: s.Path, After: now}, true, nil
+		}
+		return back, false, changed
+	}
+	if now.Same(s.Before) {
+		return back, false, nil
+	} else if !now.Same(s.After) {
+		return back, false, changed
+	}
+	if now.Type == roots.Folder {
+		entries, err := w.Entries(s.Path)
+		if inUse := slices.ContainsFunc(entries, func(path string) bool { return !gone[path] }); inUse && s.Before.Type != roots.Nothing {
+			return back, false, changed
+		} else if inUse || err != nil {
+			return back, false, err
+		}
+	}
+	return step{Path: s.Path, Before: now, After: s.Before, old: data, new: s.old}, true, nil
+}
+
+func (s *Store) findEntry(callID string) (string, error) {
+	entries, err := os.ReadDir(s.journal)
+	if err != nil {
+		return "", err
+	}
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {
+		holds := slices.Contains([]phase{clearing, done}, phase(filepath.Ext(e.Name())))
+		return !holds || callID == "" || !strings.HasPrefix(e.Name(), strings.ToLower(callID))
+	})
+	switch len(entries) {
+	case 0:
+		return "", fmt.Errorf("the journal in %s has no call %q: it changed no files, or is too old; `cofferdam audit --changes` lists the calls that did", s.journal, callID)
+	case 1:
+		return filepath.Join(s.journal, entries[0].Name()), nil
+	}
+	return "", fmt.Errorf("more than one call's ID begins with %q; give more of it", callID)
+}
