@@ -99,7 +99,8 @@ func onFolder(done own, lay layout) func(context.Context, *handle) (reply, error
 		r.parts[0].wholeLines = true
 		r.say("%s %s.", done, folder.Path)
 		if !complete {
-			r.say("This is incomplete: only the first %d entries were looked at. Name a folder that holds less.", roots.MaxEntries)
+			r.say("This is incomplete: a walk stops at %d entries, or fewer if paths are very long, and at %d folders deep. Name a folder that holds less.",
+				roots.MaxEntries, roots.MaxDepth)
 		}
 		return r, nil
 	}

@@ -42,28 +42,6 @@ func (c callFiles) open(ctx context.Context, path string) (*roots.File, error) {
 	return file, nil
 }
 
-// collect gathers files for a box.
-func (c callFiles) collect(ctx context.Context, paths []string) (*roots.Inputs, error) {
-	if len(paths) == 0 {
-		return &roots.Inputs{}, nil
-	}
-	set, err := c.readable(ctx)
-	if err != nil {
-		return nil, err
-	}
-	inputs, err := set.Collect(ctx, paths)
-	if err != nil {
-		return nil, err
-	}
-	c.atEnd(inputs.Close)
-	if len(inputs.List) > 0 {
-		if err := c.reads(ctx, inputs.Paths...); err != nil {
-			return nil, err
-		}
-	}
-	return inputs, nil
-}
-
 // pathReply explains an error from package roots.
 func pathReply(e *roots.Error) reply {
 	r := reply{outcome: Failed, rule: e.Rule}

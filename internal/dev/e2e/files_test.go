@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/dev/harness"
-	"cofferdam/internal/wire"
 	"cofferdam/tools"
 )
 
@@ -174,22 +173,16 @@ totals.to_dict()`, "sales.csv").Want(t, tools.OK, "{'North': 17, 'South': 5}", "
 		}
 	})
 
-	t.Run("inputs are read-only, at their paths, and nothing else comes", func(t *testing.T) {
+	t.Run("inputs are copies, at their paths, and nothing else comes", func(t *testing.T) {
 		r := run(t, `
 import os
 print(sorted(os.path.join(d, f)[2:] for d, _, fs in os.walk(".") for f in fs), open("data/a/1.txt").read())
-attempts = [lambda: open("data/new", "w")]
-for p in "data/2.txt", "other/3.txt", "sales.csv":
-    attempts += [lambda p=p: open(p, "a"), lambda p=p: os.chmod(p, 0o666), lambda p=p: os.remove(p), lambda p=p: os.rename(p, "moved")]
-for i, attempt in enumerate(attempts):
-    try:
-        attempt()
-        print("changed by attempt", i)
-    except OSError:
-        pass
-open("beside.txt", "w").write("ok")`, "data", root+"/other/3.txt", "sales.csv").Want(t, tools.OK, "data/broken", "beside.txt")
-		if got, want := r.Content(), "['data/2.txt', 'data/a/1.txt', 'other/3.txt', 'sales.csv'] one\n"; got != want {
-			t.Errorf("got %q, want %q", got, want)
+open("data/2.txt", "a").write("more")
+os.rename("other/3.txt", "moved.txt")`, "data", root+"/other/3.txt", "sales.csv")
+		r.Want(t, tools.OK, "denied", "changed\tdata/2.txt\nremoved\tother/3.txt\n", "moved.txt\t5 B",
+			"['data/2.txt', 'data/a/1.txt', 'data/broken', 'other/3.txt', 'sales.csv'] one\n")
+		if content, err := os.ReadFile(root + "/data/2.txt"); r.Meta.Changes != 2 || string(content) != "two" || strings.Contains(r.Text, ".env") {
+			t.Errorf("%d changes, and the host has %q, %v:\n%s", r.Meta.Changes, content, err, r.Text)
 		}
 		run(t, `import os; os.listdir(".")`).Want(t, tools.OK, "['out']")
 	})
@@ -217,12 +210,12 @@ os.mkfifo("out/pipe")`, ".").Want(t, tools.OK)
 		}
 	})
 
-	t.Run("the largest input takes neither memory nor disk from the code", func(t *testing.T) {
+	t.Run("256 MiB of input take neither memory nor disk from the code", func(t *testing.T) {
 		big, err := os.Create(filepath.Join(root, "big.bin"))
 		must(t, err)
 		defer big.Close()
 		// The end of each mebibyte holds its number, so every part must arrive in its place.
-		const mebibytes = wire.MaxInputBytes >> 20
+		const mebibytes = 256
 		for i := range int64(mebibytes) {
 			_, err := big.WriteAt(fmt.Appendf(nil, "%4d", i), (i+1)<<20-4)
 			must(t, err)
@@ -234,7 +227,8 @@ size = os.fstat(big).st_size
 print(size, all(int(os.pread(big, 4, (i + 1 << 20) - 4)) == i for i in range(size >> 20)))
 room = os.statvfs(".")
 print("room:", room.f_bavail * room.f_frsize > 200 << 20, len(b"x" * (300 << 20)) >> 20)`,
-			"big.bin").Want(t, tools.OK, fmt.Sprintf("%d True", wire.MaxInputBytes), "room: True 300")
-		run(t, "1", "big.bin", "sales.csv").Want(t, tools.Limit, "256 MiB")
+			"big.bin").Want(t, tools.OK, fmt.Sprintf("%d True", mebibytes<<20), "room: True 300")
+		must(t, big.Truncate(1<<30))
+		run(t, "1", "big.bin").Want(t, tools.Limit, "520 MiB", "limits.disk")
 	})
 }

@@ -1,16 +1,18 @@
 package agent
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"cofferdam/internal/guest/extract"
+	"cofferdam/internal/guest/workdir"
 	"cofferdam/internal/wire"
 )
 
@@ -21,72 +23,63 @@ const (
 	maxPictureDepth = 2
 )
 
-// harvest adds to the result what the code left behind, and sends the files
-// under out/ if they are wanted.
-func (b *box) harvest(result *wire.Result, inputs map[string]bool, sendOut bool) error {
-	var pictures []string
-	walk(figureDir, "", nil, func(name string) { pictures = append(pictures, path.Join(figureDir, name)) })
-
-	var err error
-	walk(workDir, "", inputs, func(name string) {
-		file := path.Join(workDir, name)
-		info, statErr := os.Lstat(file)
-		if statErr != nil {
-			return
+// gather adds to the result what the code has left since the last run. It sends the
+// report on the host's files, and the files under out/ if they are wanted.
+func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error {
+	survey := work.workdir().Survey()
+	if run.Workspace != nil {
+		var report bytes.Buffer
+		if err := survey.Report(&report, run.Workspace.SendContents); err != nil {
+			return fmt.Errorf("report the changes: %w", err)
 		}
-		if len(result.Written) < wire.MaxWritten && len(name) <= maxListedPath {
-			result.Written = append(result.Written, wire.File{Path: name, Size: info.Size()})
-		} else {
+		if err := b.agent.Load().SendFile(wire.ReportName, &report); err != nil {
+			return err
+		}
+	}
+
+	figures, _ := filepath.Glob(figureDir + "/*")
+	pictures := slices.Clone(figures)
+	for _, file := range survey.Written {
+		inOut, isOut := strings.CutPrefix(file.Path, wire.OutFolder+"/")
+		switch {
+		case !file.New && !isOut: // the report has it
+		case len(result.Written) < wire.MaxWritten && len(file.Path) <= maxListedPath:
+			result.Written = append(result.Written, file.File)
+		default:
 			result.MoreWritten++
 		}
-		if isPicture(name) && strings.Count(name, "/") <= maxPictureDepth {
-			pictures = append(pictures, file)
+		if isPicture(file.Path) && strings.Count(file.Path, "/") <= maxPictureDepth {
+			pictures = append(pictures, path.Join(workDir, file.Path))
 		}
 		// What filled the disk is not worth keeping.
-		if inOut, ok := strings.CutPrefix(name, outName+"/"); ok && sendOut && err == nil && result.Limit != wire.LimitDisk {
-			err = b.sendOut(file, inOut)
-		}
-	})
-	if err == nil { // after a file that was cut short, another part would mark it as whole
-		result.Pictures = encodePictures(pictures)
-	}
-	return err
-}
-
-// walk visits the regular files under root, in order, apart from the skipped
-// paths and what tools keep for themselves.
-func walk(root, dir string, skip map[string]bool, visit func(name string)) {
-	entries, _ := os.ReadDir(path.Join(root, dir))
-	for _, entry := range entries {
-		name := path.Join(dir, entry.Name())
-		toolsOwn := slices.Contains([]string{"node_modules", ".git", "__pycache__", ".venv", ".main.mjs", ".main.py"}, entry.Name())
-		switch {
-		case skip[name], toolsOwn && !strings.HasPrefix(name, outName+"/"):
-		case entry.Type() == fs.ModeDir:
-			walk(root, name, skip, visit)
-		case entry.Type().IsRegular():
-			visit(name)
+		if isOut && run.SendOut && result.Limit != wire.LimitDisk {
+			if err := b.sendOut(path.Join(workDir, file.Path), inOut); err != nil {
+				return err // after a file that was cut short, another part would mark it as whole
+			}
 		}
 	}
+	result.Pictures, result.Harvested = encodePictures(pictures), true
+	for _, figure := range figures {
+		_ = os.Remove(figure)
+	}
+	return nil
 }
 
 func isPicture(name string) bool {
 	return slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp"}, strings.ToLower(path.Ext(name)))
 }
 
-// openLeft opens a file that the code left, even if it has been swapped for a link or a pipe.
-func openLeft(name string) (*os.File, error) {
-	return os.OpenFile(name, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-}
-
 func (b *box) sendOut(source, name string) error {
-	file, err := openLeft(source)
+	file, err := workdir.Open(source)
+	if errors.Is(err, fs.ErrNotExist) { // a session's background process was still at work
+		return nil
+	}
 	if err == nil {
 		defer file.Close()
 		err = b.agent.Load().SendFile(name, file)
 	}
 	if err != nil {
-		return fmt.Errorf("save %s/%s: %w", outName, name, err)
+		return fmt.Errorf("save %s/%s: %w", wire.OutFolder, name, err)
 	}
 	return nil
 }
@@ -97,7 +90,7 @@ func encodePictures(names []string) (pictures []wire.Picture) {
 	names = names[:min(len(names), wire.MaxPictures)]
 	room := wire.MaxPictureBytes
 	for i, name := range names {
-		file, err := openLeft(name)
+		file, err := workdir.Open(name)
 		if err != nil {
 			continue
 		}

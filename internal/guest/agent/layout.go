@@ -16,12 +16,10 @@ import (
 // Where things are. All that the code can write, but /dev/shm, is on the scratch disk.
 const (
 	workDir    = "/work"
-	outName    = "out"
 	homeDir    = "/home/user"
 	scratchDir = "/run/scratch"
 	scriptDir  = "/run/cofferdam"
 	codeDir    = "/run/code"
-	inputDir   = "/run/inputs"
 	// figureDir holds the plots that the code has shown.
 	figureDir = "/var/tmp/figures"
 
@@ -92,8 +90,8 @@ func layOut(boot wire.Boot) error {
 		return err
 	}
 	return errors.Join(
-		each([]string{workDir + "/" + outName, figureDir, homeDir + "/.cache/matplotlib"}, makeCodeDir),
-		os.Mkdir(codeDir, 0o755), linkDevices(), installScripts(), copyFontCache())
+		each([]string{workDir + "/" + wire.OutFolder, figureDir, homeDir + "/.cache/matplotlib"}, makeCodeDir),
+		os.Mkdir(codeDir, 0o755), linkDevices(), installScripts(), copyFontCache(), limitDisk(boot.Disk))
 }
 
 func linkDevices() error {

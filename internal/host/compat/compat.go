@@ -12,9 +12,11 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"cofferdam/internal/host/roots"
 
@@ -94,13 +96,17 @@ func Tree(ctx context.Context, dir *roots.File, exclude []string) (text string, 
 	if err != nil {
 		return "", false, err
 	}
-	top := &treeEntry{Children: []*treeEntry{}}
+	top, bytes := &treeEntry{Children: []*treeEntry{}}, 0
 	folders := map[string]*treeEntry{".": top}
 	complete, err = dir.Walk(ctx, func(e roots.Entry) bool {
 		if excluded.match(e.Path) {
 			return false
 		}
-		entry := &treeEntry{Name: e.Name(), Type: "file"}
+		// An entry is up to six lines, each indented by four spaces for each folder above it.
+		if bytes += 24 * strings.Count(e.Path, "/"); bytes > maxIndentBytes {
+			return false
+		}
+		entry := &treeEntry{Name: escapeBytes(e.Name()), Type: "file"}
 		if isFolder(e) {
 			entry.Type, entry.Children = "directory", []*treeEntry{}
 			folders[e.Path] = entry
@@ -117,7 +123,19 @@ func Tree(ctx context.Context, dir *roots.File, exclude []string) (text string, 
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	err = encoder.Encode(top.Children)
-	return strings.TrimSuffix(out.String(), "\n"), complete, err
+	return strings.TrimSuffix(out.String(), "\n"), complete && bytes <= maxIndentBytes, err
+}
+
+// maxIndentBytes keeps a deep tree's text from growing with the square of its depth.
+const maxIndentBytes = 32 << 20
+
+// escapeBytes writes what is not UTF-8 as other listings show it. JSON would lose it.
+func escapeBytes(name string) string {
+	if utf8.ValidString(name) {
+		return name
+	}
+	quoted := strconv.Quote(name)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 // Search is the text of search_files. Complete is as for roots.File.Walk.

@@ -20,7 +20,6 @@ const sniffBytes = 4096
 type Bundle struct {
 	store           *Store
 	subject, callID string
-	sources         []string
 
 	// The Store's lock guards these.
 	spool    *os.File
@@ -36,9 +35,9 @@ type Bundle struct {
 	reason  string
 }
 
-// Begin starts the bundle of a call. Sources are as in Kept.
-func (s *Store) Begin(subject, callID string, sources []string) *Bundle {
-	return &Bundle{store: s, subject: subject, callID: callID, sources: sources, taken: map[string]bool{}}
+// Begin starts the bundle of a call.
+func (s *Store) Begin(subject, callID string) *Bundle {
+	return &Bundle{store: s, subject: subject, callID: callID, taken: map[string]bool{}}
 }
 
 func (b *Bundle) finished() bool { return b.timer != nil }
@@ -91,7 +90,7 @@ func (b *Bundle) place(name string) (placed string) {
 
 // Finish makes the files readable, once the call is over. Lost counts those that
 // are not kept, and reason says why the first is not.
-func (b *Bundle) Finish() (files []Kept, lost int, reason string) {
+func (b *Bundle) Finish(origin any) (files []Kept, lost int, reason string) {
 	b.abandon()
 	s := b.store
 	s.mu.Lock()
@@ -100,14 +99,15 @@ func (b *Bundle) Finish() (files []Kept, lost int, reason string) {
 		s.drop(b)
 		return nil, b.lost, b.reason
 	}
-	if !b.finished() {
-		b.taken, b.lapses = nil, s.now().Add(Lifetime)
-		b.timer = time.AfterFunc(Lifetime, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.drop(b)
-		})
+	for i := range b.files {
+		b.files[i].Origin = origin
 	}
+	b.taken, b.lapses = nil, s.now().Add(Lifetime)
+	b.timer = time.AfterFunc(Lifetime, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.drop(b)
+	})
 	return b.files, b.lost, b.reason
 }
 
@@ -148,7 +148,7 @@ func (k *keeper) Close() error {
 		return nil
 	}
 	b.files = append(b.files, Kept{
-		CallID: b.callID, Path: b.place(k.name), Name: k.name, Size: k.size, Text: isText(k.head), Sources: b.sources, offset: b.end,
+		CallID: b.callID, Path: b.place(k.name), Name: k.name, Size: k.size, Text: isText(k.head), offset: b.end,
 	})
 	b.end += k.size
 	return nil

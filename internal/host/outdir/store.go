@@ -51,8 +51,8 @@ type Kept struct {
 	Size       int64
 	// Text says that it opens as UTF-8 text does.
 	Text bool
-	// Sources are the host's files and folders that its box had been given.
-	Sources []string
+	// Origin is what was given to Finish, by which a reader is judged.
+	Origin any
 
 	offset int64
 }

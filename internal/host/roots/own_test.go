@@ -32,7 +32,7 @@ func TestServerFiles(t *testing.T) {
 	}
 	tr.wantContent(set, "ok-again", "root/ok")
 	tr.wantListing(set, ".", "dotfiles ok ok-again")
-	if got := boxPaths(tr.collect(set, ".")); got != "dotfiles/ ok ok-again" {
+	if got, _ := tr.send(tr.choose(set, nil, ".")); got != "./ dotfiles/ ok ok-again" {
 		t.Errorf("brought in %s", got)
 	}
 }

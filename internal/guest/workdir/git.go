@@ -1,0 +1,183 @@
+package workdir
+
+import (
+	"bytes"
+	"crypto/sha1" //nolint:gosec // git's checksum of its index
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"hash"
+	"hash/maphash"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/wire"
+)
+
+// maxIndexBytes fits the index of more files than a box has room for.
+const maxIndexBytes = 32 << 20
+
+// A repository is one whose index was brought in.
+type repository struct {
+	// staged sums up what the host's index says, less what it caches.
+	staged uint64
+	// hidden are the paths that git has been told not to look at.
+	hidden map[string]bool
+}
+
+func (r *receiver) noteIndex(name string) {
+	if name != ".git/index" && !strings.HasSuffix(name, "/.git/index") {
+		return
+	}
+	r.repositories[name] = &repository{}
+	if r.lasting {
+		r.repositories[name].staged = r.readIndex(name).staged(r.seed)
+	}
+}
+
+// onlyRefreshed reports whether a path is an index in which nothing has been
+// staged. Even git status rewrites one, and that is no edit worth keeping.
+func (r *receiver) onlyRefreshed(name string) bool {
+	repository := r.repositories[name]
+	if repository == nil {
+		return false
+	}
+	x := r.readIndex(name)
+	return x.data != nil && x.staged(r.seed) == repository.staged
+}
+
+// hideUnlike does what `git update-index --assume-unchanged` would for the tracked
+// files that were left out or stood in for. Otherwise git would show them as the
+// code's doing, and `git commit -a` would delete them.
+func (r *receiver) hideUnlike(name string, repository *repository) {
+	const assumeUnchanged = 0x80
+	x, top := r.readIndex(name), r.node(path.Dir(path.Dir(name)))
+	hidden, dirty := map[string]bool{}, false
+	for _, e := range x.entries {
+		flags := &x.data[e.flags]
+		was := *flags
+		if unlike := top.unlike(e.path); unlike && (was&assumeUnchanged == 0 || repository.hidden[e.path]) {
+			hidden[e.path], *flags = true, was|assumeUnchanged
+		} else if !unlike && repository.hidden[e.path] {
+			*flags &^= assumeUnchanged
+		}
+		dirty = dirty || *flags != was
+	}
+	if repository.hidden = hidden; dirty {
+		_ = r.rewriteIndex(name, x) // git then shows those files as deleted, which is the truth
+	}
+}
+
+// unlike reports whether the box lacks what the host has at a path below n.
+func (n *node) unlike(name string) (leftOut bool) {
+	for name := range strings.SplitSeq(name, "/") {
+		if n = n.child(name); n == nil {
+			return leftOut
+		}
+		leftOut = leftOut || n.leftOut
+	}
+	return n.standsIn || leftOut && n.kind() == wire.Absent
+}
+
+func (r *receiver) rewriteIndex(name string, x index) error {
+	sum := x.newHash()
+	body := x.data[:len(x.data)-sum.Size()]
+	sum.Write(body)
+	dir, err := r.parents.open(path.Dir(name))
+	if err != nil {
+		return err
+	}
+	fd, err := unix.Openat(dir, "index", unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	// Git compares the index's own time with those that it caches.
+	var st unix.Stat_t
+	return errors.Join(unix.Fstat(fd, &st), writeAll(fd, sum.Sum(body)), unix.Close(fd),
+		unix.UtimesNanoAt(dir, "index", []unix.Timespec{st.Atim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
+}
+
+// An index is git's, in the form that gitformat-index(5) describes. It is patched
+// in place and not written anew, so that extensions unknown here are kept.
+type index struct {
+	data    []byte
+	newHash func() hash.Hash
+	entries []indexEntry
+}
+
+type indexEntry struct {
+	path string
+	// start and flags are offsets in data.
+	start, flags int
+}
+
+// An entry opens with ten numbers from stat, of which the seventh is the mode.
+const statBytes, modeOffset = 40, 24
+
+// readIndex returns the zero index if there is none that it understands.
+func (d *Dir) readIndex(name string) index {
+	data, _ := d.read(name, maxIndexBytes)
+	config, _ := d.read(path.Join(path.Dir(name), "config"), 1<<20)
+	if bytes.Contains(bytes.ToLower(config), []byte("objectformat = sha256")) {
+		return parseIndex(data, sha256.New)
+	}
+	return parseIndex(data, sha1.New)
+}
+
+func parseIndex(data []byte, newHash func() hash.Hash) index {
+	const headerBytes, extended = 12, 0x40
+	hashBytes := newHash().Size()
+	end := len(data) - hashBytes
+	if end < headerBytes || !bytes.HasPrefix(data, []byte("DIRC\x00\x00\x00")) || data[7] < 2 || data[7] > 4 {
+		return index{}
+	}
+	x, compressed, at, previous := index{data: data, newHash: newHash}, data[7] == 4, headerBytes, ""
+	for range binary.BigEndian.Uint32(data[8:]) {
+		e := indexEntry{start: at, flags: at + statBytes + hashBytes}
+		if at = e.flags + 2; at < end && data[e.flags]&extended != 0 {
+			at += 2
+		}
+		if compressed { // the path opens with how much to take off the previous one
+			strip := -1
+			for more := true; more && at < end && strip <= len(previous); at++ {
+				strip, more = (strip+1)<<7|int(data[at]&0x7f), data[at]&0x80 != 0
+			}
+			if strip < 0 || strip > len(previous) {
+				return index{}
+			}
+			e.path = previous[:len(previous)-strip]
+		}
+		length := bytes.IndexByte(data[min(at, end):end], 0)
+		if length < 0 || len(e.path)+length > wire.MaxPathBytes {
+			return index{}
+		}
+		e.path += string(data[at : at+length])
+		if at += length + 1; !compressed {
+			at += -(at - e.start) & 7
+		}
+		x.entries, previous = append(x.entries, e), e.path
+	}
+	return x
+}
+
+// staged sums up each entry's path, mode, object and stage of a merge.
+func (x index) staged(seed maphash.Seed) uint64 {
+	const stage = 0x30
+	var sum maphash.Hash
+	sum.SetSeed(seed)
+	for _, e := range x.entries {
+		_, _ = sum.WriteString(e.path)
+		_, _ = sum.Write(x.data[e.start+modeOffset:][:4])
+		_, _ = sum.Write(x.data[e.start+statBytes : e.flags])
+		_ = sum.WriteByte(x.data[e.flags] & stage)
+	}
+	return sum.Sum64()
+}
+
+func (x index) tracks(name string) bool {
+	_, found := slices.BinarySearchFunc(x.entries, name, func(e indexEntry, name string) int { return strings.Compare(e.path, name) })
+	return found
+}

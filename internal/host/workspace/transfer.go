@@ -1,0 +1,181 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/roots"
+	"cofferdam/internal/wire"
+)
+
+// maxCopies bounds what the host remembers for a box that is given files again and again.
+const maxCopies = 2 * roots.MaxSelected
+
+// Room is the most that may be brought into a box with that disk. What is past
+// wire.InputRoom comes out of the code's share, of which an eighth is kept free.
+func Room(disk int64) int64 { return wire.InputRoom + disk - disk/8 }
+
+// A Transfer is one run's traffic: the host's changes going in, and the report on
+// the code's coming out.
+type Transfer struct {
+	// Job goes in wire.Run.Workspace.
+	Job wire.Workspace
+
+	workspace *Workspace
+	selection *roots.Selection
+	stream    *wire.EntryStream
+	// applied, gone and due are what the box has to be told.
+	applied []wire.Entry
+	gone    []string
+	due     []roots.Item
+
+	// The stream's goroutine has these until it is closed.
+	sent     []roots.Item
+	streamed bool
+
+	report    bytes.Buffer
+	maxReport int
+	reported  bool
+}
+
+// Begin works out what the box lacks of a selection, which may be nil. It returns
+// nil if the box has never been given anything, and there is nothing to give.
+// Finish must follow.
+func (w *Workspace) Begin(selection *roots.Selection, disk int64, contents bool) (*Transfer, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if selection == nil {
+		if len(w.sources) == 0 {
+			return nil, nil
+		}
+		selection = &roots.Selection{}
+	}
+	if w.copies == nil {
+		w.copies = make(map[string]*copied, len(selection.Items))
+	}
+	t := &Transfer{workspace: w, selection: selection}
+	room, count := t.plan()
+	if room > Room(disk) || count > maxCopies {
+		return nil, &roots.Error{Kind: roots.TooLarge, Path: "files", Reason: fmt.Sprintf(
+			"with those of the session's earlier calls they are more than %v; use a new session, or the operator can raise limits.disk", units.Size(Room(disk)))}
+	}
+	t.Job = wire.Workspace{Room: min(room, wire.InputRoom), SendContents: contents}
+
+	for _, it := range selection.Named {
+		if !slices.Contains(w.sources, it.HostPath) {
+			w.sources = append(w.sources, it.HostPath)
+		}
+	}
+	t.maxReport = wire.MaxChangeBytes + (wire.MaxChanges+2)*(wire.EntryOverhead+2*wire.MaxPathBytes)
+	for _, it := range t.due {
+		t.maxReport += wire.EntryOverhead + len(it.Path)
+	}
+	for _, name := range t.gone {
+		t.maxReport += wire.EntryOverhead + len(name)
+	}
+	return t, nil
+}
+
+// plan fills in what is to be sent, and returns how much the box will then have been given.
+func (t *Transfer) plan() (room int64, count int) {
+	copies := t.workspace.copies
+	listed := make(map[string]*roots.Item, len(t.selection.Items))
+	for i, it := range t.selection.Items {
+		listed[it.Path], room = &t.selection.Items[i], room+it.Room()
+		if c := copies[it.Path]; c == nil || c.hostPath != it.HostPath || !c.version.Still(it.Version) {
+			t.due = append(t.due, it)
+		}
+	}
+	count = len(listed)
+	for _, name := range t.selection.Omitted.All() {
+		if listed[name] == nil || listed[name].Kind == wire.Folder {
+			listed[name] = &roots.Item{} // what is below it was not looked at
+		}
+	}
+	for name, c := range copies {
+		if c.untold {
+			t.applied = append(t.applied, wire.Entry{Op: wire.OpApplied, Path: name, State: c.state})
+		}
+		switch it := listed[name]; {
+		case it != nil && it.Path != "" || c.state.Kind == wire.Absent:
+		case isGone(name, c, listed):
+			t.gone = append(t.gone, name)
+		default:
+			room, count = room+roots.RoomFor(c.state), count+1
+		}
+	}
+	// What is in a folder goes before the folder.
+	slices.SortFunc(t.gone, func(a, b string) int { return strings.Compare(b, a) })
+	return room, count
+}
+
+// isGone reports whether the host's folders were looked through for a path, and lack it.
+func isGone(name string, c *copied, listed map[string]*roots.Item) bool {
+	for dir := name; ; dir = path.Dir(dir) {
+		if it := listed[dir]; it != nil {
+			// Two roots may share a folder in the box.
+			return it.Path != "" && (c.linked || filepath.Join(it.HostPath, below(name, dir)) == c.hostPath)
+		}
+		if dir == "." {
+			return false
+		}
+	}
+}
+
+// Reads returns where on the host the files are that will be read.
+func (t *Transfer) Reads() []string { return roots.HostPaths(t.due) }
+
+// Start begins to read the files, and returns the call's source 0.
+func (t *Transfer) Start(ctx context.Context) wire.Source {
+	t.stream = wire.NewEntryStream(func(w *wire.EntryWriter) error { return t.send(ctx, w) })
+	return t.stream
+}
+
+func (t *Transfer) send(ctx context.Context, w *wire.EntryWriter) (err error) {
+	write := func(e wire.Entry, content io.Reader) {
+		if err == nil {
+			_, err = w.Write(e, content)
+		}
+	}
+	s := t.selection
+	for _, e := range t.applied {
+		write(e, nil)
+	}
+	for _, name := range t.gone {
+		write(wire.Entry{Op: wire.OpPut, Path: name}, nil)
+	}
+	if err == nil && len(t.due) > 0 {
+		err = s.Send(ctx, w, t.due, func(it roots.Item) { t.sent = append(t.sent, it) })
+	}
+	for _, it := range s.Named {
+		write(wire.Entry{Op: wire.OpNamed, Path: it.Path}, nil)
+	}
+	rules := map[string][]byte{}
+	for _, text := range s.Rules {
+		if !bytes.Contains(rules[text.Dir], text.Rules) { // several named folders may share them
+			rules[text.Dir] = append(append(rules[text.Dir], text.Rules...), '\n')
+		}
+	}
+	for dir, text := range rules {
+		write(wire.Entry{Op: wire.OpRules, Path: dir, State: wire.State{Kind: wire.Regular, Size: int64(len(text))}}, bytes.NewReader(text))
+	}
+	for _, name := range s.Omitted.All() {
+		if len(name) <= wire.MaxPathBytes {
+			write(wire.Entry{Op: wire.OpUnlike, Path: name}, nil)
+		}
+	}
+	for _, it := range t.sent {
+		if it.StandsIn {
+			write(wire.Entry{Op: wire.OpUnlike, Path: it.Path, State: wire.State{Kind: wire.Link}}, nil)
+		}
+	}
+	t.streamed = err == nil
+	return err
+}
