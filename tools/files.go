@@ -14,6 +14,8 @@ type fileAccess interface {
 	folders(ctx context.Context) ([]string, error)
 	// open opens a file or a folder.
 	open(ctx context.Context, path string) (*roots.File, error)
+	// contents streams the files below a folder that was opened.
+	contents(ctx context.Context, folder *roots.File) (*roots.Stream, error)
 }
 
 type callFiles struct{ *call }
@@ -40,6 +42,18 @@ func (c callFiles) open(ctx context.Context, path string) (*roots.File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+func (c callFiles) contents(ctx context.Context, folder *roots.File) (*roots.Stream, error) {
+	stream, err := folder.Contents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.atEnd(func() { _ = stream.Close() }) // its reader has had the error
+	if err := c.reads(ctx, stream.Paths()...); err != nil {
+		return nil, err
+	}
+	return stream, nil
 }
 
 // pathReply explains an error from package roots.

@@ -12,7 +12,7 @@ import (
 // FuzzGlob holds that any pattern compiles or is refused in words, and that one
 // with everything escaped matches just its own text.
 func FuzzGlob(f *testing.F) {
-	for _, pattern := range []string{"**/*.{js,ts}", "[!a-z]+(x|y)", "{01..12}/[[:alpha:]]", `a\`, "{a,{b,c}", "é?"} {
+	for _, pattern := range []string{"**/*.{js,ts}", "[!a-z]+(x|y)", "{01..12}/[[:alpha:]]", `a\`, "{a,{b,c}", "é?", `[!\]a-z[:alpha:]]`, "+(a|{b,c})"} {
 		f.Add(pattern, "src/é.ts")
 	}
 	f.Fuzz(func(t *testing.T, pattern, name string) {
@@ -20,7 +20,9 @@ func FuzzGlob(f *testing.F) {
 		if _, worded := errors.AsType[*roots.Error](err); err != nil && !worded {
 			t.Fatal(err)
 		}
-		compiled.match(name)
+		if compiled.match(name); err == nil && !strings.ContainsAny(pattern, `!*?[{(\`) && !compiled.match(pattern) {
+			t.Errorf("%q does not match itself", pattern)
+		}
 
 		if !utf8.ValidString(name) || len(name) > maxPatternBytes/4 {
 			return

@@ -69,15 +69,3 @@ func TestUnusableGlobs(t *testing.T) {
 		}
 	}
 }
-
-func FuzzGlobs(f *testing.F) {
-	for _, seed := range []string{"**/*.{js,ts}", `[!\]a-z[:alpha:]]`, "+(a|{b,c})", `{1..3}\`} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, pattern string) {
-		compiled, err := compileGlobs([]string{pattern}, false)
-		if err == nil && !strings.ContainsAny(pattern, `!*?[{(\`) && !compiled.match(pattern) {
-			t.Errorf("%q does not match itself", pattern)
-		}
-	})
-}
