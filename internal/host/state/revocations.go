@@ -7,9 +7,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"cofferdam/internal/base/atomicfile"
@@ -18,9 +20,9 @@ import (
 const (
 	// fileVersion is the "v" of every file that this package keeps.
 	fileVersion = 1
-	// reserveSize is the space set aside for revoking on a full disk: a few blocks,
-	// for the folder to grow by.
-	reserveSize = 32 << 10
+	// reserveSize is the space set aside for revoking on a full disk. It is given up
+	// a step at a time, for the folder to grow by, which takes two blocks at most.
+	reserveSize, reserveStep = 32 << 10, 8 << 10
 )
 
 // revocationFiles keeps one file for each ID. Its existence says all that a
@@ -41,7 +43,7 @@ type revocation struct {
 // read-only must still open.
 func openRevocationFiles(dir string, now func() time.Time) *revocationFiles {
 	r := &revocationFiles{dir: dir, now: now}
-	if _, err := os.Lstat(r.reserve()); errors.Is(err, fs.ErrNotExist) && os.MkdirAll(dir, 0o700) == nil {
+	if r.reserved() < reserveSize && os.MkdirAll(dir, 0o700) == nil {
 		// Zeros would take no room on a file system that compresses.
 		filler := make([]byte, reserveSize)
 		rand.Read(filler)
@@ -52,35 +54,56 @@ func openRevocationFiles(dir string, now func() time.Time) *revocationFiles {
 
 func (r *revocationFiles) reserve() string { return filepath.Join(r.dir, ".reserve") }
 
+func (r *revocationFiles) reserved() int64 {
+	info, err := os.Lstat(r.reserve())
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
 func (r *revocationFiles) path(id string) string { return filepath.Join(r.dir, digest(id)+".json") }
 
 func (r *revocationFiles) Revoke(ctx context.Context, id string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	data, err := json.Marshal(revocation{V: fileVersion, ID: id, Time: r.now().UTC()})
-	if err != nil {
-		return err
-	}
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return err
 	}
 	path := r.path(id)
-	if err = atomicfile.Write(path, append(data, '\n'), 0o600); err == nil {
-		return nil
+	if err := r.create(path); err != nil {
+		return err
 	}
-	// The disk may be full. An empty file needs no block, a second name for the
-	// reserve needs no inode, and the reserve's blocks let the folder grow.
-	for _, attempt := range []func() error{
-		func() error { return os.WriteFile(path, nil, 0o600) },
-		func() error { return os.Link(r.reserve(), path) },
-		func() error { return errors.Join(os.Truncate(r.reserve(), 0), os.Rename(r.reserve(), path)) },
-	} {
-		if failed := attempt(); failed == nil || errors.Is(failed, fs.ErrExist) {
-			return atomicfile.SyncDir(r.dir)
+	// The content is a courtesy, which must not use up what the reserve gave.
+	data, err := json.Marshal(revocation{V: fileVersion, ID: id, Time: r.now().UTC()})
+	if err == nil && r.reserved() == reserveSize {
+		_ = atomicfile.Write(path, append(data, '\n'), 0o600)
+	}
+	return atomicfile.SyncDir(r.dir)
+}
+
+// create makes path exist even on a full disk. An empty file needs no block, and
+// a second name for the reserve needs no inode.
+func (r *revocationFiles) create(path string) error {
+	for {
+		f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+		if err == nil {
+			return f.Close()
+		}
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+		if os.Link(r.reserve(), path) == nil {
+			return nil
+		}
+		if left := r.reserved(); left == 0 || os.Truncate(r.reserve(), max(0, left-reserveStep)) != nil {
+			if os.Rename(r.reserve(), path) == nil {
+				return nil
+			}
+			return fmt.Errorf("the token is not revoked: %w; free some space and try again", err)
 		}
 	}
-	return err
 }
 
 func (r *revocationFiles) Revoked(ctx context.Context, id string) (bool, error) {
