@@ -79,13 +79,14 @@ func (v *Verifier) Recheck(ctx context.Context, c Caller) error {
 	if err := v.checkRevoked(ctx, c); err != nil || c.key == "" {
 		return err
 	}
-	if c.Issuer == builtIn {
+	switch {
+	case c.Issuer == builtIn:
 		if _, err := v.issuer.publicKey(c.key); err != nil {
 			return refusal(err).of(c)
 		}
-	} else if v.provider == nil || v.provider.Issuer != c.Issuer {
+	case v.provider == nil || v.provider.Issuer != c.Issuer:
 		return refusal(jwt.ErrTokenInvalidIssuer).of(c)
-	} else if v.provider.keys.withdrawn(c.key) {
+	case v.provider.keys.withdrawn(c.key):
 		return unpublishedKey().of(c)
 	}
 	return nil

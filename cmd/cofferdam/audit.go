@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -20,7 +21,8 @@ import (
 )
 
 type auditCommand struct {
-	JSON bool `help:"Print JSON, one record a line."`
+	JSON bool     `help:"Print JSON, one record a line."`
+	Dir  []string `placeholder:"DIR" sep:"none" help:"Read the log of this home, or of each home directly below it, in place of this home's. Repeatable."`
 
 	List   auditList   `cmd:"" default:"withargs" help:"List calls and refused requests, oldest first. This is the default."`
 	Show   auditShow   `cmd:"" help:"Tell the whole story of one call, or of one session."`
@@ -37,6 +39,26 @@ func (*auditCommand) Help() string {
     cofferdam audit verify
 
 "cofferdam audit list --help" gives all the filters.`
+}
+
+func (c *auditCommand) homes(places config.Places) ([]string, error) {
+	if len(c.Dir) == 0 {
+		return []string{places.State}, nil
+	}
+	return audit.Homes(c.Dir)
+}
+
+// read has an entry name its log only with --dir. Otherwise JSON is as stored.
+func (c *auditCommand) read(logs *audit.Merged, visit func(audit.Entry) error) error {
+	return logs.Read(func(e audit.Entry) error {
+		if len(c.Dir) == 0 {
+			e.Log = ""
+		} else {
+			name, _ := json.Marshal(e.Log) // a string always encodes
+			e.JSON = slices.Concat([]byte(`{"log":`), safejson.Escape(name), []byte(","), e.JSON[1:])
+		}
+		return visit(e)
+	})
 }
 
 type auditList struct {
@@ -58,7 +80,11 @@ const (
 )
 
 func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config.Places) error {
-	reader, err := c.open(places.State)
+	homes, err := parent.homes(places)
+	if err != nil {
+		return err
+	}
+	reader, err := c.open(homes)
 	if err != nil {
 		return err
 	}
@@ -75,16 +101,15 @@ func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config
 		return err
 	}
 	for {
-		if err := errors.Join(reader.Read(visit), list.Flush(), out.Flush()); err != nil && ctx.Err() == nil {
+		if err := errors.Join(parent.read(reader, visit), list.Flush(), out.Flush()); err != nil && ctx.Err() == nil {
 			return err
 		}
-		if reader.Unreadable > 0 {
-			fmt.Fprintf(os.Stderr, "cofferdam: passed over %d lines that are not records; run `cofferdam audit verify`\n", reader.Unreadable)
-			reader.Unreadable = 0
+		if n := reader.Unreadable(); n > 0 {
+			fmt.Fprintf(os.Stderr, "cofferdam: passed over %d lines that are not records; run `cofferdam audit verify`\n", n)
 		}
 		if !c.Follow {
 			if !parent.JSON && list.Empty() {
-				fmt.Fprintf(os.Stderr, "No such records in the audit log of %s.\n", places.State)
+				fmt.Fprintf(os.Stderr, "No such records in the audit log of %s.\n", strings.Join(homes, ", "))
 			}
 			return nil
 		}
@@ -96,8 +121,8 @@ func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config
 	}
 }
 
-func (c *auditList) open(home string) (*audit.Reader, error) {
-	reader := audit.NewReader(home, audit.Filter{
+func (c *auditList) open(homes []string) (*audit.Merged, error) {
+	reader := audit.NewMerged(homes, audit.Filter{
 		Subjects: c.Subject, Tools: c.Tool, Statuses: c.Outcome, Session: c.Session,
 		Alerts: c.Alerts, Changes: c.Changes, Since: c.Since.at, Until: c.Until.at,
 	})
@@ -127,77 +152,38 @@ func (m *moment) UnmarshalText(text []byte) (err error) {
 	return fmt.Errorf("%q is not a time; write it like 15m, 7d, 2026-01-31 or \"2026-01-31 09:00\"", text)
 }
 
-type auditShow struct {
-	CallID  string `arg:"" name:"call-id" help:"The ID of a call or a session, or its first digits."`
-	Session bool   `help:"Tell every call of the session that this call was in."`
-}
-
-func (c *auditShow) Run(parent *auditCommand, places config.Places) error {
-	if c.CallID == "" {
-		return errors.New("the call ID is empty; `cofferdam audit` lists them")
-	}
-	entries, tell, err := c.find(places.State)
-	switch {
-	case err != nil:
-		return err
-	case len(entries) == 0:
-		return fmt.Errorf("the audit log of %s has no call %q; `cofferdam audit` lists them", places.State, c.CallID)
-	case !parent.JSON:
-		fmt.Print(tell(entries))
-		return nil
-	}
-	for _, e := range entries {
-		fmt.Printf("%s\n", e.JSON)
-	}
-	return nil
-}
-
-func (c *auditShow) find(home string) (_ []audit.Entry, tell func([]audit.Entry) string, _ error) {
-	call, err := c.readOne(home, audit.Filter{CallID: strings.ToLower(c.CallID)}, func(e audit.Entry) string { return e.CallID })
-	if err != nil || len(call) > 0 && !c.Session {
-		return call, view.Story, err
-	}
-	id := c.CallID
-	if len(call) > 0 {
-		n := slices.IndexFunc(call, func(e audit.Entry) bool { return e.Session != nil && e.Session.ID != "" })
-		if n < 0 {
-			return nil, nil, fmt.Errorf("the call %q was in no session; leave out --session", c.CallID)
-		}
-		id = call[n].Session.ID
-	}
-	session, err := c.readOne(home, audit.Filter{SessionID: id}, func(e audit.Entry) string { return e.Session.ID })
-	return session, view.Session, err
-}
-
-// readOne returns the entries that filter picks, which must all have the same ID.
-func (c *auditShow) readOne(home string, filter audit.Filter, id func(audit.Entry) string) (entries []audit.Entry, err error) {
-	err = audit.NewReader(home, filter).Read(func(e audit.Entry) error {
-		if len(entries) > 0 && id(entries[0]) != id(e) {
-			return fmt.Errorf("more than one ID begins with %q; give more of it", c.CallID)
-		}
-		entries = append(entries, e)
-		return nil
-	})
-	return entries, err
-}
-
 type auditVerify struct {
 	PublicKey string `placeholder:"HEX" help:"Check against this key, not the home's. A copy of the log then needs no private key."`
 	Anchor    string `placeholder:"HASH" help:"Also require the line with this hash, which an earlier verify printed as the head."`
 }
 
 func (c *auditVerify) Run(parent *auditCommand, places config.Places) error {
-	verdict, err := audit.Verify(places.State, audit.Trust{PublicKey: c.PublicKey, Anchor: c.Anchor})
+	homes, err := parent.homes(places)
 	if err != nil {
 		return err
 	}
-	if parent.JSON {
-		err = safejson.Print(os.Stdout, verdict)
-	} else {
-		fmt.Print(view.Verdict(verdict))
+	if len(homes) > 1 && c.PublicKey+c.Anchor != "" {
+		return errors.New("each log has its own key and head; with --public-key or --anchor, give one home as --dir")
 	}
-	if err == nil && len(verdict.Problems) > 0 {
+	var failed error
+	intact := true
+	for n, home := range homes {
+		verdict, err := audit.Verify(home, audit.Trust{PublicKey: c.PublicKey, Anchor: c.Anchor})
+		if err != nil {
+			failed = errors.Join(failed, err)
+			continue
+		}
+		if intact = intact && len(verdict.Problems) == 0; len(parent.Dir) > 0 {
+			verdict.Log = home
+		}
+		if parent.JSON {
+			failed = errors.Join(failed, safejson.Print(os.Stdout, verdict))
+		} else {
+			fmt.Print(strings.Repeat("\n", min(n, 1)), view.Verdict(verdict))
+		}
+	}
+	if failed == nil && !intact {
 		return exitStatus(1)
 	}
-	return err
+	return failed
 }

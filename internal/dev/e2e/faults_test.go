@@ -13,6 +13,7 @@ import (
 
 	"cofferdam/internal/base/dirlock"
 	"cofferdam/internal/dev/harness"
+	"cofferdam/internal/host/audit"
 	"cofferdam/tools"
 )
 
@@ -75,6 +76,24 @@ func TestAHomeThatFails(t *testing.T) {
 		readyz(t, http.StatusOK, "ready")
 		auditRun(t, s.Home, "verify", 0)
 	})
+}
+
+func TestAuditReadsSeveralLogs(t *testing.T) {
+	parent, home := t.TempDir(), harness.NewHome(t)
+	for _, name := range []string{"one", "two"} {
+		log, err := audit.Open(filepath.Join(parent, name), audit.Config{})
+		must(t, err)
+		call := audit.Call{CallID: name, Session: &audit.Session{Name: "work", ID: "s1", Step: 1}}
+		must(t, errors.Join(log.Finish(audit.Record{Call: call, Outcome: "ok"}), log.Close()))
+	}
+	dir, two := "--dir "+parent, filepath.Join(parent, "two")
+	auditRun(t, home, dir, 0, "LOG", "/one ", "/two ")
+	auditRun(t, home, dir+" --json --last 1", 0, `{"log":"`+two+`","v":1,`)
+	auditRun(t, home, dir+" show one --session", 0, "Calls     2", "log "+two)
+	auditRun(t, home, dir+" verify", 0, two)
+	must(t, os.RemoveAll(filepath.Join(two, "audit")))
+	auditRun(t, home, dir+" verify", 1, "is intact", "FAILED")
+	auditRun(t, home, "--dir "+home.Dir, 1, "no audit log")
 }
 
 func TestRevokingOnAFullDisk(t *testing.T) {

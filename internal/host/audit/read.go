@@ -25,6 +25,8 @@ type Entry struct {
 	Remote     string `json:"remote"`
 	Suppressed int    `json:"suppressed"`
 
+	// Log is the home that a Merged read the line from.
+	Log string `json:"-"`
 	// JSON is the line itself, without its newline. It is safe to print.
 	JSON []byte `json:"-"`
 }

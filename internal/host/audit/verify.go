@@ -26,9 +26,11 @@ type Trust struct {
 
 // A Verdict is what Verify found. The log is intact if it has no Problems.
 type Verdict struct {
-	Lines int64 `json:"lines"`
-	Calls int64 `json:"calls"`
-	Files int   `json:"files"`
+	// Log is for a caller that has several verdicts to name the home in.
+	Log   string `json:"log,omitempty"`
+	Lines int64  `json:"lines"`
+	Calls int64  `json:"calls"`
+	Files int    `json:"files"`
 	// Head is the hash of the last line, to keep elsewhere as an anchor.
 	Head      string   `json:"head"`
 	PublicKey string   `json:"public_key"`

@@ -44,7 +44,7 @@ func (l *List) Add(e audit.Entry) error {
 // their server was killed.
 func (l *List) Flush() error {
 	defer clear(l.started)
-	for _, e := range slices.SortedFunc(maps.Values(l.started), func(a, b audit.Entry) int { return cmp.Compare(a.Seq, b.Seq) }) {
+	for _, e := range slices.SortedFunc(maps.Values(l.started), func(a, b audit.Entry) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Seq, b.Seq)) }) {
 		if err := l.print(e); err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ const (
 
 func (l *List) print(e audit.Entry) error {
 	if l.rows++; l.rows == 1 {
-		if _, err := fmt.Fprintf(l.out, rowFormat, "TIME", "CALL", "SUBJECT", "TOOL", "OUTCOME  ", "TOOK", "WHAT"); err != nil {
+		if _, err := fmt.Fprintf(l.out, rowFormat, "TIME", "CALL", "SUBJECT", "TOOL", "OUTCOME  ", "TOOK", logColumn(e, "LOG")+"WHAT"); err != nil {
 			return err
 		}
 	}
@@ -73,8 +73,17 @@ func (l *List) print(e audit.Entry) error {
 		took = duration(e.DurationMS)
 	}
 	_, err := fmt.Fprintf(l.out, rowFormat, e.Time.Local().Format(time.DateTime), column(e.CallID[:min(idLength, len(e.CallID))]),
-		column(e.Subject), column(e.Tool), l.paint(e.Status()), took, detail(e))
+		column(e.Subject), column(e.Tool), l.paint(e.Status()), took, logColumn(e, e.Log)+detail(e))
 	return err
+}
+
+// logColumn is there only for entries that name their log.
+func logColumn(e audit.Entry, text string) string {
+	if e.Log == "" {
+		return ""
+	}
+	// Homes differ at their ends.
+	return fmt.Sprintf("%-12s  ", column(strings.ToValidUTF8(text[max(0, len(text)-maxColumn):], "")))
 }
 
 // column quotes a value with spaces, which could otherwise pass for the next columns.

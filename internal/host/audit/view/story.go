@@ -27,12 +27,12 @@ func Story(entries []audit.Entry) string {
 	for _, e := range entries {
 		switch e.Event {
 		case audit.EventStart:
-			s.fact("Started", when(e))
+			s.fact("Started", when(e), labelled("log", e.Log))
 			arguments = e.Arguments
 		case audit.EventAsked:
-			s.fact("Asked", when(e), e.Question)
+			s.fact("Asked", when(e), labelled("log", e.Log), e.Question)
 		default:
-			s.fact("Ended", when(e), "after "+duration(e.DurationMS))
+			s.fact("Ended", when(e), labelled("log", e.Log), "after "+duration(e.DurationMS))
 		}
 	}
 	switch last.Event {

@@ -17,6 +17,7 @@ func Verdict(v audit.Verdict) string {
 	} else {
 		s.WriteString("The audit log FAILED verification. Keep a copy of it, and compare it with a backup.\n")
 	}
+	s.fact("Log", v.Log)
 	section(&s, "Problems", v.Problems, itself)
 	section(&s, "Notes", v.Notes, itself)
 	return s.String()
