@@ -97,6 +97,9 @@ func column(value string) string {
 
 func (l *List) paint(status string) string {
 	const red, green, yellow = "31", "32", "33"
+	if status == string(audit.EventSessionEnd) {
+		status = "ended" // to fit the column
+	}
 	padded, colour := fmt.Sprintf("%-9s", column(status)), yellow
 	switch status {
 	case "ok":
