@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -158,10 +159,14 @@ func (s *Server) turnAway(w http.ResponseWriter, r *http.Request, v *visit, stat
 		}
 	}
 	if !s.refusals.Allow() {
-		select {
-		case <-time.After(restTime):
-		case <-r.Context().Done():
-		}
+		pause(r.Context(), restTime)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }
 

@@ -17,6 +17,8 @@ type endpoint struct {
 	site     auth.Site
 	sessions *mcpSessions
 	library  *mcpserver.StreamableHTTPServer
+	// roaming stands in for sessions behind replicas, and is otherwise nil.
+	roaming *roaming
 }
 
 func newEndpoint(s *Server, site auth.Site) *endpoint {
@@ -29,6 +31,9 @@ func newEndpoint(s *Server, site auth.Site) *endpoint {
 		mcpserver.WithDisableLocalhostProtection(true),
 		// It logs clients' mistakes, which their replies already name.
 		mcpserver.WithStreamableHTTPLogger(slog.New(slog.DiscardHandler)))
+	if s.cfg.Peers != nil {
+		e.roaming = newRoaming(s)
+	}
 	return e
 }
 
@@ -62,10 +67,13 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	opening := m != nil && m.Method == mcp.MethodInitialize
 	// Revision 2026-07-28 has no sessions, and ignores the header.
 	inSession := id != "" && !opening && !mcp.IsModernProtocol(r.Header.Get(mcp.HeaderProtocolVersion))
+	if e.roaming != nil && e.asReplica(w, r, m, opening, inSession) {
+		return
+	}
 	if inSession {
 		session := e.sessions.use(id, v.caller.Identity())
 		if session == nil {
-			writeError(w, http.StatusNotFound, rpcError{mcp.INVALID_REQUEST, "no such MCP session; send initialize to start a new one"})
+			writeError(w, http.StatusNotFound, errNoMCPSession)
 			return
 		}
 		defer session.join(cancel)()
@@ -90,6 +98,25 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			e.evict(r, v.caller.Identity())
 		}
 	}
+}
+
+// asReplica does what differs behind replicas, and reports whether that dealt with r.
+func (e *endpoint) asReplica(w http.ResponseWriter, r *http.Request, m *message, opening, inSession bool) bool {
+	if m != nil {
+		replica, err := e.server.holder(r.Context(), visitOf(r.Context()), m)
+		if e.server.elsewhere(w, r, m, replica, err) {
+			return true
+		}
+	}
+	switch {
+	case inSession:
+		e.roaming.serve(w, r, m, r.Header.Get(mcpserver.HeaderKeySessionID))
+	case opening && !m.ID.IsNil() && !mcp.IsModernProtocol(r.Header.Get(mcp.HeaderProtocolVersion)):
+		e.roaming.open(w, r, m)
+	default:
+		return false
+	}
+	return true
 }
 
 // checkScope answers a call that the token does not cover with the 403 that

@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
+
+	"cofferdam/internal/host/neutralize"
 )
 
 const (
@@ -25,6 +29,7 @@ const (
 
 var (
 	errTooLarge     = rpcError{mcp.INVALID_REQUEST, "the message is over 4 MiB; put large input in a file under a root, and name it in `files`"}
+	errNoMCPSession = rpcError{mcp.INVALID_REQUEST, "no such MCP session; send initialize to start a new one"}
 	errShuttingDown = rpcError{mcp.INTERNAL_ERROR, "the server is shutting down; connect again and repeat the request"}
 )
 
@@ -60,11 +65,12 @@ type message struct {
 	Error  json.RawMessage `json:"error"`
 	Params struct {
 		Name      string        `json:"name"`
+		URI       string        `json:"uri"`
 		RequestID mcp.RequestId `json:"requestId"`
 	} `json:"params"`
 
 	// envelope is what mcp-go gets. A tool's arguments go round it, undecoded.
-	envelope, arguments []byte
+	whole, envelope, arguments []byte
 	// weight is what the message adds to its request's.
 	weight int
 }
@@ -82,7 +88,12 @@ func parseMessage(data []byte) (*message, *rpcError) {
 	if json.Valid(data) {
 		o = outlineOf(data)
 	}
-	m := &message{weight: len(data) + o.values*valueWeight}
+	size := escapedSize(data)
+	m := &message{whole: data, weight: size + o.values*valueWeight}
+	if size > maxMessage {
+		m.ID, m.weight = outerID(data, data), len(data)
+		return m, &rpcError{mcp.INVALID_REQUEST, "the message is over 4 MiB once its control characters are escaped, as its audit record would have them"}
+	}
 	if o.values > maxValues {
 		m.ID, m.weight = outerID(data, data), len(data)
 		return m, &rpcError{mcp.INVALID_REQUEST, fmt.Sprintf("the message has over %d keys and values; put large input in a file under a root", maxValues)}
@@ -117,6 +128,22 @@ func parseMessage(data []byte) (*message, *rpcError) {
 		return m, &rpcError{mcp.INVALID_REQUEST, "apart from a tool's arguments, the message is over 256 KiB"}
 	}
 	return m, nil
+}
+
+// escapedSize counts each invisible character as the escape that stands for it on
+// record, where one byte can take six.
+func escapedSize(data []byte) int {
+	size := len(data)
+	for i, width := 0, 1; i < len(data); i += width {
+		if width = 1; data[i] < 0x7f {
+			continue
+		}
+		var r rune
+		if r, width = utf8.DecodeRune(data[i:]); neutralize.Invisible(r) || width == 1 {
+			size += len(`\u0000`)*utf16.RuneLen(r) - width
+		}
+	}
+	return size
 }
 
 // outerID finds the ID of a message too large to parse, so that its sender is

@@ -6,12 +6,14 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"cofferdam/auth"
 	"cofferdam/internal/host/listen"
+	"cofferdam/internal/host/peers"
 )
 
 // How long a client may take over each part of a request. None of them limits
@@ -27,6 +29,9 @@ const (
 	// maxBuffered is how much HTTP/2 may take in on a connection ahead of the budget.
 	maxBuffered = 128 << 10
 )
+
+// lameDuckTime is how long a balancer gets to notice that a replica is not ready.
+const lameDuckTime = 5 * time.Second
 
 // Serve answers HTTP on l until ctx ends. It then closes l, and lets the calls
 // under way drain.
@@ -51,8 +56,16 @@ func (s *Server) Serve(ctx context.Context, l *Listener) error {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
+	if s.cfg.Peers != nil && err == nil {
+		s.draining.Store(true)
+		time.Sleep(s.lameDuck)
+	}
 	drain, stop := context.WithTimeout(context.WithoutCancel(ctx), s.cfg.Drain)
 	defer stop()
+	// The answers that a replica's calls wait for may need a new tunnel, and so the port.
+	for s.draining.Load() && h.underWay.Load() > 0 && drain.Err() == nil {
+		pause(drain, 20*time.Millisecond)
+	}
 	if web.Shutdown(drain) != nil {
 		h.cancel()
 		web.Close()
@@ -83,6 +96,9 @@ func (s *Server) Handler(settings HTTP) (_ http.Handler, stop func(), _ error) {
 
 // A handler gives the requests to the routes their deadlines, and an end.
 type handler struct {
+	server *Server
+	// terminus is nil without replicas.
+	terminus *peers.Terminus
 	routes   http.Handler
 	endpoint *endpoint
 	alive    context.Context
@@ -90,12 +106,16 @@ type handler struct {
 
 	mu       sync.Mutex
 	requests sync.WaitGroup
+	underWay atomic.Int64
 }
 
 func (s *Server) newHandler(site auth.Site) *handler {
-	h := &handler{endpoint: newEndpoint(s, site)}
+	h := &handler{server: s, endpoint: newEndpoint(s, site)}
 	h.routes = s.routes(site, h.endpoint)
 	h.alive, h.cancel = context.WithCancel(context.Background())
+	if s.cfg.Peers != nil {
+		h.terminus = s.cfg.Peers.Serve(h)
+	}
 	return h
 }
 
@@ -115,6 +135,9 @@ func (h *handler) stop() {
 	h.mu.Unlock()
 	h.requests.Wait()
 	h.endpoint.close()
+	if h.terminus != nil {
+		h.terminus.Close()
+	}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -124,6 +147,17 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer h.requests.Done()
 	defer connectionOf(r).enter()()
+	if h.terminus != nil && r.URL.Path == peers.Path && r.ContentLength == 0 {
+		if h.terminus.Accept(w, r) {
+			connectionOf(r).keep() // until it closes
+		}
+		return
+	}
+	h.underWay.Add(1)
+	defer h.underWay.Add(-1)
+	if h.server.draining.Load() && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(h.alive, cancel)()

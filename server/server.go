@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/peers"
 	"cofferdam/tools"
 )
 
@@ -64,6 +66,8 @@ type Config struct {
 	Refused func(Refusal)
 	// IgnoreRoots, if set, says whether clients are not to be asked for their roots.
 	IgnoreRoots func() bool
+	// Peers is set if this server is one of several replicas.
+	Peers *peers.Mesh
 }
 
 // A Refusal is a request that was turned away before it named a tool.
@@ -85,6 +89,11 @@ type Server struct {
 	budget *budget
 	// refusals and skipping pace the turning away of requests.
 	refusals, skipping *rate.Limiter
+	peerWarnings       *rate.Sometimes
+
+	// A replica that is told to end is draining, and serves for at least lameDuck more.
+	draining atomic.Bool
+	lameDuck time.Duration
 }
 
 // New starts nothing; Serve and ServeStdio do.
@@ -93,7 +102,10 @@ func New(cfg Config) *Server {
 	if cfg.Refused == nil {
 		cfg.Refused = func(Refusal) {}
 	}
-	s := &Server{cfg: cfg, budget: newBudget(), refusals: rate.NewLimiter(refusalPace, refusalPace), skipping: rate.NewLimiter(skipPace, maxMessage)}
+	s := &Server{
+		cfg: cfg, budget: newBudget(), refusals: rate.NewLimiter(refusalPace, refusalPace), skipping: rate.NewLimiter(skipPace, maxMessage),
+		peerWarnings: &rate.Sometimes{Interval: time.Second}, lameDuck: lameDuckTime,
+	}
 	hooks := &mcpserver.Hooks{}
 	hooks.AddBeforeInitialize(keepLittle)
 	s.mcp = mcpserver.NewMCPServer("cofferdam", cfg.Version,

@@ -111,6 +111,7 @@ func TestBadInputGetsAClearErrorAndTheServerCarriesOn(t *testing.T) {
 		{`{"jsonrpc":"2.0","id":7,"result":{"action":"decline","Action":"accept"}}`, "-32600", "duplicate"},
 		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"fetch","arguments":{"a":[` + strings.Repeat("0,", maxValues) + `0]}}}`, `"id":7`, "keys and values"},
 		{`{"jsonrpc":"2.0","id":7,"method":"ping","params":{"x":"` + long + `"}}`, `"id":7`, "over 256 KiB"},
+		{`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"fetch","arguments":{"a":"` + strings.Repeat("\x7f", 1<<20) + `"}}}`, `"id":7`, "control characters"},
 		{`{"jsonrpc":"2.0","id":7,"method":"` + long + `"}`, "-32600", "over 256 bytes"},
 		{`{"jsonrpc":"2.0","id":"` + long + `","method":"ping"}`, "-32600", "over 256 bytes"},
 		{`{"jsonrpc":"2.0","id":7,"method":"ping","params":{"x":"` + long + long + long + `"}}`, `"id":7`, "over 4 MiB"},

@@ -32,7 +32,7 @@ const (
 type stdioConn struct {
 	server *Server
 	token  auth.TokenSource
-	peer   *stdioPeer
+	stream *clientStream
 	roots  rootsCache
 	// lastTurn is the reader's alone.
 	lastTurn *turn
@@ -47,8 +47,8 @@ type stdioConn struct {
 // ends. Every request is judged by the token that source then gives. A read
 // cannot be interrupted, so one may be left waiting until the caller closes in.
 func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, source auth.TokenSource) error {
-	c := &stdioConn{server: s, token: source, peer: newStdioPeer(out), inFlight: map[string]context.CancelFunc{}}
-	calls, cancel := context.WithCancelCause(s.mcp.WithContext(context.WithoutCancel(ctx), c.peer))
+	c := &stdioConn{server: s, token: source, stream: newClientStream(out), inFlight: map[string]context.CancelFunc{}}
+	calls, cancel := context.WithCancelCause(s.mcp.WithContext(context.WithoutCancel(ctx), c.stream))
 	defer cancel(nil)
 	read := make(chan error, 1)
 	go func() { read <- c.read(calls, in) }()
@@ -60,7 +60,7 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, so
 		grace = lingerTime
 	case <-ctx.Done():
 		grace = s.cfg.Drain
-	case <-c.peer.broken:
+	case <-c.stream.broken:
 	}
 	c.mu.Lock()
 	c.closing = true
@@ -104,7 +104,7 @@ func (c *stdioConn) read(ctx context.Context, in io.Reader) error {
 	for ctx.Err() == nil {
 		line, tail, err := readLine(lines, buffer[:0])
 		if buffer = line; tail != nil {
-			c.peer.send(errTooLarge.reply(outerID(line, tail)))
+			c.stream.send(errTooLarge.reply(outerID(line, tail)))
 		} else if line = bytes.TrimSpace(line); len(line) > 0 {
 			c.receive(ctx, line)
 		}
@@ -166,13 +166,13 @@ func (c *stdioConn) weigh(line []byte, t *ticket) (*message, mcp.JSONRPCMessage)
 // receive runs on the reader, so it sees messages in the order they were sent.
 func (c *stdioConn) receive(ctx context.Context, line []byte) {
 	// A client has one token, so it stands for its subject before that is checked.
-	t := c.server.budget.open(c.peer.id)
+	t := c.server.budget.open(c.stream.id)
 	m, refusal := c.weigh(line, t)
 	switch {
 	case refusal != nil:
-		c.peer.send(refusal)
+		c.stream.send(refusal)
 	case m.isResponse():
-		c.peer.deliver(m)
+		c.stream.deliver(m)
 	case m.Method == mcp.MethodNotificationCancelled:
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -185,7 +185,7 @@ func (c *stdioConn) receive(ctx context.Context, line []byte) {
 		// No handler runs for a message without an ID, but a malformed one
 		// gets its error from the library.
 		if reply := c.server.mcp.HandleMessage(ctx, m.envelope); reply != nil {
-			c.peer.send(reply)
+			c.stream.send(reply)
 		}
 	default:
 		c.start(ctx, m, t)
@@ -201,7 +201,7 @@ func (c *stdioConn) start(ctx context.Context, m *message, t *ticket) {
 	if refusal := c.admit(key, m.ID, cancel); refusal != nil {
 		cancel()
 		t.close()
-		c.peer.send(refusal)
+		c.stream.send(refusal)
 		return
 	}
 	var place *turn
@@ -220,7 +220,7 @@ func (c *stdioConn) start(ctx context.Context, m *message, t *ticket) {
 		c.mu.Unlock()
 		// Only a request that the client itself cancelled goes unanswered.
 		if reply != nil && !errors.Is(context.Cause(ctx), context.Canceled) {
-			c.peer.send(reply)
+			c.stream.send(reply)
 		}
 	}
 	// Requests sent right behind initialize depend on what it declares.
@@ -257,6 +257,6 @@ func (c *stdioConn) answer(ctx context.Context, m *message, t *ticket, place *tu
 	if err != nil {
 		return unauthorized(err).reply(m.ID)
 	}
-	v.ticket, v.turn, v.arguments, v.roots, v.notify = t, place, m.arguments, &c.roots, c.peer.notify
+	v.ticket, v.turn, v.arguments, v.roots, v.notify = t, place, m.arguments, &c.roots, c.stream.notify
 	return c.server.mcp.HandleMessage(withVisit(ctx, v), m.envelope)
 }

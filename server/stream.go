@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -17,11 +18,13 @@ import (
 // HTTP, since giving up ends the server.
 const deafTime = 5 * time.Minute
 
-// A stdioPeer is the client at the other end of stdio, as a session of mcp-go.
-// Everything that goes to standard output goes through its send.
-type stdioPeer struct {
+// A clientStream is a client, as a session of mcp-go, for a transport that is ours:
+// stdio, or one reply of a replica. All that the client gets goes through its send.
+type clientStream struct {
 	// id keeps apart the clients that one process serves.
 	id string
+	// label, if set, begins the ID of each request to the client.
+	label string
 	// queued holds the library's own notifications until the next send.
 	queued chan mcp.JSONRPCNotification
 	// broken is closed by giveUp.
@@ -44,18 +47,18 @@ var _ interface {
 	mcpserver.SessionWithElicitation
 	mcpserver.SessionWithRoots
 	mcpserver.SessionWithProtocolVersion
-} = (*stdioPeer)(nil)
+} = (*clientStream)(nil)
 
-func newStdioPeer(out io.Writer) *stdioPeer {
+func newClientStream(out io.Writer) *clientStream {
 	broken := make(chan struct{})
-	return &stdioPeer{
+	return &clientStream{
 		id: rand.Text(), out: json.NewEncoder(out), queued: make(chan mcp.JSONRPCNotification, 16),
 		broken: broken, giveUp: sync.OnceFunc(func() { close(broken) }), waiting: map[string]chan *message{},
 	}
 }
 
 // send writes one message as one line. After a failure it writes no more.
-func (p *stdioPeer) send(message any) {
+func (p *clientStream) send(message any) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	defer time.AfterFunc(deafTime, p.giveUp).Stop()
@@ -71,17 +74,20 @@ func (p *stdioPeer) send(message any) {
 	write(message)
 }
 
-func (p *stdioPeer) notify(_ context.Context, method string, params map[string]any) error {
+func (p *clientStream) notify(_ context.Context, method string, params map[string]any) error {
 	p.send(map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "method": method, "params": params})
 	return nil
 }
 
 // request asks the client something, and withdraws the question if ctx ends.
-func (p *stdioPeer) request(ctx context.Context, method mcp.MCPMethod, params, result any) error {
+func (p *clientStream) request(ctx context.Context, method mcp.MCPMethod, params, result any) error {
 	answer := make(chan *message, 1)
 	p.mu.Lock()
 	p.lastID++
 	id := mcp.NewRequestId(p.lastID)
+	if p.label != "" {
+		id = mcp.NewRequestId(fmt.Sprint(p.label, p.lastID))
+	}
 	p.waiting[id.String()] = answer
 	p.mu.Unlock()
 	defer p.deliver(&message{ID: id})
@@ -99,7 +105,7 @@ func (p *stdioPeer) request(ctx context.Context, method mcp.MCPMethod, params, r
 }
 
 // deliver ends the wait for m's ID. An answer that nobody waits for is dropped.
-func (p *stdioPeer) deliver(m *message) {
+func (p *clientStream) deliver(m *message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if answer, ok := p.waiting[m.ID.String()]; ok {
@@ -108,35 +114,35 @@ func (p *stdioPeer) deliver(m *message) {
 	}
 }
 
-func (p *stdioPeer) RequestElicitation(ctx context.Context, request mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+func (p *clientStream) RequestElicitation(ctx context.Context, request mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
 	result := &mcp.ElicitationResult{}
 	return result, p.request(ctx, mcp.MethodElicitationCreate, request.Params, result)
 }
 
-func (p *stdioPeer) ListRoots(ctx context.Context, _ mcp.ListRootsRequest) (*mcp.ListRootsResult, error) {
+func (p *clientStream) ListRoots(ctx context.Context, _ mcp.ListRootsRequest) (*mcp.ListRootsResult, error) {
 	result := &mcp.ListRootsResult{}
 	return result, p.request(ctx, mcp.MethodListRoots, struct{}{}, result)
 }
 
-func (p *stdioPeer) GetClientCapabilities() mcp.ClientCapabilities {
+func (p *clientStream) GetClientCapabilities() mcp.ClientCapabilities {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.can
 }
 
-func (p *stdioPeer) SetClientCapabilities(can mcp.ClientCapabilities) {
+func (p *clientStream) SetClientCapabilities(can mcp.ClientCapabilities) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.can = can
 }
 
-func (p *stdioPeer) ProtocolVersion() string {
+func (p *clientStream) ProtocolVersion() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.revision
 }
 
-func (p *stdioPeer) SetProtocolVersion(revision string) {
+func (p *clientStream) SetProtocolVersion(revision string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.revision = revision
@@ -144,9 +150,9 @@ func (p *stdioPeer) SetProtocolVersion(revision string) {
 
 // The token, not the handshake, says who is calling, so the rest keep nothing.
 
-func (p *stdioPeer) SessionID() string                                   { return p.id }
-func (p *stdioPeer) Initialize()                                         {}
-func (p *stdioPeer) Initialized() bool                                   { return true }
-func (p *stdioPeer) GetClientInfo() mcp.Implementation                   { return mcp.Implementation{} }
-func (p *stdioPeer) SetClientInfo(mcp.Implementation)                    {}
-func (p *stdioPeer) NotificationChannel() chan<- mcp.JSONRPCNotification { return p.queued }
+func (p *clientStream) SessionID() string                                   { return p.id }
+func (p *clientStream) Initialize()                                         {}
+func (p *clientStream) Initialized() bool                                   { return true }
+func (p *clientStream) GetClientInfo() mcp.Implementation                   { return mcp.Implementation{} }
+func (p *clientStream) SetClientInfo(mcp.Implementation)                    {}
+func (p *clientStream) NotificationChannel() chan<- mcp.JSONRPCNotification { return p.queued }
