@@ -43,7 +43,9 @@ func (c *callCommand) connect(places config.Places) (_ transport.Interface, disc
 	}
 	token := c.Token
 	if token == "" {
-		if token, _, err = running.Issuer.Mint(auth.Grant{Subject: c.Subject, TTL: callTokenLife, Unlisted: true}); err != nil {
+		// Whether anything may be written is still the profile's to say.
+		scopes := []string{auth.RunCode, auth.FetchURL, auth.ReadFile, auth.WriteFile}
+		if token, _, err = running.Issuer.Mint(auth.Grant{Subject: c.Subject, Scopes: scopes, TTL: callTokenLife, Unlisted: true}); err != nil {
 			_ = running.Close() // err is the one to report
 			return nil, nil, err
 		}
