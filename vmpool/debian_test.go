@@ -72,7 +72,7 @@ func TestUnderAppArmor(t *testing.T) {
 		// dropInside needs a capability in the jail, which shows the profile in force.
 		dropInside = "bwrap --bind / / --cap-add CAP_SETUID setpriv --reuid=65534 echo dropped"
 		// Its cache is empty, so it stops short of a trial.
-		doctor = `sh -c '/work/cofferdam doctor --home $(mktemp -d) --cache $(mktemp -d) --driver $0 | tr -s " "' `
+		doctor = `sh -c '/work/cofferdam doctor --home $(mktemp -d) --cache $(mktemp -d) --driver $0 | tr -s " " | grep -e " jail " -e " $0 "' `
 	)
 	root := debianRoot(t)
 	inOuterMachine(t, func(t *testing.T, tree, _ string, _ image.Image) { mustExec(t, "cp", "-a", root, tree) },

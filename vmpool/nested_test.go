@@ -108,8 +108,8 @@ func stageWork(t *testing.T, tree, self string, steps []outerStep) {
 		mustExec(t, "mkdir", "-p", filepath.Join(tree, folder))
 	}
 	work := filepath.Join(tree, "work")
-	mustExec(t, "cp", "-r", self, "testdata", guestBinary(t), work)
-	mustExec(t, "mv", filepath.Join(work, filepath.Base(self)), filepath.Join(work, "vmpool.test"))
+	mustExec(t, "cp", "-r", "testdata", guestBinary(t), work)
+	mustExec(t, "cp", self, filepath.Join(work, "vmpool.test"))
 	buildProgram(t, "cmd/cofferdam", filepath.Join(work, "cofferdam"))
 	mustExec(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-o", work, "cofferdam/internal/box/cgroup", "cofferdam/internal/box/jail")
 	encoded, _ := json.Marshal(steps)

@@ -18,7 +18,7 @@ import (
 
 // buildProgram builds a static program as `make build` does the guest's, so
 // that an unchanged agent finds its snapshot.
-func buildProgram(t *testing.T, pkg, to string) string {
+func buildProgram(t testing.TB, pkg, to string) string {
 	t.Helper()
 	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w", "-o", to, "cofferdam/"+pkg)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
@@ -28,7 +28,7 @@ func buildProgram(t *testing.T, pkg, to string) string {
 	return to
 }
 
-func guestBinary(t *testing.T) string {
+func guestBinary(t testing.TB) string {
 	t.Helper()
 	if dir := os.Getenv("COFFERDAM_TEST_BIN"); dir != "" {
 		return filepath.Join(dir, "cofferdam-guest")
@@ -38,7 +38,7 @@ func guestBinary(t *testing.T) string {
 
 // ownFolder is in the user's cache, which holds the image, rather than in /tmp,
 // which may be mounted so that no jailer can work there.
-func ownFolder(t *testing.T) (cache, folder string) {
+func ownFolder(t testing.TB) (cache, folder string) {
 	t.Helper()
 	userCache, _ := os.UserCacheDir()
 	cache = cmp.Or(os.Getenv("COFFERDAM_CACHE"), filepath.Join(userCache, "cofferdam"))
@@ -53,7 +53,7 @@ func ownFolder(t *testing.T) (cache, folder string) {
 	return cache, claim.Name()
 }
 
-func realEnv(t *testing.T, guest string) driver.Env {
+func realEnv(t testing.TB, guest string) driver.Env {
 	t.Helper()
 	env := driver.Env{GuestBinary: guest, Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	env.Cache, env.Scratch = ownFolder(t)
@@ -74,7 +74,7 @@ type openWorkshop struct{ *workshop }
 
 func (openWorkshop) close() {}
 
-func newRig(t *testing.T, env driver.Env, d driver.Driver) *rig {
+func newRig(t testing.TB, env driver.Env, d driver.Driver) *rig {
 	t.Helper()
 	config := Config{Cache: env.Cache, Default: usualShape, Size: NoWarmBoxes, Log: env.Log}
 	w := openWorkshop{newWorkshop(config)}

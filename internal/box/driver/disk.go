@@ -12,11 +12,14 @@ import (
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/snapshot"
+	"cofferdam/internal/wire"
 )
 
-// DiskBytes is the size of the device that gives code that much room.
+// DiskBytes is the size of the device that gives code that much room, beside
+// the files that are brought in.
 func DiskBytes(room int64) int64 {
-	const inodeTables, rounding = 32, 1 << 20 // 256 bytes of inode for each 8 KiB
+	const inodeTables, rounding = 16, 1 << 20 // 256 bytes of inode for each block
+	room += wire.InputRoom
 	return (room + room/inodeTables + rounding) / rounding * rounding
 }
 
@@ -34,7 +37,7 @@ func FormatDisk(ctx context.Context, path string, room int64) error {
 		return err
 	}
 	// The disk is thrown away, so it has no journal, no backups and no checksums.
-	out, err := exec.CommandContext(ctx, mke2fs, "-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-i", "8192", "-m", "0",
+	out, err := exec.CommandContext(ctx, mke2fs, "-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-i", "4096", "-m", "0",
 		"-O", "none,extent,filetype,dir_index,large_file,flex_bg,sparse_super,sparse_super2,uninit_bg",
 		"-E", "lazy_itable_init=1,num_backup_sb=0,nodiscard", path).CombinedOutput()
 	if err != nil {

@@ -25,8 +25,9 @@ const (
 )
 
 const (
-	// SystemMemory is a VM's room for its kernel, the agent and the waiting interpreters.
-	SystemMemory = 256 << 20
+	// SystemMemory is a VM's room for its kernel, the agent, the waiting
+	// interpreters and the cache of its disks.
+	SystemMemory = 512 << 20
 	// VMMMemory is a VMM's room for itself, translated code included.
 	VMMMemory = 256 << 20
 	// vmmThreads is several times what a VMM with one CPU starts.
@@ -37,7 +38,7 @@ const (
 // kernel holds the code to its own share.
 func GuestMemory(spec Spec) int64 {
 	const rounding = 2 << 20
-	return (spec.Memory + wire.MaxInputBytes + SystemMemory + rounding - 1) / rounding * rounding
+	return (spec.Memory + SystemMemory + rounding - 1) / rounding * rounding
 }
 
 // VMMLimits hold even if the guest takes its VMM over.

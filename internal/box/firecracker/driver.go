@@ -131,7 +131,7 @@ func (d *firecrackerDriver) Prepare(ctx context.Context, spec driver.Spec) (driv
 	if err != nil {
 		return nil, err
 	}
-	key := []string{"firecracker", fmt.Sprint(d.machine(spec)), spec.Image.Digest, agent}
+	key := []string{"firecracker", fmt.Sprint(d.machine(spec), driver.DiskBytes(spec.Disk)), spec.Image.Digest, agent}
 	if d.env.FirecrackerSnapshots {
 		key = append(key, snapshot.Stamp(d.VMM), driver.CPUIdentity(), kernelRelease())
 	}

@@ -61,8 +61,8 @@ func (s *processStarter) Start(context.Context) (driver.Box, error) {
 		Env:     map[string]string{wire.BootVariable: boot.Encode()},
 		Cgroups: s.env.Cgroups,
 		// The disk is in memory here.
-		Limits:   cgroup.Limits{Memory: driver.GuestMemory(s.spec) + s.spec.Disk, Processes: maxProcesses},
-		FileSize: max(driver.DiskBytes(s.spec.Disk), s.spec.Memory, wire.MaxInputBytes),
+		Limits:   cgroup.Limits{Memory: driver.GuestMemory(s.spec) + driver.DiskBytes(s.spec.Disk), Processes: maxProcesses},
+		FileSize: max(driver.DiskBytes(s.spec.Disk), s.spec.Memory),
 	})
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())

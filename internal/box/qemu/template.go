@@ -32,7 +32,7 @@ func (q *qemuDriver) Prepare(ctx context.Context, spec driver.Spec) (driver.Star
 	}
 	snap, err := snapshot.Open(ctx, q.env.Cache, snapshot.Recipe{
 		Key: slices.Concat(q.machine(spec, true),
-			[]string{spec.Image.Digest, agent, snapshot.Stamp(q.binary), driver.CPUIdentity(), q.kernelArguments(spec)}),
+			[]string{spec.Image.Digest, agent, snapshot.Stamp(q.binary), driver.CPUIdentity(), q.kernelArguments(spec), fmt.Sprint(driver.DiskBytes(spec.Disk))}),
 		Build:   func(dir string) error { return q.makeSnapshot(ctx, spec, dir) },
 		Suspect: spec.Suspect,
 		Waiting: func() { spec.Progress("waiting for another process to make the VM snapshot") },
@@ -72,7 +72,7 @@ func (q *qemuDriver) makeSnapshot(ctx context.Context, spec driver.Spec, dir str
 	if err := errors.Join(
 		driver.WriteInitramfs(initramfs, q.env.GuestBinary, spec.Image.Modules), os.Chmod(initramfs, 0o644),
 		driver.FormatDisk(ctx, filepath.Join(dir, diskFile), spec.Disk),
-		driver.NeedRoom(dir, 2*driver.SystemMemory),
+		driver.NeedRoom(dir, driver.SystemMemory),
 	); err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ const (
 	Bash       Kind = "plain.sh"
 	File       Kind = "file.txt"
 	Page       Kind = "page.html"
+	PDF        Kind = "paper.pdf"
 )
 
 //go:embed jobs
@@ -51,7 +52,7 @@ func ForVMs() Plan { return Plan{Usual: []Kind{Python, File, Bash, JavaScript}, 
 // fitsVM keeps two groups apart. Translated code is memory of the box's own,
 // and together they would take a waiting box past 64 MB.
 func fitsVM(rehearsed []Kind, next Kind) bool {
-	data, others := []Kind{DataFrames, Plots}, []Kind{JavaScript, Bash}
+	data, others := []Kind{DataFrames, Plots, PDF}, []Kind{JavaScript, Bash}
 	return !slices.ContainsFunc(rehearsed, func(k Kind) bool {
 		return slices.Contains(data, k) && slices.Contains(others, next) || slices.Contains(others, k) && slices.Contains(data, next)
 	})
@@ -61,7 +62,7 @@ func fitsVM(rehearsed []Kind, next Kind) bool {
 // interpreter loads, compiles or allocates on first use is then in the snapshot.
 func Template(ctx context.Context, host *wire.Host, except ...Kind) error {
 	// Interpreters specialize code that has run a few times.
-	for _, kind := range slices.Concat([]Kind{Plots, DataFrames, DataFrames, Page}, slices.Repeat([]Kind{Python, File, JavaScript}, 8), []Kind{Bash}) {
+	for _, kind := range slices.Concat([]Kind{Plots, DataFrames, DataFrames, Page, PDF}, slices.Repeat([]Kind{Python, File, JavaScript}, 8), []Kind{Bash}) {
 		if slices.Contains(except, kind) {
 			continue
 		}
@@ -75,6 +76,8 @@ func Template(ctx context.Context, host *wire.Host, except ...Kind) error {
 // KindOf says which rehearsal makes a job faster.
 func KindOf(job wire.Job) Kind {
 	switch run := job.Run; {
+	case run == nil && len(job.Extract) > 0 && isPDF(job.Extract[0]):
+		return PDF
 	case run == nil && len(job.Extract) > 0 && job.Extract[0].Page != nil:
 		return Page
 	case run == nil:
@@ -89,6 +92,10 @@ func KindOf(job wire.Job) Kind {
 		return DataFrames
 	}
 	return Python
+}
+
+func isPDF(e wire.Extract) bool {
+	return strings.HasSuffix(strings.ToLower(e.Name), ".pdf") || e.Page != nil && strings.Contains(e.Page.ContentType, "pdf")
 }
 
 // Run rehearses one kind. An error means that the box is broken. A job that
@@ -126,6 +133,8 @@ func (k Kind) calls(text string) []wire.Call {
 			extract(wire.Extract{Tail: 3}, strings.Repeat(text, 100)), extract(wire.Extract{Limit: 20}, strings.Repeat(text, 10)),
 			extract(wire.Extract{}, text), extract(wire.Extract{}, strings.Repeat(text, 5)),
 		}
+	case PDF:
+		return []wire.Call{extract(wire.Extract{}, text)}
 	case Page:
 		var packed strings.Builder
 		packer := gzip.NewWriter(&packed)
