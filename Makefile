@@ -11,7 +11,7 @@ export COFFERDAM_TEST_BIN := $(CURDIR)/bin
 # The guest is x86-64 Linux, and so must its host be.
 GO := GOOS=linux GOARCH=amd64 go
 
-.PHONY: help setup toolchain build image serve test lint interop bench test-images test-install test-kvm soak install uninstall dist clean
+.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-install test-kvm soak install uninstall dist clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -40,6 +40,9 @@ test: image ## Set everything up and run every test
 
 lint: toolchain ## Run the linters for Go, Python and shell
 	@internal/dev/setup/lint.sh
+
+compat: setup build ## Hold this tree to the released commit
+	@internal/dev/released/run.sh $(ARGS)
 
 interop: image ## Check the server with outside MCP clients and suites
 	@internal/dev/interop/run.sh

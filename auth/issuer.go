@@ -39,7 +39,9 @@ type Issuer struct {
 	dir         string
 	keys        *keyring
 	revocations state.Revocations
-	now         func() time.Time
+	// replicas is nil unless the state is shared.
+	replicas state.Replicas
+	now      func() time.Time
 }
 
 // OpenIssuer opens the issuer kept under home, making its key on first use.

@@ -62,6 +62,9 @@ func (i *Issuer) record(m Minted) error {
 		}
 	}
 	m.State = ""
+	if err := i.publish(context.Background(), m); err != nil {
+		return err
+	}
 	return writeStored(i.file(m.ID), mintedFile{V: storeVersion, Minted: m})
 }
 
@@ -94,7 +97,7 @@ func (i *Issuer) List() ([]Minted, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, err := i.minted()
+	all, err := i.known(context.Background())
 	now := i.now()
 	for n := range all {
 		m := &all[n]
@@ -122,7 +125,9 @@ func (i *Issuer) List() ([]Minted, error) {
 // ID it returns ErrNotMinted, so that nobody takes a live token for revoked.
 func (i *Issuer) Revoke(id string) error {
 	if _, err := os.Stat(i.file(id)); errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: %q", ErrNotMinted, id)
+		if others, err := i.published(context.Background()); !slices.ContainsFunc(others, func(m Minted) bool { return m.ID == id }) {
+			return cmp.Or(err, fmt.Errorf("%w: %q", ErrNotMinted, id))
+		}
 	}
 	return i.Block(id)
 }

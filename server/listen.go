@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strings"
 	"syscall"
 
@@ -77,3 +78,6 @@ func tlsConfig(certFile, keyFile string) (*tls.Config, error) {
 		},
 	}, nil
 }
+
+// Addr is the address that the port was opened at.
+func (l *Listener) Addr() netip.AddrPort { return l.socket.Addr().(*net.TCPAddr).AddrPort() }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"syscall"
 	"time"
 
 	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/state"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )
@@ -61,24 +63,30 @@ func (c callBoxes) through(ctx context.Context, step string, job wire.Call, time
 // noBox lets the caller see why the pool has no box: the reason names the cure, and
 // whoever runs the server alone reads no log.
 func noBox(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil || errors.As(err, new(*vmpool.BusyError)) || errors.As(err, new(*refusal)) {
+	if err == nil || ctx.Err() != nil || errors.As(err, new(*vmpool.BusyError)) || errors.As(err, new(*refusal)) ||
+		errors.As(err, new(*state.UnavailableError)) {
 		return err
 	}
 	return refuse(Error, "The server has no box for this call: %s.", err)
 }
 
 func (c callBoxes) extract(ctx context.Context, jobs []wire.Extract, sources []wire.Source) ([]wire.Document, error) {
+	return c.convert(ctx, "converting to text", jobs, sources, nil)
+}
+
+// convert is extract for a box whose connections go to network, unless that is nil.
+func (c callBoxes) convert(ctx context.Context, step string, jobs []wire.Extract, sources []wire.Source, network func(net.Conn)) ([]wire.Document, error) {
 	// A slow download still leaves a little, or it would have been for nothing.
 	timeout := time.Duration(c.grant.Timeout)
 	timeout = max(timeout-c.downloading, timeout/4)
 	for i := range jobs {
 		jobs[i].Budget = timeout * 2 / 3 / time.Duration(len(jobs))
 	}
-	job := wire.Call{Job: wire.Job{Extract: jobs}, Sources: sources, MaxOutput: int64(c.grant.Limits.Output)}
+	job := wire.Call{Job: wire.Job{Extract: jobs}, Sources: sources, Network: network, MaxOutput: int64(c.grant.Limits.Output)}
 	if jobs[0].Page != nil {
 		job.MaxOutput = max(job.MaxOutput, jobs[0].Page.MaxBytes)
 	}
-	report, err := c.inBox(ctx, "converting to text", job, timeout)
+	report, err := c.inBox(ctx, step, job, timeout)
 	docs := report.Result.Documents
 	switch {
 	case err != nil:

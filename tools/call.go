@@ -101,6 +101,11 @@ func (c *call) do(ctx context.Context) (_ reply, err error) {
 			return reply{}, gone
 		}
 	}
+	if r.changes > 0 || len(r.links) > 0 {
+		if err := c.place(ctx, callKey(c.req.Caller, c.record.CallID), leftoversFor); err != nil {
+			r.say("Other replicas could not be told of this call, so its files and changes may not be found.")
+		}
+	}
 	return r, err
 }
 
@@ -164,10 +169,11 @@ func (c *call) queue(ctx context.Context) error {
 		}
 	}
 	release, err := c.pipeline.config.Boxes.Admit(ctx, c.req.Caller.Identity(), vmpool.Quota{Concurrent: c.grant.Limits.Concurrent})
-	if err == nil {
-		c.atEnd(release)
+	if err != nil {
+		return err
 	}
-	return err
+	c.atEnd(release)
+	return c.occupy(ctx)
 }
 
 // start puts the call on record, with the answer that it brings. Only then does

@@ -82,7 +82,8 @@ func describeFetchURL(_ *Pipeline, grant *policy.Grant) string {
 	return strings.Join([]string{
 		"Fetch a URL with GET. A web page comes back as Markdown of its main content, PDF and Office files as text, " +
 			"JSON and plain text unchanged, and a picture as an image. Redirects are followed.",
-		"A long document comes in parts: the result gives the start_index of the next, which needs no second download.",
+		"A long document comes in parts: the result gives the start_index of the next, which needs no second download. " +
+			"find returns only the matching lines, and a #fragment starts at that place.",
 		hosts,
 		fmt.Sprintf("Limits: %g seconds, %v downloaded.", time.Duration(grant.Timeout).Seconds(), grant.Limits.Download),
 	}, "\n")
@@ -115,7 +116,8 @@ func describeHosts(grant *policy.Grant, reach egress.Reach, named []string, open
 func describeReadFile(_ *Pipeline, grant *policy.Grant) string {
 	return strings.Join([]string{
 		"Read a file or list a folder. Text in any common encoding, PDF, docx and xlsx come back as text, and a picture as an image.",
-		"Choose lines with offset and limit, or head, or tail, which is quick even in a huge file. A result that is cut says how to go on.",
+		"Choose lines with offset and limit, or head, or tail, which is quick even in a huge file. A result that is cut says how to go on. " +
+			"find searches a file, a document or a folder.",
 		describeFolders(grant),
 	}, "\n")
 }

@@ -13,6 +13,7 @@ import (
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/state"
 	"cofferdam/vmpool"
 )
 
@@ -41,6 +42,11 @@ func (c *call) explain(err error) reply {
 		return refuse(Error, "The call was cancelled.").reply
 	}
 	c.record.Reason = err.Error()
+	if errors.As(err, new(*state.UnavailableError)) {
+		r := refuse(Error, "The server cannot use the state that its replicas share, so it has stopped this call. Try again shortly.")
+		r.retryAfter = time.Second
+		return r.reply
+	}
 	c.pipeline.config.Log.Error("a call failed", "call_id", c.record.CallID, "error", c.scrub(err.Error()))
 	if errors.Is(err, vmpool.ErrBoxLost) {
 		return refuse(Error, "The box stopped before it had answered. The call may have run in part, so it was not repeated.").reply

@@ -19,6 +19,8 @@ type handle struct {
 	now   time.Time
 	// emulated says that boxes have a slow CPU.
 	emulated bool
+	// canRender says whether the caller's image has a browser.
+	canRender func() bool
 
 	files     fileAccess
 	web       webAccess
@@ -29,6 +31,7 @@ type handle struct {
 func (c *call) handle() *handle {
 	return &handle{
 		args: c.args, room: c.room, grant: c.grant, links: c.pipeline.config.Links, now: c.pipeline.config.Now(), emulated: c.pipeline.config.Emulated,
-		files: callFiles{c}, web: callWeb{c}, converter: callBoxes{c}, runner: callBoxes{c},
+		canRender: func() bool { return c.pipeline.config.HasBrowser != nil && c.pipeline.config.HasBrowser(c.grant.Image) },
+		files:     callFiles{c}, web: callWeb{c}, converter: callBoxes{c}, runner: callBoxes{c},
 	}
 }

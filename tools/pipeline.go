@@ -23,8 +23,8 @@ type Boxes interface {
 	Run(ctx context.Context, request vmpool.Request) (vmpool.Report, error)
 }
 
-// Config is what a Pipeline is made of. All but Recheck, HasBrowser, Emulated,
-// Links and Compat are required.
+// Config is what a Pipeline is made of. Policy, Ledger, Egress, Boxes, Audit,
+// Signals, Extras, Log and Now are required.
 type Config struct {
 	// Policy returns the one in force.
 	Policy func() *policy.Policy
@@ -32,6 +32,8 @@ type Config struct {
 	Recheck func(context.Context, auth.Caller) error
 	// Ledger holds the state that outlives a call.
 	Ledger  *state.Store
+	// Secret, for a Ledger that is shared, gives the key that signs questions.
+	Secret func(purpose string) ([]byte, error)
 	Egress  *egress.Egress
 	Boxes   Boxes
 	Audit   *audit.Log
@@ -66,7 +68,7 @@ func New(config Config) *Pipeline {
 	p := &Pipeline{
 		config:    config,
 		tools:     append([]tool{runCodeTool(), fetchURLTool(), readFileTool()}, compatTools(config.Compat)...),
-		approvals: policy.NewApprovals(config.Ledger.Nonces, config.Now),
+		approvals: policy.NewApprovals(config.Ledger.Nonces, config.Secret, config.Now),
 		pages:     newPageCache(config.Now),
 		outputs:   outdir.NewStore(config.Now),
 	}

@@ -131,6 +131,9 @@ func (c *call) beginSession(ctx context.Context, request vmpool.Request, box *se
 	if why := c.turn.Earlier(ctx); why != "" {
 		news = line{"This is a new session. The variables and files of the earlier one of this name are gone: %s.", []any{sentence(why)}}
 	}
+	if err := c.place(ctx, sessionKey(c.req.Caller, c.args.text(sessionParam.name)), time.Duration(c.grant.SessionLife)+placeFirstFor); err != nil {
+		return nil, err
+	}
 	s, err := c.turn.Begin(ctx, c.sessionTerms(), func() (_ *sessionBox, err error) {
 		pool, _ := c.pipeline.config.Boxes.(holder) // or the argument would not be offered
 		began := time.Now()
@@ -140,7 +143,7 @@ func (c *call) beginSession(ctx context.Context, request vmpool.Request, box *se
 		box.tenure.moveTo(c.grant)
 		return box, noBox(ctx, err)
 	})
-	if full, ok := errors.AsType[*sessions.CapError](err); ok {
+	if full, ok := errors.AsType[*state.CapError](err); ok {
 		r := refuse(Denied, "Denied: this subject may hold %s, and has: %s.", count(c.grant.Sessions, "session"), sentence(strings.Join(full.Held, ", ")))
 		r.say("Use one of those, end one with end_session, or leave out session. The operator can raise %s.", sentence(c.grant.Setting("sessions")))
 		r.rule = "sessions"

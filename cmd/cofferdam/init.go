@@ -14,6 +14,7 @@ import (
 	"cofferdam/auth"
 	"cofferdam/internal/base/atomicfile"
 	"cofferdam/internal/box/driver"
+	"cofferdam/internal/host/app"
 	"cofferdam/internal/host/clients"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/policy"
@@ -70,7 +71,7 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 		return err
 	}
 	// The token comes before the image, so that renewing it needs no network.
-	expires, err := renewClientToken(places, len(settings.Write) > 0)
+	expires, err := renewClientToken(ctx, settings)
 	if err != nil {
 		return err
 	}
@@ -133,18 +134,19 @@ func writeConfig(path, text string) error {
 }
 
 // renewClientToken leaves the old token to expire: a copy may be in use.
-func renewClientToken(places config.Places, writes bool) (expires time.Time, err error) {
-	issuer, err := auth.OpenIssuer(places.State, time.Now)
+func renewClientToken(ctx context.Context, settings *config.Config) (expires time.Time, err error) {
+	kept, err := app.OpenState(ctx, settings.Places, config.Shared{State: settings.State, CAFile: settings.CAFile})
 	if err != nil {
 		return expires, err
 	}
+	defer kept.Close()
 	grant := auth.Grant{TTL: clientTokenLife}
-	if writes {
+	if len(settings.Write) > 0 {
 		grant.Scopes = policy.Tools()
 	}
-	token, minted, err := issuer.Mint(grant)
+	token, minted, err := kept.Issuer.Mint(grant)
 	if err != nil {
 		return expires, err
 	}
-	return minted.Expires, atomicfile.Write(clientTokenFile(places), []byte(token+"\n"), 0o600)
+	return minted.Expires, atomicfile.Write(clientTokenFile(settings.Places), []byte(token+"\n"), 0o600)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"sync"
@@ -53,11 +52,12 @@ func (s *serveCommand) Run(ctx context.Context, places config.Places) error {
 		return err
 	}
 	log := telemetry.NewLogger(os.Stderr, settings.Level())
-	serve, err := openTransport(settings, log)
+	options := app.Options{Version: version, Log: log, TokenFile: os.Getenv(tokenFileVariable)}
+	serve, err := openTransport(settings, &options)
 	if err != nil {
 		return err
 	}
-	running, err := app.Start(settings, app.Options{Version: version, Log: log, TokenFile: os.Getenv(tokenFileVariable)})
+	running, err := app.Start(settings, options)
 	if err != nil {
 		return err
 	}
@@ -81,14 +81,17 @@ func (s *serveCommand) Run(ctx context.Context, places config.Places) error {
 }
 
 // openTransport finds what is wrong with the port or the token before any VM starts.
-func openTransport(settings *config.Config, log *slog.Logger) (func(context.Context, *server.Server) error, error) {
+func openTransport(settings *config.Config, options *app.Options) (func(context.Context, *server.Server) error, error) {
 	if settings.HTTP != "" {
 		listener, err := server.Listen(settings.Listening())
+		if err == nil {
+			options.Listening = listener.Addr()
+		}
 		return func(ctx context.Context, s *server.Server) error { return s.Serve(ctx, listener) }, err
 	}
 	token, err := auth.NewTokenSource(os.Getenv(tokenVariable), os.Getenv(tokenFileVariable))
 	return func(ctx context.Context, s *server.Server) error {
-		log.Info("serving MCP over stdio")
+		options.Log.Info("serving MCP over stdio")
 		if term.IsTerminal(int(os.Stdin.Fd())) {
 			fmt.Fprintln(os.Stderr, "This waits for an MCP client. To try a tool yourself, use `cofferdam call`.")
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/safejson"
 	"cofferdam/internal/host/state"
 )
 
@@ -19,7 +19,9 @@ import (
 const dismissalTime = 10 * time.Second
 
 type sessionCommand struct {
-	List sessionListCommand `cmd:"" help:"List the sessions of the servers that run on this home."`
+	State stateOpener `embed:""`
+
+	List sessionListCommand `cmd:"" help:"List the sessions of the servers that run on this home or state."`
 	End  sessionEndCommand  `cmd:"" help:"End sessions, and destroy their boxes."`
 }
 
@@ -28,15 +30,21 @@ type sessionListCommand struct {
 	JSON    bool   `name:"json" help:"Print one JSON object for each."`
 }
 
-func (c *sessionListCommand) Run(ctx context.Context, places config.Places) error {
-	live, err := liveSessions(ctx, state.Embedded(places.State, time.Now).Sessions, c.Subject, "")
+func (c *sessionListCommand) Run(ctx context.Context, parent *sessionCommand, places config.Places) error {
+	kept, err := parent.State.open(ctx, places)
+	if err != nil {
+		return err
+	}
+	defer kept.Close()
+	live, err := liveSessions(ctx, kept.Sessions, c.Subject, "")
 	switch {
 	case err != nil:
 		return err
 	case c.JSON:
 		for _, s := range live {
-			line, _ := json.Marshal(s) // strings, numbers and times
-			fmt.Println(neutralize.Printable(string(line)))
+			if err := safejson.Print(os.Stdout, s); err != nil {
+				return err
+			}
 		}
 		return nil
 	case len(live) == 0:
@@ -66,7 +74,7 @@ Examples:
   cofferdam session end --subject alice`
 }
 
-func (c *sessionEndCommand) Run(ctx context.Context, places config.Places) error {
+func (c *sessionEndCommand) Run(ctx context.Context, parent *sessionCommand, places config.Places) error {
 	var subject, name string
 	for to, given := range map[*string]*string{&subject: c.Subject, &name: c.Name} {
 		if given == nil {
@@ -77,7 +85,12 @@ func (c *sessionEndCommand) Run(ctx context.Context, places config.Places) error
 			return errors.New("the name or the subject is empty; give one, or leave it out to mean all of them")
 		}
 	}
-	records := state.Embedded(places.State, time.Now).Sessions
+	kept, err := parent.State.open(ctx, places)
+	if err != nil {
+		return err
+	}
+	defer kept.Close()
+	records := kept.Sessions
 	left, err := liveSessions(ctx, records, subject, name)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +21,8 @@ import (
 )
 
 type tokenCommand struct {
+	State stateOpener `embed:""`
+
 	New    tokenNew    `cmd:"" help:"Print a new token."`
 	List   tokenList   `cmd:"" help:"List the tokens minted here, with the JTI of each."`
 	Revoke tokenRevoke `cmd:"" help:"Refuse a token from now on, and end its calls."`
@@ -66,16 +69,17 @@ func (c *tokenNew) grant() (auth.Grant, error) {
 	return g, nil
 }
 
-func (c *tokenNew) Run(places config.Places) error {
+func (c *tokenNew) Run(ctx context.Context, parent *tokenCommand, places config.Places) error {
 	grant, err := c.grant()
 	if err != nil {
 		return err
 	}
-	issuer, err := auth.OpenIssuer(places.State, time.Now)
+	kept, err := parent.State.open(ctx, places)
 	if err != nil {
 		return err
 	}
-	token, _, err := issuer.Mint(grant)
+	defer kept.Close()
+	token, _, err := kept.Issuer.Mint(grant)
 	if err != nil {
 		return err
 	}
@@ -87,12 +91,13 @@ type tokenList struct {
 	JSON bool `help:"Print one JSON object a line."`
 }
 
-func (c *tokenList) Run(places config.Places) error {
-	issuer, err := auth.OpenIssuer(places.State, time.Now)
+func (c *tokenList) Run(ctx context.Context, parent *tokenCommand, places config.Places) error {
+	kept, err := parent.State.open(ctx, places)
 	if err != nil {
 		return err
 	}
-	tokens, unread := issuer.List()
+	defer kept.Close()
+	tokens, unread := kept.Issuer.List()
 	if c.JSON {
 		for _, m := range tokens {
 			if err := safejson.Print(os.Stdout, m); err != nil {
@@ -121,19 +126,20 @@ type tokenRevoke struct {
 	Outside bool   `help:"The token is from the OIDC issuer, so 'token list' does not know it."`
 }
 
-func (c *tokenRevoke) Run(places config.Places) error {
+func (c *tokenRevoke) Run(ctx context.Context, parent *tokenCommand, places config.Places) error {
 	// Whoever pastes a whole token here should not find it in an error or a file.
 	if strings.HasPrefix(c.JTI, "eyJ") && strings.Count(c.JTI, ".") == 2 || c.JTI == "" {
 		return errors.New("that is not a token's ID; `cofferdam token list` shows each JTI")
 	}
-	issuer, err := auth.OpenIssuer(places.State, time.Now)
+	kept, err := parent.State.open(ctx, places)
 	if err != nil {
 		return err
 	}
+	defer kept.Close()
 	if c.Outside {
-		err = issuer.Block(c.JTI)
+		err = kept.Issuer.Block(c.JTI)
 	} else {
-		err = issuer.Revoke(c.JTI)
+		err = kept.Issuer.Revoke(c.JTI)
 	}
 	if errors.Is(err, auth.ErrNotMinted) {
 		return fmt.Errorf("%w; `cofferdam token list` shows each JTI, and --outside revokes a token of the OIDC issuer", err)
@@ -148,12 +154,13 @@ type tokenRotate struct {
 	Grace units.Duration `default:"24h" placeholder:"D" help:"How long older tokens go on working. Use 0 if the key may have leaked. The default is ${default}."`
 }
 
-func (c *tokenRotate) Run(places config.Places) error {
-	issuer, err := auth.OpenIssuer(places.State, time.Now)
+func (c *tokenRotate) Run(ctx context.Context, parent *tokenCommand, places config.Places) error {
+	kept, err := parent.State.open(ctx, places)
 	if err != nil {
 		return err
 	}
-	if err := issuer.Rotate(time.Duration(c.Grace)); err != nil {
+	defer kept.Close()
+	if err := kept.Issuer.Rotate(time.Duration(c.Grace)); err != nil {
 		return err
 	}
 	older := "no longer work"

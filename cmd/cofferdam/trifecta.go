@@ -5,14 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/neutralize"
-	"cofferdam/internal/host/state"
 )
 
 type trifectaCommand struct {
+	State stateOpener `embed:""`
+
 	Reset trifectaResetCommand `cmd:"" help:"Forget that a subject has read private data, and the hosts approved for it."`
 }
 
@@ -28,7 +28,7 @@ Example:
   cofferdam trifecta reset --subject alice`
 }
 
-func (r *trifectaResetCommand) Run(ctx context.Context, places config.Places) error {
+func (r *trifectaResetCommand) Run(ctx context.Context, parent *trifectaCommand, places config.Places) error {
 	var subject string
 	if r.Subject != nil {
 		// An unset shell variable must not stand for everyone.
@@ -36,7 +36,12 @@ func (r *trifectaResetCommand) Run(ctx context.Context, places config.Places) er
 			return errors.New("--subject is empty; name one, or leave it out to forget them all")
 		}
 	}
-	forgotten, err := state.Embedded(places.State, time.Now).Marks.Reset(ctx, subject)
+	kept, err := parent.State.open(ctx, places)
+	if err != nil {
+		return err
+	}
+	defer kept.Close()
+	forgotten, err := kept.Marks.Reset(ctx, subject)
 	for _, f := range forgotten {
 		if f.Damaged == "" {
 			fmt.Printf("Forgot the private reads and approvals of %s.\n", neutralize.Printable(f.Subject))

@@ -17,6 +17,10 @@ if [ "${1:-}" = test ]; then
 	need pdftotext poppler-utils
 	need pandoc pandoc
 	need git git
+	if ! command -v valkey-server >/dev/null && ! command -v redis-server >/dev/null; then
+		# Debian 12 and Ubuntu 22.04 have only Redis.
+		if grep -qE '^VERSION_CODENAME=(bookworm|jammy)' /etc/os-release; then need redis-server redis-server; else need valkey-server valkey-server; fi
+	fi
 	need python3 python3
 fi
 # shellcheck disable=SC2086 # A list of words.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -21,7 +22,6 @@ import (
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/health"
 	"cofferdam/internal/host/policy"
-	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/server"
 	"cofferdam/tools"
@@ -41,6 +41,8 @@ type Options struct {
 	GuestBinary string
 	// TokenFile joins the files that no tool may read.
 	TokenFile string
+	// Listening is the address that HTTP will be served at, if it is known.
+	Listening netip.AddrPort
 
 	// Environ is where secrets and proxy settings are looked for.
 	Environ []string
@@ -63,6 +65,7 @@ type App struct {
 	policy  atomic.Pointer[policy.Policy]
 	// emulated says that the driver emulates its CPU.
 	emulated bool
+	state    *State
 	verifier *auth.Verifier
 	tools    *tools.Pipeline
 	refused  func(server.Refusal)
@@ -139,7 +142,7 @@ func (a *App) start() (err error) {
 	}
 
 	a.tools = tools.New(tools.Config{
-		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Ledger: new(state.Embedded(settings.Places.State, time.Now)),
+		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Ledger: &a.state.Store, Secret: a.state.secret,
 		Egress: a.network, Boxes: a.Pool, Audit: auditLog, Signals: signals, Emulated: a.emulated,
 		Extras:     func(name string) string { return a.describeImage(name).Toolbox() },
 		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
@@ -173,8 +176,8 @@ func (a *App) poolProblem() error {
 	return nil
 }
 
-func (a *App) openAuth() (_ *auth.Verifier, err error) {
-	if a.Issuer, err = auth.OpenIssuer(a.started.Places.State, time.Now); err != nil {
+func (a *App) openAuth() (*auth.Verifier, error) {
+	if err := a.openState(a.options.Log); err != nil {
 		return nil, err
 	}
 	options := auth.Options{Log: a.options.Log}

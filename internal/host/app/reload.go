@@ -67,6 +67,7 @@ func needRestart(old, next *config.Config) (names []string) {
 		"HTTP, TLS and origins":     func(c *config.Config) any { return c.Listening() },
 		"proxy, CAs and robots.txt": func(c *config.Config) any { return c.Network() },
 		"links, compat, log_level":  func(c *config.Config) any { return []any{c.Links, c.Compat, c.LogLevel} },
+		"state, peer_url":           func(c *config.Config) any { return []any{c.State, c.PeerURL} },
 		"[oidc]":                    func(c *config.Config) any { return c.OIDC },
 		"[audit]":                   func(c *config.Config) any { return c.Audit },
 		"[alerts]":                  func(c *config.Config) any { return c.Alerts },

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/state/valkey"
 )
 
 // Below these a box cannot start its interpreters, or a call cannot do anything.
@@ -58,6 +60,12 @@ func (c *Config) check() error {
 	_, err := secrets.ParseFlags(c.Secret)
 	k.fail("secret", err)
 	k.fail(k.firstGiven("tls_cert", "tls_key", "http", "public_url", "allow_origin"), c.Listening().Validate())
+	if c.State != "" {
+		k.fail("state", valkey.CheckURL(c.State))
+	}
+	if u, err := url.Parse(c.PeerURL); c.PeerURL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.Trim(u.Path, "/") != "") {
+		k.failf("peer_url", "write it like http://10.0.0.5:8765, with no path")
+	}
 	k.fail("oidc", c.OIDC.Validate())
 	k.fail("alerts", c.Alerts.Validate())
 	_, err = roots.NewGuard(c.Files, nil, "/")

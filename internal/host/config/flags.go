@@ -48,6 +48,8 @@ type Flags struct {
 	TLSKey      string           `toml:"tls_key" name:"tls-key" env:"COFFERDAM_TLS_KEY" group:"Serving" placeholder:"FILE" help:"The certificate's key."`
 	BehindProxy bool             `toml:"behind_proxy" env:"COFFERDAM_BEHIND_PROXY" group:"Serving" help:"A proxy in front provides TLS, so plain HTTP may be served off loopback."`
 	PublicURL   string           `toml:"public_url" env:"COFFERDAM_PUBLIC_URL" group:"Serving" placeholder:"URL" help:"How clients reach the server, if not by its own address."`
+	State       string           `toml:"state" env:"COFFERDAM_STATE" group:"Serving" placeholder:"URL" help:"A valkey:// or valkeys:// URL, for state that replicas share. The default is the home."`
+	PeerURL     string           `toml:"peer_url" env:"COFFERDAM_PEER_URL" group:"Serving" placeholder:"URL" help:"Where other replicas reach this one. The default is the address served."`
 	Links       neutralize.Links `toml:"links" env:"COFFERDAM_LINKS" group:"Serving" placeholder:"MODE" help:"URLs in results: keep (the default: readable but inert), defang or drop."`
 	Compat      []string         `toml:"compat" env:"COFFERDAM_COMPAT" group:"Serving" placeholder:"fetch,filesystem" help:"Also offer the tools of these reference servers."`
 	LogLevel    string           `toml:"log_level" env:"COFFERDAM_LOG_LEVEL" group:"Serving" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`

@@ -17,7 +17,7 @@ import (
 )
 
 // answerWithin is how long a person has to answer a question.
-const answerWithin = 10 * time.Minute
+const answerWithin = state.NonceLife
 
 // An AnswerError is why an answer is not believed.
 type AnswerError string
@@ -65,21 +65,24 @@ type Binding struct {
 	Arguments []byte
 }
 
-// Approvals signs questions and checks their answers. The key lives only in
-// this process, so that no restart or second server can forget what is spent.
+// Approvals signs questions and checks their answers.
 //
 // It cannot tell whether the client really showed the question to a person.
 type Approvals struct {
-	key    [32]byte
+	secret func(purpose string) ([]byte, error)
 	nonces state.Nonces
 	now    func() time.Time
 }
 
-// NewApprovals returns an Approvals with a fresh key.
-func NewApprovals(nonces state.Nonces, now func() time.Time) *Approvals {
-	a := &Approvals{nonces: nonces, now: now}
-	_, _ = rand.Read(a.key[:]) // never fails
-	return a
+// NewApprovals takes a secret only for nonces that all who know it share. With nil
+// the key lives in this process, so that no restart or second server can forget
+// what is spent.
+func NewApprovals(nonces state.Nonces, secret func(purpose string) ([]byte, error), now func() time.Time) *Approvals {
+	if secret == nil {
+		key := []byte(rand.Text())
+		secret = func(string) ([]byte, error) { return key, nil }
+	}
+	return &Approvals{secret, nonces, now}
 }
 
 // A Ticket is the content of a signed question.
@@ -98,14 +101,17 @@ func (a *Approvals) Sign(call Binding, callID string, ask Ask) (string, error) {
 		return "", err
 	}
 	payload := base64.RawURLEncoding.EncodeToString(data)
-	return payload + "." + a.signature(call, payload), nil
+	signature, err := a.signature(call, payload)
+	return payload + "." + signature, err
 }
 
 // Redeem spends a state, whatever the answer was, and returns what it asked.
 // An AnswerError says whether it is forged, expired or replayed.
 func (a *Approvals) Redeem(ctx context.Context, call Binding, signed string) (Ticket, error) {
 	payload, signature, _ := strings.Cut(signed, ".")
-	if !hmac.Equal([]byte(signature), []byte(a.signature(call, payload))) {
+	if ours, err := a.signature(call, payload); err != nil {
+		return Ticket{}, err
+	} else if !hmac.Equal([]byte(signature), []byte(ours)) {
 		return Ticket{}, errForged
 	}
 	var ticket Ticket
@@ -124,11 +130,15 @@ func (a *Approvals) Redeem(ctx context.Context, call Binding, signed string) (Ti
 	return ticket, nil
 }
 
-func (a *Approvals) signature(call Binding, payload string) string {
-	mac := hmac.New(sha256.New, a.key[:])
+func (a *Approvals) signature(call Binding, payload string) (string, error) {
+	key, err := a.secret("approvals")
+	if err != nil {
+		return "", err
+	}
+	mac := hmac.New(sha256.New, key)
 	for _, part := range []string{payload, call.Caller.Issuer, call.Caller.Subject, call.Tool, string(call.Arguments)} {
 		// The length keeps one part from borrowing the end of another.
 		fmt.Fprintf(mac, "%d:%s", len(part), part)
 	}
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)), nil
 }

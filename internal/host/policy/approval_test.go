@@ -16,7 +16,7 @@ import (
 func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 	now := time.Now()
 	clock := func() time.Time { return now }
-	approvals := NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, clock)
+	approvals := NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, nil, clock)
 	call := Binding{auth.Caller{Issuer: "ours", Subject: "alice", TokenID: "1"}, "fetch_url", []byte(`{"url":"a"}`)}
 	ask := Ask{Host: "a.example", Private: true}
 	signed := must(approvals.Sign(call, "id", ask))
@@ -30,7 +30,7 @@ func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 		"empty":           {call, ""},
 		"unsigned":        {call, payload + "."},
 		"edited":          {call, base64.RawURLEncoding.EncodeToString([]byte(edited)) + "." + signature},
-		"another server":  {call, must(NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, clock).Sign(call, "id", ask))},
+		"another server":  {call, must(NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, nil, clock).Sign(call, "id", ask))},
 		"another subject": {Binding{auth.Caller{Issuer: "ours", Subject: "bob"}, call.Tool, call.Arguments}, signed},
 		"another issuer":  {Binding{auth.Caller{Issuer: "theirs", Subject: "alice"}, call.Tool, call.Arguments}, signed},
 		"shifted parts":   {Binding{auth.Caller{Issuer: "oursa", Subject: "lice"}, call.Tool, call.Arguments}, signed},
@@ -62,7 +62,7 @@ func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 }
 
 func TestOnlyOneOfManyRacingAnswersCounts(t *testing.T) {
-	approvals := NewApprovals(state.Embedded(t.TempDir(), time.Now).Nonces, time.Now)
+	approvals := NewApprovals(state.Embedded(t.TempDir(), time.Now).Nonces, nil, time.Now)
 	signed := must(approvals.Sign(Binding{}, "id", Ask{}))
 	var redeemed atomic.Int32
 	var racers sync.WaitGroup

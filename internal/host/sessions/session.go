@@ -10,7 +10,10 @@ import (
 	"cofferdam/internal/host/state"
 )
 
-const shutDown = "the server was shut down"
+const (
+	shutDown   = "the server was shut down"
+	neverBegan = "it got no box"
+)
 
 // Terms are a caller's limits on sessions.
 type Terms struct {

@@ -7,9 +7,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -57,8 +54,6 @@ type slot[B Box] struct {
 	// line holds a channel for each call, in order. The first one's is closed.
 	line    []chan struct{}
 	session *Session[B]
-	// opening says that the first in line is getting a box, which counts as held.
-	opening bool
 }
 
 // NewTable returns an empty Table, which must be closed.
@@ -92,11 +87,6 @@ func (LineError) Error() string {
 	return fmt.Sprintf("%d calls are already waiting for this session", maxWaiting)
 }
 
-// A CapError refuses a new session. Held names those that the subject has.
-type CapError struct{ Held []string }
-
-func (e *CapError) Error() string { return "this subject already holds " + strings.Join(e.Held, ", ") }
-
 // Join puts a call in line for a session, without waiting. The error is a LineError.
 func (t *Table[B]) Join(who state.Identity, name string) (*Turn[B], error) {
 	t.mu.Lock()
@@ -117,13 +107,6 @@ func (t *Table[B]) Join(who state.Identity, name string) (*Turn[B], error) {
 		close(turn.first)
 	}
 	return turn, nil
-}
-
-// held lists the names under which who has a box. The caller holds mu.
-func (t *Table[B]) held(who state.Identity) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.slots[who])), func(name string) bool {
-		return t.slots[who][name].session == nil && !t.slots[who][name].opening
-	})
 }
 
 // change alters a slot, and forgets it if that leaves it empty.

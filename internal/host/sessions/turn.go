@@ -73,7 +73,7 @@ func (t *Turn[B]) Earlier(ctx context.Context) string {
 	}
 	for _, s := range slices.Backward(records) {
 		switch {
-		case s.Issuer != t.who.Issuer || s.Name != t.name:
+		case s.Issuer != t.who.Issuer || s.Name != t.name || s.Ended == neverBegan:
 		case s.Ended == "":
 			return "it is held by another server, which this call did not reach"
 		default:
@@ -84,30 +84,21 @@ func (t *Turn[B]) Earlier(ctx context.Context) string {
 }
 
 // Begin makes a session of the box that open returns, unless the subject already
-// holds as many as terms allow. That error is a *CapError.
+// holds as many as terms allow. That error is a *state.CapError.
 func (t *Turn[B]) Begin(ctx context.Context, terms Terms, open func() (B, error)) (*Session[B], error) {
 	table := t.table
-	var held []string
-	table.change(t.who, t.name, func(s *slot[B]) {
-		held = table.held(t.who)
-		s.opening = len(held) < terms.Most
-	})
-	if len(held) >= terms.Most {
-		return nil, &CapError{held}
-	}
-	defer table.change(t.who, t.name, func(s *slot[B]) { s.opening = false })
-
-	box, err := open()
-	if err != nil {
-		return nil, err
-	}
 	now := table.config.Now()
 	s := &Session[B]{
-		Box: box, table: table, slot: t.slot, terms: terms, over: make(chan struct{}),
+		table: table, slot: t.slot, terms: terms, over: make(chan struct{}),
 		record: state.Session{ID: t.id, Issuer: t.who.Issuer, Subject: t.who.Subject, Name: t.name, Started: now, LastCall: now},
 	}
-	if s.claim, err = table.config.Records.Claim(ctx, s.record); err != nil {
-		box.Release()
+	var err error
+	if s.claim, err = table.config.Records.Claim(ctx, s.record, terms.Most); err != nil {
+		return nil, err
+	}
+	if s.Box, err = open(); err != nil {
+		s.record.Ended = neverBegan
+		s.logged(s.claim.Release(context.WithoutCancel(ctx), s.record))
 		return nil, err
 	}
 	var closed bool

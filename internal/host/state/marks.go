@@ -161,5 +161,5 @@ func (m *markFiles) update(ctx context.Context, who Identity, change func(*markF
 }
 
 func (m *markFiles) path(who Identity) string {
-	return filepath.Join(m.dir, digest(who.Subject)+"-"+digest(who.Issuer)+".json")
+	return filepath.Join(m.dir, who.Key()+".json")
 }

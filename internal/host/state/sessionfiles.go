@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"cofferdam/internal/base/atomicfile"
@@ -21,6 +22,11 @@ import (
 type sessionFiles struct {
 	dir string
 	now func() time.Time
+
+	// held has this process's sessions by ID. Only they count towards a cap, since a
+	// call cannot reach another server's.
+	mu   sync.Mutex
+	held map[string]Session
 }
 
 type sessionFile struct {
@@ -32,7 +38,18 @@ const recordName, dismissalName = "session.json", "dismissed"
 
 func (f *sessionFiles) path(s Session) string { return filepath.Join(f.dir, digest(s.Subject), s.ID) }
 
-func (f *sessionFiles) Claim(ctx context.Context, s Session) (SessionClaim, error) {
+func (f *sessionFiles) Claim(ctx context.Context, s Session, most int) (SessionClaim, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var held []string
+	for _, other := range f.held {
+		if other.Issuer == s.Issuer && other.Subject == s.Subject {
+			held = append(held, other.Name)
+		}
+	}
+	if slices.Sort(held); len(held) >= most {
+		return nil, &CapError{held}
+	}
 	if err := cmp.Or(ctx.Err(), os.MkdirAll(filepath.Dir(f.path(s)), 0o700)); err != nil {
 		return nil, err
 	}
@@ -40,10 +57,11 @@ func (f *sessionFiles) Claim(ctx context.Context, s Session) (SessionClaim, erro
 	if err != nil {
 		return nil, err
 	}
-	claim := sessionFolder{dir}
+	claim := sessionFolder{f, dir}
 	if err := claim.Update(ctx, s); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir.Name()), dir.Close())
 	}
+	f.held[s.ID] = s
 	return claim, nil
 }
 
@@ -64,8 +82,7 @@ func (f *sessionFiles) List(ctx context.Context, subject string) ([]Session, err
 		}
 		all = append(all, theirs...)
 	}
-	slices.SortFunc(all, func(a, b Session) int { return a.Started.Compare(b.Started) })
-	return all, nil
+	return Prune(all, f.now(), func(s Session) { _ = os.RemoveAll(f.path(s)) }), nil
 }
 
 func (f *sessionFiles) listFolder(ctx context.Context, dir string) ([]Session, error) {
@@ -73,30 +90,24 @@ func (f *sessionFiles) listFolder(ctx context.Context, dir string) ([]Session, e
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	var live, ended []Session
+	var all []Session
 	for _, id := range ids {
 		path, held := filepath.Join(dir, id), true
 		dirlock.IfAbandoned(path, func() { held = false })
-		s, err := readSession(path)
-		switch {
-		case err != nil && !held, !held && f.now().Sub(s.LastCall) > EndedFor:
+		switch s, err := readSession(path); {
+		case err != nil && !held:
 			_ = os.RemoveAll(path) // the next listing tries again
 		case errors.Is(err, fs.ErrNotExist): // its holder is about to write it
 		case err != nil:
 			return nil, err
-		case held && s.Ended == "":
-			live = append(live, s)
 		default:
-			s.Ended = cmp.Or(s.Ended, HolderDied)
-			ended = append(ended, s)
+			if !held {
+				s.Ended = cmp.Or(s.Ended, HolderDied)
+			}
+			all = append(all, s)
 		}
 	}
-	slices.SortFunc(ended, func(a, b Session) int { return b.LastCall.Compare(a.LastCall) })
-	keep := min(len(ended), MaxEnded)
-	for _, s := range ended[keep:] {
-		_ = os.RemoveAll(f.path(s)) // as above
-	}
-	return append(live, ended[:keep]...), nil
+	return all, nil
 }
 
 func (f *sessionFiles) Dismiss(ctx context.Context, s Session) error {
@@ -135,7 +146,10 @@ func names(dir string) ([]string, error) {
 	return list, err
 }
 
-type sessionFolder struct{ locked *os.File }
+type sessionFolder struct {
+	files  *sessionFiles
+	locked *os.File
+}
 
 func (c sessionFolder) Update(ctx context.Context, s Session) error {
 	data, err := json.Marshal(sessionFile{fileVersion, s})
@@ -154,5 +168,8 @@ func (c sessionFolder) Dismissed(context.Context) (bool, error) {
 }
 
 func (c sessionFolder) Release(ctx context.Context, s Session) error {
+	c.files.mu.Lock()
+	delete(c.files.held, s.ID)
+	c.files.mu.Unlock()
 	return errors.Join(c.Update(ctx, s), c.locked.Close())
 }

@@ -2,6 +2,8 @@ package state
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,8 +18,9 @@ const (
 // them, and why those that are gone ended. The boxes stay with their servers.
 type Sessions interface {
 	// Claim records a new session as held by this process, until the claim is
-	// released or the process dies.
-	Claim(ctx context.Context, s Session) (SessionClaim, error)
+	// released or the process dies. If its identity already has most sessions on the
+	// servers that can reach each other's, the error is a *CapError.
+	Claim(ctx context.Context, s Session, most int) (SessionClaim, error)
 	// List returns a subject's sessions under every issuer, or everyone's if subject
 	// is empty, the oldest first. Ended ones are among them.
 	List(ctx context.Context, subject string) ([]Session, error)
@@ -51,3 +54,26 @@ type Session struct {
 
 // HolderDied is Session.Ended when the holder went without a word.
 const HolderDied = "the server that held it stopped"
+
+// A CapError refuses a new session. Held has the sorted names of those that there are.
+type CapError struct{ Held []string }
+
+func (e *CapError) Error() string { return "this subject already holds " + strings.Join(e.Held, ", ") }
+
+// Prune drops the ended sessions that are past keeping, and returns the rest in the
+// order of Sessions.List.
+func Prune(all []Session, now time.Time, drop func(Session)) (kept []Session) {
+	slices.SortFunc(all, func(a, b Session) int { return b.LastCall.Compare(a.LastCall) })
+	ended := map[string]int{}
+	for _, s := range all {
+		if s.Ended != "" {
+			if ended[s.Subject]++; ended[s.Subject] > MaxEnded || now.Sub(s.LastCall) > EndedFor {
+				drop(s)
+				continue
+			}
+		}
+		kept = append(kept, s)
+	}
+	slices.SortFunc(kept, func(a, b Session) int { return a.Started.Compare(b.Started) })
+	return kept
+}

@@ -28,6 +28,8 @@ const (
 	PrivateFor = time.Hour
 	// UnlistedFor is how long an unlisted host stays approved.
 	UnlistedFor = 24 * time.Hour
+	// NonceLife is the longest that a nonce may be good for.
+	NonceLife = 10 * time.Minute
 	// MaxHosts bounds each of a subject's lists of approved hosts, which are read
 	// on every fetch.
 	MaxHosts = 1000
@@ -40,6 +42,14 @@ var (
 	ErrTooManyHosts = errors.New("too many hosts are approved for this subject")
 )
 
+// An UnavailableError says that a shared store cannot answer now, but may soon.
+type UnavailableError struct{ Cause error }
+
+func (e *UnavailableError) Error() string {
+	return "the shared state is unavailable: " + e.Cause.Error()
+}
+func (e *UnavailableError) Unwrap() error { return e.Cause }
+
 // A Store is one implementation of each kind of state.
 type Store struct {
 	Revocations Revocations
@@ -47,6 +57,8 @@ type Store struct {
 	Nonces      Nonces
 	Rates       Rates
 	Sessions    Sessions
+	// Replicas is nil unless servers share the store.
+	Replicas Replicas
 }
 
 // Embedded returns the store that needs no server. Revocations and marks are
@@ -58,7 +70,7 @@ func Embedded(home string, now func() time.Time) Store {
 		Marks:       &markFiles{dir: filepath.Join(home, "trifecta"), now: now},
 		Nonces:      &nonceTable{now: now, spent: map[string]time.Time{}},
 		Rates:       LocalRates(now),
-		Sessions:    &sessionFiles{dir: filepath.Join(home, "sessions"), now: now},
+		Sessions:    &sessionFiles{dir: filepath.Join(home, "sessions"), now: now, held: map[string]Session{}},
 	}
 }
 

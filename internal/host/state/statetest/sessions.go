@@ -1,6 +1,7 @@
 package statetest
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,7 +12,7 @@ func (r *rig) claim(id, subject string) (state.Session, state.SessionClaim) {
 	r.Helper()
 	r.pass(time.Second)
 	s := state.Session{ID: id, Issuer: "ours", Subject: subject, Name: "work", Started: r.now(), LastCall: r.now()}
-	claim, err := r.a.Sessions.Claim(r.Context(), s)
+	claim, err := r.a.Sessions.Claim(r.Context(), s, 2)
 	r.must(err)
 	return s, claim
 }
@@ -37,6 +38,10 @@ func sessionsAreSeenAndDismissed(r *rig) {
 	r.must(hers.Update(r.Context(), alice))
 	r.wantSessions("", "a 2 ", "b 0 ")
 	r.wantSessions("bob", "b 0 ")
+	_, err := r.a.Sessions.Claim(r.Context(), state.Session{ID: "c", Issuer: "ours", Subject: "alice"}, 1)
+	if full, ok := errors.AsType[*state.CapError](err); !ok || fmt.Sprint(full.Held) != "[work]" {
+		r.Fatalf("past the cap, Claim gave %v", err)
+	}
 
 	r.must(r.b.Sessions.Dismiss(r.Context(), alice))
 	for claim, want := range map[state.SessionClaim]bool{hers: true, his: false} {

@@ -1,0 +1,104 @@
+// Package valkeytest runs a real Valkey for a test, or Redis where that is all there
+// is. It listens on loopback, and ends with the test.
+package valkeytest
+
+import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// A Server is one such process.
+type Server struct {
+	// URL has the password in it.
+	URL string
+
+	t                  testing.TB
+	dir, port, address string
+	password           string
+	settings           []string
+	cmd                *exec.Cmd
+}
+
+// FreePort returns a loopback port that nothing had a moment ago.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return port
+}
+
+// Start starts a server with the persistence that the docs ask for, and further
+// settings such as "--maxmemory", "1gb".
+func Start(t testing.TB, settings ...string) *Server {
+	t.Helper()
+	s := &Server{t: t, dir: t.TempDir(), port: FreePort(t), password: rand.Text(), settings: settings}
+	s.address = "127.0.0.1:" + s.port
+	s.URL = "valkey://:" + s.password + "@" + s.address
+	s.Restart()
+	t.Cleanup(s.Kill)
+	return s
+}
+
+// Restart kills the server if it runs, and starts it on the same files.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	program, err := exec.LookPath("valkey-server")
+	if err != nil {
+		program = "redis-server"
+	}
+	s.cmd = exec.Command(program, append([]string{
+		"--bind", "127.0.0.1", "--port", s.port, "--requirepass", s.password, "--dir", s.dir,
+		"--save", "", "--appendonly", "yes", "--appendfsync", "always",
+	}, s.settings...)...)
+	s.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := s.cmd.Start(); err != nil {
+		s.t.Fatalf("%v; `make test` installs valkey-server or redis-server", err)
+	}
+	for deadline := time.Now().Add(time.Minute); s.Do("PING") != "+PONG"; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatal(program, " did not start")
+		}
+	}
+}
+
+// Kill ends the server as a crash would.
+func (s *Server) Kill() {
+	if s.cmd != nil && s.cmd.Process != nil {
+		_, _ = s.cmd.Process.Kill(), s.cmd.Wait() // it was killed
+		s.cmd = nil
+	}
+}
+
+// Signal stops or continues the server, for one.
+func (s *Server) Signal(signal os.Signal) { _ = s.cmd.Process.Signal(signal) }
+
+// Dir is where the server keeps its files.
+func (s *Server) Dir() string { return s.dir }
+
+// Do sends one command, and returns the first line of the answer, or nothing.
+func (s *Server) Do(command string) string {
+	conn, err := net.Dial("tcp", s.address)
+	if err != nil {
+		return ""
+	}
+	defer conn.Close()
+	fmt.Fprintf(conn, "AUTH %s\r\n%s\r\n", s.password, command)
+	lines := bufio.NewScanner(conn)
+	if !lines.Scan() || !lines.Scan() {
+		return ""
+	}
+	return strings.TrimSpace(lines.Text())
+}

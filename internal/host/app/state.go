@@ -1,0 +1,98 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"cofferdam/auth"
+	"cofferdam/internal/base/cafile"
+	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/state"
+	"cofferdam/internal/host/state/valkey"
+)
+
+// A State is what outlives calls, open: the home's own, or that of all replicas.
+type State struct {
+	state.Store
+	Issuer *auth.Issuer
+	// secret is nil unless the state is shared.
+	secret func(purpose string) ([]byte, error)
+	client *valkey.Client
+}
+
+// OpenState is for a command that is no server. It must be closed.
+func OpenState(ctx context.Context, places config.Places, shared config.Shared) (*State, error) {
+	return openState(ctx, shared, valkey.Options{Home: places.State}, "")
+}
+
+func openState(ctx context.Context, shared config.Shared, options valkey.Options, peerURL string) (_ *State, err error) {
+	s := &State{Store: state.Embedded(options.Home, time.Now)}
+	if s.Issuer, err = auth.OpenIssuer(options.Home, time.Now); err != nil || shared.State == "" {
+		return s, err
+	}
+	roots, err := cafile.Load(shared.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	options.URL, options.RootCAs, options.Now = shared.State, roots(), time.Now
+	options.PeerURL = func() string { return peerURL }
+	if s.client, err = valkey.Open(ctx, options); err != nil {
+		return nil, err
+	}
+	s.Store = s.client.Store()
+	s.secret = s.Issuer.Secret
+	if err := s.Issuer.Share(ctx, &s.Store); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close lets go of a shared store.
+func (s *State) Close() {
+	if s.client != nil {
+		s.client.Close()
+	}
+}
+
+func (a *App) openState(log *slog.Logger) (err error) {
+	settings := a.started
+	a.state, err = openState(a.life, config.Shared{State: settings.State, CAFile: settings.CAFile},
+		valkey.Options{Home: settings.Places.State, Serves: true, Log: log}, cmp.Or(settings.PeerURL, a.servedURL()))
+	if err != nil {
+		return err
+	}
+	a.Issuer = a.state.Issuer
+	a.atClose(func() error {
+		a.state.Close()
+		return nil
+	})
+	return nil
+}
+
+// servedURL is where this server listens. Of all its addresses it takes the one that
+// leads to the shared store, which the other replicas can reach too.
+func (a *App) servedURL() string {
+	address := a.options.Listening
+	store, err := url.Parse(a.started.State)
+	if !address.IsValid() || a.started.State == "" || err != nil {
+		return ""
+	}
+	if address.Addr().IsUnspecified() {
+		route, err := net.DialTimeout("udp", net.JoinHostPort(store.Hostname(), "1"), 5*time.Second) // sends nothing
+		if err != nil {
+			return ""
+		}
+		defer route.Close()
+		address = netip.AddrPortFrom(route.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), address.Port())
+	}
+	if a.started.TLSCert != "" {
+		return "https://" + address.String()
+	}
+	return "http://" + address.String()
+}

@@ -1,0 +1,227 @@
+package valkey
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"cofferdam/internal/dev/valkeytest"
+	"cofferdam/internal/host/state"
+	"cofferdam/internal/host/state/statetest"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func replica(t testing.TB, url, home string, now func() time.Time) *Client {
+	t.Helper()
+	c, err := Open(t.Context(), Options{URL: url, Home: home, Serves: true, PeerURL: func() string { return home }, Now: now})
+	must(t, err)
+	t.Cleanup(c.Close)
+	return c
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until ", what)
+		}
+	}
+}
+
+func alice() state.Identity { return state.Identity{Issuer: "ours", Subject: "alice"} }
+
+// remembers waits for c to answer again. It must never say that the token or the
+// subject is clean meanwhile.
+func remembers(t *testing.T, c *Client, token string) {
+	t.Helper()
+	eventually(t, "the store answers", func() bool {
+		revoked, revokedErr := c.Revoked(t.Context(), token)
+		standing, err := c.Check(t.Context(), alice())
+		if revokedErr == nil && !revoked || err == nil && !standing.Private {
+			t.Fatalf("revoked is %v (%v), and the standing %+v (%v)", revoked, revokedErr, standing, err)
+		}
+		return revokedErr == nil && err == nil
+	})
+	if revoked, err := c.Revoked(t.Context(), "another"); revoked || err != nil {
+		t.Fatalf("another token: %v, %v", revoked, err)
+	}
+}
+
+func TestValkeyKeepsTheContract(t *testing.T) {
+	t.Parallel()
+	statetest.Run(t, func(t *testing.T, now func() time.Time) (a, b state.Store) {
+		t.Parallel()
+		url := valkeytest.Start(t, "--appendfsync", "no").URL
+		return replica(t, url, t.TempDir(), now).Store(), replica(t, url, t.TempDir(), now).Store()
+	})
+}
+
+func TestNothingIsForgottenWhateverBecomesOfTheStore(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(s *valkeytest.Server, refused func()){
+		"restarted": func(s *valkeytest.Server, refused func()) { s.Kill(); refused(); s.Restart() },
+		"hung": func(s *valkeytest.Server, refused func()) {
+			s.Signal(syscall.SIGSTOP)
+			refused()
+			s.Signal(syscall.SIGCONT)
+		},
+		"emptied": func(s *valkeytest.Server, _ func()) { s.Do("FLUSHALL") },
+		"rolled back": func(s *valkeytest.Server, _ func()) {
+			s.Do(`EVAL "redis.call('HSET', KEYS[1], 'writes', 0) for _, k in ipairs(redis.call('KEYS', '*:[mnr][aoe][rnv]*')) do redis.call('DEL', k) end" 1 ` + metaKey)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			store := valkeytest.Start(t)
+			a, b := replica(t, store.URL, t.TempDir(), time.Now), replica(t, store.URL, t.TempDir(), time.Now)
+			expires := time.Now().Add(state.NonceLife)
+			must(t, errors.Join(a.MarkPrivate(t.Context(), alice()), a.Spend(t.Context(), "nonce", expires), a.Revoke(t.Context(), "token")))
+			if holder, err := a.Place(t.Context(), "session", time.Hour); holder != a.id {
+				t.Fatal(holder, err)
+			}
+			fault(store, func() {
+				if _, err := b.Revoked(t.Context(), "token"); !errors.As(err, new(*state.UnavailableError)) || errors.Is(err, context.DeadlineExceeded) {
+					t.Errorf("got %v", err)
+				}
+			})
+			remembers(t, b, "token")
+			if b.Spend(t.Context(), "nonce", expires) == nil {
+				t.Error("an answer worked twice")
+			}
+			must(t, b.Spend(t.Context(), "new", time.Now().Add(state.NonceLife)))
+			if holder, err := b.Locate(t.Context(), "session"); holder != a.id {
+				t.Errorf("the session is at %q: %v", holder, err)
+			}
+			if forgotten, err := b.Reset(t.Context(), "alice"); len(forgotten) != 1 {
+				t.Errorf("the reset forgot %v: %v", forgotten, err)
+			}
+			if standing, err := b.Check(t.Context(), alice()); standing.Private || err != nil {
+				t.Errorf("after a reset: %+v, %v", standing, err)
+			}
+		})
+	}
+}
+
+func TestAHomeCarriesItsStateOverAndNoticesALossWhileItWasAway(t *testing.T) {
+	t.Parallel()
+	store, home := valkeytest.Start(t), t.TempDir()
+	embedded := state.Embedded(home, time.Now)
+	must(t, errors.Join(embedded.Revocations.Revoke(t.Context(), "old"), embedded.Marks.MarkPrivate(t.Context(), alice()),
+		embedded.Marks.Approve(t.Context(), alice(), state.Approval{Host: "a.test", Despite: true, Unlisted: true})))
+	open := func(home string) *Client {
+		c, err := Open(t.Context(), Options{URL: store.URL, Home: home, Serves: true, PeerURL: func() string { return "" }, Now: time.Now})
+		must(t, err)
+		return c
+	}
+	first, other := open(home), open(t.TempDir())
+	remembers(t, other, "old")
+	if got, _ := other.Check(t.Context(), alice()); len(got.Despite) != 1 || len(got.Unlisted) != 1 {
+		t.Errorf("alice has %+v", got)
+	}
+	if got, _ := other.Check(t.Context(), state.Identity{Subject: "bob"}); got.Private {
+		t.Error("a new store was taken for one that had lost data")
+	}
+	// As `token revoke` would without --state.
+	must(t, embedded.Revocations.Revoke(t.Context(), "local"))
+	eventually(t, "the home's revocation is shared", func() bool { revoked, _ := other.Revoked(t.Context(), "local"); return revoked })
+	must(t, other.Revoke(t.Context(), "new"))
+	other.Close()
+	first.Close()
+
+	store.Do("FLUSHALL")
+	remembers(t, replica(t, store.URL, home, time.Now), "new")
+}
+
+func TestReplicasShareQuotasAndPlacesUntilOneGoes(t *testing.T) {
+	t.Parallel()
+	store, ctx := valkeytest.Start(t), t.Context()
+	a, b := replica(t, store.URL, t.TempDir(), time.Now), replica(t, store.URL, t.TempDir(), time.Now)
+	release, err := a.Occupy(ctx, "alice", 1)
+	must(t, err)
+	if second, err := b.Occupy(ctx, "alice", 1); second != nil || err != nil {
+		t.Fatalf("a quota of one let two in: %v", err)
+	}
+	release()
+	eventually(t, "the place is free", func() bool { release, _ = b.Occupy(ctx, "alice", 1); return release != nil })
+
+	_, err = b.Claim(ctx, state.Session{ID: "1", Subject: "alice", Name: "work", LastCall: time.Now()}, 1)
+	must(t, err)
+	if _, err := a.Claim(ctx, state.Session{ID: "2", Subject: "alice"}, 1); !errors.As(err, new(*state.CapError)) {
+		t.Fatalf("a second session: %v", err)
+	}
+	for _, c := range []*Client{b, a} {
+		if holder, err := c.Place(ctx, "key", time.Hour); holder != b.id {
+			t.Fatalf("the holder is %q: %v", holder, err)
+		}
+	}
+	if url, live, err := a.Peer(ctx, b.id); url != b.options.PeerURL() || !live {
+		t.Fatal(url, live, err)
+	}
+
+	b.end() // its heart stops, with no farewell
+	eventually(t, "the dead replica holds nothing", func() bool { holder, _ := a.Place(ctx, "key", time.Hour); return holder == a.id })
+	if list, err := a.List(ctx, "alice"); len(list) != 1 || list[0].Ended != state.HolderDied {
+		t.Errorf("its sessions are %+v: %v", list, err)
+	}
+}
+
+func TestOpenNeedsThePasswordTheCertificateAndNoEviction(t *testing.T) {
+	t.Parallel()
+	web := httptest.NewTLSServer(nil) // for its certificate
+	web.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
+	must(t, err)
+	bundle := filepath.Join(t.TempDir(), "both.pem")
+	must(t, os.WriteFile(bundle, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	port := valkeytest.FreePort(t)
+	store := valkeytest.Start(t, "--tls-port", port, "--tls-cert-file", bundle, "--tls-key-file", bundle, "--tls-auth-clients", "no")
+	secure := strings.Replace(store.URL[:strings.LastIndex(store.URL, ":")+1], "valkey", "valkeys", 1) + port
+	roots := x509.NewCertPool()
+	roots.AddCert(web.Certificate())
+
+	open := func(url string, roots *x509.CertPool, want string) {
+		t.Helper()
+		c, err := Open(t.Context(), Options{URL: url, RootCAs: roots, Home: t.TempDir(), Now: time.Now})
+		if err == nil {
+			c.Close()
+		}
+		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	open(secure, roots, "")
+	open(secure, nil, "certificate")
+	open(strings.Replace(secure, "@", "hunter2@", 1), roots, "WRONGPASS")
+	open("redis://:hunter2@localhost", nil, "valkeys://")
+	store.Do("CONFIG SET maxmemory 1gb maxmemory-policy allkeys-lru")
+	open(secure, roots, "noeviction")
+}
+
+// BenchmarkCall is what one warm run_code call asks of the store, in turn.
+func BenchmarkCall(b *testing.B) {
+	c, ctx := replica(b, valkeytest.Start(b).URL, b.TempDir(), time.Now), b.Context()
+	for b.Loop() {
+		c.Revoked(ctx, "token")
+		c.Take(ctx, "alice", 1e9)
+		release, err := c.Occupy(ctx, "alice", 1000)
+		must(b, err)
+		c.Revoked(ctx, "token")
+		c.Revoked(ctx, "token")
+		release()
+	}
+}
