@@ -32,7 +32,7 @@ func (c *call) narrowed(ctx context.Context, set *roots.Set) (*roots.Set, error)
 		}
 		c.clientRoots = &theirs
 	}
-	return set.Narrow(*c.clientRoots, "the client"), nil
+	return set.Narrow(*c.clientRoots, roots.ByClient), nil
 }
 
 // reads marks the subject, and puts these files on record, before any byte of

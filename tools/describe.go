@@ -5,12 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"cofferdam/auth"
-	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
-	"cofferdam/internal/wire"
 )
 
 // maxNamed keeps a description within what clients pass on to a model.
@@ -18,15 +15,6 @@ const maxNamed = 20
 
 func describeRunCode(p *Pipeline, grant *policy.Grant) string {
 	installed := p.config.Extras(grant.Image)
-	files := "No folder is granted to this caller, so files cannot be used."
-	if folders := grant.Folders().Paths(); len(folders) > 0 && grant.Caller.Can(auth.ReadFile) {
-		files = fmt.Sprintf("files brings in up to %v, read-only, from: %s.", units.Size(wire.MaxInputBytes), listed(folders))
-	}
-	if grant.Output != nil {
-		files += " Files written to out/ are saved for the user."
-	} else {
-		files += " New files are listed but not kept."
-	}
 	limits := grant.Limits
 	kept := "Nothing is kept between calls: no variable, file or installed package."
 	if hasSessions(p, grant) {
@@ -43,7 +31,7 @@ func describeRunCode(p *Pipeline, grant *policy.Grant) string {
 			"saved in the working directory, come back as images. Long output keeps its start and its end.",
 		installed,
 		describeCodeNetwork(grant),
-		files,
+		describeFiles(grant),
 		fmt.Sprintf("Limits: %g seconds (timeout_seconds may ask for up to %g), %v of memory, %v of disk, %d processes.",
 			time.Duration(grant.Timeout).Seconds(), time.Duration(grant.MaxTimeout).Seconds(), grant.Memory, limits.Disk, limits.Processes),
 	}, "\n")

@@ -26,12 +26,13 @@ type handle struct {
 	web       webAccess
 	converter converter
 	runner    codeRunner
+	writer    fileWriter
 }
 
 func (c *call) handle() *handle {
 	return &handle{
 		args: c.args, room: c.room, grant: c.grant, links: c.pipeline.config.Links, now: c.pipeline.config.Now(), emulated: c.pipeline.config.Emulated,
 		canRender: func() bool { return c.pipeline.config.HasBrowser != nil && c.pipeline.config.HasBrowser(c.grant.Image) },
-		files:     callFiles{c}, web: callWeb{c}, converter: callBoxes{c}, runner: callBoxes{c},
+		files:     callFiles{c}, web: callWeb{c}, converter: callBoxes{c}, runner: callBoxes{c}, writer: callWrites{c},
 	}
 }

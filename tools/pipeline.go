@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"cofferdam/auth"
@@ -14,6 +15,7 @@ import (
 	"cofferdam/internal/host/sessions"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
+	"cofferdam/internal/host/writes"
 	"cofferdam/vmpool"
 )
 
@@ -31,13 +33,14 @@ type Config struct {
 	// Recheck says whether a caller's token still stands. Nil takes it that it does.
 	Recheck func(context.Context, auth.Caller) error
 	// Ledger holds the state that outlives a call.
-	Ledger  *state.Store
+	Ledger *state.Store
 	// Secret, for a Ledger that is shared, gives the key that signs questions.
-	Secret func(purpose string) ([]byte, error)
+	Secret  func(purpose string) ([]byte, error)
 	Egress  *egress.Egress
 	Boxes   Boxes
 	Audit   *audit.Log
 	Signals *telemetry.Signals
+	Writes  *writes.Store
 	// Extras says what is installed in an image, for descriptions.
 	Extras func(image string) string
 	// HasBrowser says whether an image can render pages. Nil is never.
@@ -67,7 +70,7 @@ type Pipeline struct {
 func New(config Config) *Pipeline {
 	p := &Pipeline{
 		config:    config,
-		tools:     append([]tool{runCodeTool(), fetchURLTool(), readFileTool()}, compatTools(config.Compat)...),
+		tools:     slices.Concat([]tool{runCodeTool(), fetchURLTool(), readFileTool()}, compatTools(config.Compat), writeTools(config.Compat)),
 		approvals: policy.NewApprovals(config.Ledger.Nonces, config.Secret, config.Now),
 		pages:     newPageCache(config.Now),
 		outputs:   outdir.NewStore(config.Now),

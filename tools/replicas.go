@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"cofferdam/auth"
@@ -39,6 +40,16 @@ func (p *Pipeline) Holder(ctx context.Context, req Request) (replica string, err
 	} else if id := args.text("call_id"); id != "" {
 		replica, err = replicas.Locate(ctx, callKey(req.Caller, id))
 	}
+	return p.elsewhere(replica), err
+}
+
+// OutputHolder is Holder for the file that a Link leads to.
+func (p *Pipeline) OutputHolder(ctx context.Context, caller auth.Caller, uri string) (replica string, err error) {
+	if p.config.Ledger.Replicas == nil {
+		return "", nil
+	}
+	id, _, _ := strings.Cut(strings.TrimPrefix(uri, linkScheme+"://"+linkHost+"/"), "/")
+	replica, err = p.config.Ledger.Replicas.Locate(ctx, callKey(caller, id))
 	return p.elsewhere(replica), err
 }
 

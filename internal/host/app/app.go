@@ -23,6 +23,7 @@ import (
 	"cofferdam/internal/host/health"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/telemetry"
+	"cofferdam/internal/host/writes"
 	"cofferdam/server"
 	"cofferdam/tools"
 	"cofferdam/vmpool"
@@ -146,6 +147,7 @@ func (a *App) start() (err error) {
 		Egress: a.network, Boxes: a.Pool, Audit: auditLog, Signals: signals, Emulated: a.emulated,
 		Extras:     func(name string) string { return a.describeImage(name).Toolbox() },
 		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
+		Writes:     writes.Open(settings.Places.State, time.Now, log),
 		Links:      settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
 	})
 	a.atClose(func() error {
