@@ -51,8 +51,6 @@ type Run struct {
 	Processes int `json:"processes,omitempty"`
 	OpenFiles int `json:"open_files,omitempty"`
 
-	// Inputs appear read-only in the working directory.
-	Inputs []Input `json:"inputs,omitempty"`
 	// Workspace is the code's own copy of the host's files.
 	Workspace *Workspace `json:"workspace,omitempty"`
 	// Network is nil when the call may reach nothing. Attempts still reach the
@@ -64,7 +62,7 @@ type Run struct {
 
 // StopWithin is how long a session's code has to obey an interrupt, before the
 // agent kills its interpreter. Gathering the result takes some more.
-const StopWithin = 2 * time.Second
+const StopWithin = 3 * time.Second
 
 // Limits that hold unless a Run names others.
 const (
@@ -72,22 +70,8 @@ const (
 	DefaultOpenFiles = 1024
 )
 
-// Every box has room for this much input, apart from its memory and its disk.
-const (
-	MaxInputBytes = 256 << 20
-	MaxInputFiles = 10000
-)
-
-// An Input is one file or folder for the working directory. A folder is listed
-// before its contents and is read-only as a whole.
-type Input struct {
-	// Path is relative and clean, with forward slashes.
-	Path string `json:"path"`
-	Dir  bool   `json:"dir,omitempty"`
-	// Source is the index of the call's source that holds a file's bytes.
-	Source int   `json:"source,omitempty"`
-	Size   int64 `json:"size,omitempty"`
-}
+// MaxInputBytes is the room that every box has for input.
+const MaxInputBytes = 256 << 20
 
 // A Limit names a resource that ran out, as results and audit records do.
 type Limit string
@@ -178,5 +162,10 @@ func (r *Run) UsesDataStack() bool {
 	mentions := func(word string) bool { return strings.Contains(r.Code, word) }
 	return r.Language == Python &&
 		slices.ContainsFunc([]string{"pandas", "numpy", "matplotlib", "openpyxl", "requests"}, mentions) &&
-		(!mentions("pip") || !mentions("install"))
+		!r.InstallsPackages()
+}
+
+// InstallsPackages guesses whether the code runs pip.
+func (r *Run) InstallsPackages() bool {
+	return strings.Contains(r.Code, "pip") && strings.Contains(r.Code, "install")
 }

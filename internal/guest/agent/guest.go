@@ -1,5 +1,5 @@
 // Package agent is the agent inside a box: it sets the system up, keeps the
-// interpreters waiting, and does one job. It trusts the host. It keeps the code
+// interpreters waiting, and does one job, or those of one session. It trusts the host. It keeps the code
 // unprivileged and within its limits, but the host does not rely on that.
 package agent
 
@@ -9,8 +9,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"cofferdam/internal/guest/netd"
@@ -25,8 +27,10 @@ type box struct {
 	meter   meter
 	spawner *spawner
 	work    workspace
-	// waiting holds the started interpreters.
-	waiting map[interpreter][]*runner
+	runners []*runner
+	session *session
+	// childEnded is told when there is a process to reap.
+	childEnded chan os.Signal
 	// keepsTime is false in a template, whose clock stays in the past.
 	keepsTime bool
 	// buffer carries output and inputs on their way.
@@ -43,7 +47,7 @@ func Run(encodedBoot string) error {
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(agentHeap)
 
-	b := &box{boot: boot, waiting: map[interpreter][]*runner{}}
+	b := &box{boot: boot, childEnded: make(chan os.Signal, 1)}
 	if err := b.setUp(); err != nil {
 		return err
 	}
@@ -67,33 +71,37 @@ func Run(encodedBoot string) error {
 // agent must stay within the VM's room for the system.
 const agentHeap = 64 << 20
 
-func (b *box) inVM() bool { return b.boot.Stream != wire.StreamStdin }
+func (b *box) inJail() bool { return b.boot.Stream == wire.StreamStdin }
 
 func (b *box) setUp() (err error) {
-	if b.inVM() {
+	switch {
+	case b.inJail():
+		b.meter, err = newJailMeter(b.boot.Memory), prepareJail(b.boot)
+	case b.boot.GVisor():
+		b.meter, err = bootGVisor(b.boot)
+	default:
 		if err := bootVM(b.boot); err != nil {
 			return fmt.Errorf("boot: %w", err)
 		}
 		b.meter, err = newCgroupMeter(b.boot.Memory)
-	} else {
-		b.meter, err = &procMeter{memory: b.boot.Memory}, prepareJail(b.boot)
 	}
 	if err != nil {
 		return err
 	}
-	if err = layOut(b.boot); err == nil && !b.inVM() {
+	if err = layOut(b.boot); err == nil && b.inJail() {
 		// It is a tmpfs with no cap, and the code's user owns it.
 		err = readOnly("/dev", harmless).do()
 	}
 	if err != nil {
 		return fmt.Errorf("lay out the file system: %w", err)
 	}
-	if b.network, err = startNetwork(b.dial); err != nil {
+	if b.network, err = startNetwork(b.dial, b.boot.GVisor()); err != nil {
 		return fmt.Errorf("start the network: %w", err)
 	}
-	if b.spawner, err = newSpawner(b.inVM(), b.reportCommand); err != nil {
+	if b.spawner, err = newSpawner(b.boot, b.reportCommand); err != nil {
 		return fmt.Errorf("confine the code: %w", err)
 	}
+	signal.Notify(b.childEnded, syscall.SIGCHLD)
 	b.startInterpreters()
 	return nil
 }
@@ -119,9 +127,11 @@ func (b *box) reportCommand(line string) {
 	}
 }
 
-// Wake implements wire.Worker. A jail is no clone and shares the host's clock.
+// Wake implements wire.Worker. Outside a VM the clock and the entropy are the host's.
 func (b *box) Wake(now time.Time, entropy []byte) error {
-	if !b.inVM() {
+	if b.boot.GVisor() {
+		return netd.ClaimIPv4() // a checkpoint loses the addresses
+	} else if b.inJail() {
 		return nil
 	}
 	b.keepsTime = true

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,8 +13,7 @@ import (
 )
 
 // An interpreter is one way of running code. Each is started with a script of
-// ours that reports "ready" on descriptor 4, waits for a job on descriptor 3,
-// and then runs the file with the code in it.
+// ours, which waits for a job.
 type interpreter string
 
 const (
@@ -23,18 +23,64 @@ const (
 	bash        interpreter = "bash"
 )
 
-func interpreterFor(run *wire.Run) (interpreter, error) {
-	switch {
-	case run.UsesDataStack():
-		return dataPython, nil
-	case run.Language == wire.Python:
+func (i interpreter) language() string {
+	switch i {
+	case node:
+		return wire.JavaScript
+	case bash:
+		return wire.Bash
+	case plainPython, dataPython:
+	}
+	return wire.Python
+}
+
+func (b *box) interpreterFor(run *wire.Run) (interpreter, error) {
+	switch run.Language {
+	case wire.Python:
+		// A session keeps one Python, and a later call may well want the data stack.
+		wanted := run.UsesDataStack() || b.session != nil && b.boot.Template && !run.InstallsPackages()
+		if wanted && (b.session == nil || !hasOwnPackages()) {
+			return dataPython, nil
+		}
 		return plainPython, nil
-	case run.Language == wire.JavaScript:
+	case wire.JavaScript, wire.TypeScript:
 		return node, nil
-	case run.Language == wire.Bash:
+	case wire.Bash:
 		return bash, nil
 	}
 	return "", fmt.Errorf("there is no language %q", run.Language)
+}
+
+// hasOwnPackages says whether pip has installed any, which may replace the image's.
+func hasOwnPackages() bool {
+	found, _ := filepath.Glob(homeDir + "/.local/lib/python3*/site-packages/*")
+	return len(found) > 0
+}
+
+// copyBesideData puts code that asks where its own file is in the working
+// directory, since it expects to lie beside its data. It returns the copy's path.
+func (i interpreter) copyBesideData(run *wire.Run) string {
+	mentions := func(word string) bool { return strings.Contains(run.Code, word) }
+	var path string
+	switch {
+	case i.language() == wire.Python && mentions("__file__"):
+		path = workDir + "/.main.py"
+	// In awk's programs $0 is something else.
+	case i == bash && (mentions("BASH_SOURCE") || mentions("${0") || mentions("$0") && (!mentions("awk") || mentions(`"$0"`))):
+		path = workDir + "/.main.sh"
+	default:
+		return ""
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	if err != nil {
+		return "" // the code still runs, from its usual place
+	}
+	_, err = file.WriteString(run.Code)
+	if errors.Join(err, file.Close()) != nil {
+		_ = os.Remove(path)
+		return ""
+	}
+	return path
 }
 
 func (i interpreter) codeFile() string {
@@ -50,22 +96,35 @@ func (i interpreter) codeFile() string {
 
 const searchPath = homeDir + "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// command returns the arguments and the whole environment.
-func (i interpreter) command(boot wire.Boot) (argv, env []string, err error) {
-	env = append(netd.Env(),
+// codeEnv is the environment that all code starts with.
+func codeEnv() []string {
+	return append(netd.Env(),
 		"PATH="+searchPath, "HOME="+homeDir, "USER=user", "LOGNAME=user", "SHELL=/bin/bash", "LANG=C.UTF-8", "TZ=UTC",
 		"NO_COLOR=1", "GIT_TERMINAL_PROMPT=0", "OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=1",
 		"PYTHONPATH="+scriptDir, "MPLBACKEND=module://cofferdam_plots",
 		"PIP_NO_CACHE_DIR=1", "PIP_COMPILE=0", "PIP_PROGRESS_BAR=off",
 		"npm_config_prefix="+homeDir+"/.local", "npm_config_update_notifier=false", "npm_config_fund=false", "npm_config_audit=false")
+}
+
+// command returns the arguments and the whole environment.
+func (i interpreter) command(boot wire.Boot) (argv, env []string, err error) {
+	env = codeEnv()
 	switch i {
 	case plainPython:
 		argv = []string{"python3", scriptDir + "/cofferdam_runner.py"}
 	case dataPython:
 		argv = []string{"python3", scriptDir + "/cofferdam_runner.py", "data"}
 	case node:
-		// Left alone, V8 would give up at a fraction of the memory that the code may use.
-		argv = []string{"node", fmt.Sprint("--max-old-space-size=", boot.Memory>>20), "--v8-pool-size=1", scriptDir + "/runner.js"}
+		argv = []string{
+			// Left alone, V8 would give up at a fraction of the memory that the code may use.
+			"node", fmt.Sprint("--max-old-space-size=", boot.Memory>>20), "--v8-pool-size=1",
+			// For Node's own parser and its list of timers, and for stopping code in mid-callback.
+			"--expose-internals", "--no-force-async-hooks-checks", "--inspect-port=" + inspectorAddress, "--inspect-publish-uid=http",
+			scriptDir + "/runner.js",
+		}
+		if boot.Template && !boot.GVisor() {
+			argv = append(argv, "template")
+		}
 	case bash:
 		argv, env = []string{"bash", i.codeFile()}, append(env, "BASH_ENV="+scriptDir+"/runner.sh")
 	}
@@ -86,48 +145,44 @@ func (b *box) startInterpreters() {
 		// bash ends with its job, so a rehearsal needs one of its own.
 		wanted = append(wanted, dataPython, bash)
 	}
+	if b.boot.GVisor() {
+		// Its clock cannot be set back, which is what makes a clone's Node reseed.
+		wanted = slices.DeleteFunc(wanted, func(i interpreter) bool { return i == node })
+	}
 	counts := map[interpreter]int{}
 	for _, i := range wanted {
-		if counts[i]++; len(b.waiting[i]) >= counts[i] {
-			continue
-		}
-		if r, err := b.startRunner(i); err == nil {
-			b.waiting[i] = append(b.waiting[i], r)
+		if counts[i]++; len(b.waiting(i)) < counts[i] {
+			_, _ = b.startRunner(i)
 		}
 	}
 	b.meter.rebase()
 }
 
-// takeRunner returns a waiting interpreter, or starts one. A rehearsal never
-// uses up the last bash.
-func (b *box) takeRunner(i interpreter, rehearsal bool) (*runner, error) {
-	spare := 0
-	if rehearsal && i == bash {
-		spare = 1
-	}
-	if len(b.waiting[i]) <= spare {
-		r, err := b.startRunner(i)
-		if err != nil {
-			return nil, err
-		}
-		b.waiting[i] = append(b.waiting[i], r)
-		b.meter.rebase()
-	}
-	return b.waiting[i][0], nil
+func (b *box) waiting(i interpreter) []*runner {
+	return slices.DeleteFunc(slices.Clone(b.runners), func(r *runner) bool { return r.kind != i })
 }
 
-// dropRunner forgets one that a rehearsal has ended.
-func (b *box) dropRunner(i interpreter, r *runner) error {
-	b.waiting[i] = slices.DeleteFunc(b.waiting[i], func(other *runner) bool { return other == r })
-	b.meter.rebase()
-	return r.close()
-}
-
-func (b *box) isRunner(pid int) bool {
-	for _, runners := range b.waiting {
-		if slices.ContainsFunc(runners, func(r *runner) bool { return r.pid == pid }) {
-			return true
+// runnerFor returns the interpreter that holds the session's state, or a waiting
+// one, or starts one. A rehearsal never uses up the last bash.
+func (b *box) runnerFor(run *wire.Run, rehearsal bool) (*runner, error) {
+	for _, r := range b.runners {
+		if r.holdsState && (r.kind.language() == run.Language || r.kind == node && run.Language == wire.TypeScript) {
+			return r, nil
 		}
 	}
-	return false
+	i, err := b.interpreterFor(run)
+	if err != nil {
+		return nil, err
+	}
+	waiting := b.waiting(i)
+	if len(waiting) == 0 || len(waiting) == 1 && rehearsal && i == bash {
+		return b.startRunner(i)
+	}
+	return waiting[0], nil
+}
+
+// dropRunner forgets one that has ended.
+func (b *box) dropRunner(r *runner) {
+	b.runners = slices.DeleteFunc(b.runners, func(other *runner) bool { return other == r })
+	_ = r.close()
 }

@@ -1,9 +1,5 @@
 package agent
 
-import (
-	"cofferdam/internal/wire"
-)
-
 // A meter holds the code to its memory and processes, and says what it used.
 // What the waiting interpreters take is not the code's, and is left out.
 type meter interface {
@@ -11,12 +7,27 @@ type meter interface {
 	adopt(pid int) error
 	// rebase takes what is in use now as the interpreters' own.
 	rebase()
+	// beginCall forgets what a session's earlier calls hit. What they hold still counts.
+	beginCall()
 	// arm sets the limits for the job that this interpreter is about to run.
 	arm(pid, processes int) error
-	// read returns the use, at its peak if that is known, and a limit that was hit.
-	read() (memory int64, processes int, hit wire.Limit)
-	// members lists the processes.
-	members() []int
-	// killAll ends them all at once, which no fork can outrun.
+	read() reading
+	// refusedMemory says whether the kernel has recorded an allocation that it turned down.
+	refusedMemory() bool
+	// freeMemory kills the largest process if the code is past its limit.
+	freeMemory()
+	// killAll ends every process at once, which no fork can outrun.
 	killAll()
+}
+
+// A reading is what is in use, or its peak if that is known.
+type reading struct {
+	memory    int64
+	processes int
+	// pids includes the interpreters.
+	pids []int
+
+	outOfMemory bool
+	// A meter knows either that a fork was refused, or that the next would be.
+	refusedFork, outOfProcesses bool
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"strconv"
 
@@ -25,11 +26,18 @@ type cgroupMeter struct {
 
 	idleMemory, idleCharge, idleTasks int64
 	armedFor                          int
+	// The kernel's counts at the last reading, and at the last before this call.
+	latest, before struct{ kills, refusedForks, peakTasks int64 }
+	lasts          bool
+	// kernelLog is where the kernel notes an allocation that is too large to try.
+	kernelLog int
 }
 
 func newCgroupMeter(memory int64) (*cgroupMeter, error) {
 	m := &cgroupMeter{memory: memory, files: map[string]int{}}
-	return m, errors.Join(
+	var err error
+	m.kernelLog, err = unix.Open("/dev/kmsg", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	return m, errors.Join(os.NewSyscallError("open /dev/kmsg", err),
 		writeSetting(cgroupRoot+"/cgroup.subtree_control", "+memory +pids"),
 		os.Mkdir(codeCgroup, 0o755),
 		writeSetting(codeCgroup+"memory.oom.group", "1"))
@@ -43,10 +51,25 @@ func (m *cgroupMeter) rebase() {
 	m.idleMemory = m.number("memory.stat", "anon") + m.number("memory.stat", "kernel")
 	m.idleCharge, m.idleTasks = m.number("memory.current", ""), m.number("pids.current", "")
 	m.armedFor = 0
-	// A write starts the peak afresh, for readers of this descriptor.
-	_, _ = unix.Write(m.open("memory.peak"), []byte("reset"))
+	m.startAfresh()
 	// Should this fail, the job's own arm fails too, and says so.
 	_ = m.arm(0, wire.DefaultProcesses)
+}
+
+func (m *cgroupMeter) startAfresh() {
+	// A write starts the peak afresh, for readers of this descriptor.
+	_, _ = unix.Write(m.open("memory.peak"), []byte("reset"))
+	_, _ = unix.Seek(m.kernelLog, 0, io.SeekEnd)
+}
+
+func (m *cgroupMeter) beginCall() {
+	if !m.lasts {
+		// One greedy process must not take the session's interpreters with it.
+		m.lasts = writeSetting(codeCgroup+"memory.oom.group", "0") == nil
+		return
+	}
+	m.startAfresh()
+	m.before = m.latest
 }
 
 func (m *cgroupMeter) arm(_, processes int) error {
@@ -63,27 +86,42 @@ func (m *cgroupMeter) arm(_, processes int) error {
 	return err
 }
 
-func (m *cgroupMeter) read() (memory int64, processes int, hit wire.Limit) {
-	switch {
-	case m.number("memory.events", "oom_kill") > 0:
-		hit = wire.LimitMemory
-	case m.number("pids.events", "max") > 0:
-		hit = wire.LimitProcesses
+func (m *cgroupMeter) read() (r reading) {
+	now := &m.latest
+	now.kills, now.refusedForks, now.peakTasks = m.number("memory.events", "oom_kill"), m.number("pids.events", "max"), m.number("pids.peak", "")
+	r.outOfMemory, r.refusedFork = now.kills > m.before.kills, now.refusedForks > m.before.refusedForks
+	r.memory = max(0, m.number("memory.peak", "")-m.idleCharge)
+	if r.outOfMemory {
+		r.memory = m.memory // the idle charge was mostly cache, which has made way
 	}
-	memory = max(0, m.number("memory.peak", "")-m.idleCharge)
-	if hit == wire.LimitMemory {
-		memory = m.memory // the idle charge was mostly cache, which has made way
+	tasks := now.peakTasks
+	if tasks == m.before.peakTasks { // that peak was an earlier call's
+		tasks = m.number("pids.current", "")
 	}
-	return memory, int(max(1, m.number("pids.peak", "")-m.idleTasks+1)), hit
-}
-
-func (m *cgroupMeter) members() (pids []int) {
+	r.processes = int(max(1, tasks-m.idleTasks+1))
 	for word := range bytes.FieldsSeq(m.content("cgroup.procs")) {
 		pid, _ := strconv.Atoi(string(word))
-		pids = append(pids, pid)
+		r.pids = append(r.pids, pid)
 	}
-	return pids
+	return r
 }
+
+func (m *cgroupMeter) refusedMemory() bool {
+	for {
+		n, err := unix.Read(m.kernelLog, m.buffer[:])
+		if errors.Is(err, unix.EPIPE) { // older records were overwritten
+			continue
+		} else if n <= 0 {
+			return false
+		}
+		if _, message, _ := bytes.Cut(m.buffer[:n], []byte(";")); bytes.HasPrefix(message, []byte("__vm_enough_memory:")) {
+			return true
+		}
+	}
+}
+
+// freeMemory has nothing to do: the kernel has chosen already.
+func (m *cgroupMeter) freeMemory() {}
 
 func (m *cgroupMeter) killAll() { _ = writeSetting(codeCgroup+"cgroup.kill", "1") }
 

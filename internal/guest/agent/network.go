@@ -12,9 +12,13 @@ import (
 
 // startNetwork brings loopback up, the only interface there is, and has every
 // client trust the broker alone.
-func startNetwork(dial func() (net.Conn, error)) (*netd.Service, error) {
+func startNetwork(dial func() (net.Conn, error), gVisor bool) (*netd.Service, error) {
 	const authority, trusted = scriptDir + "/ca.pem", "/etc/ssl/certs/ca-certificates.crt"
-	if err := errors.Join(raiseLoopback(), os.WriteFile(authority, nil, 0o644)); err != nil {
+	err := os.WriteFile(authority, nil, 0o644)
+	if !gVisor { // where it is up already
+		err = errors.Join(err, raiseLoopback())
+	}
+	if err != nil {
 		return nil, err
 	}
 	// An image that lacks the file has clients that find the authority by their variables.
@@ -23,7 +27,7 @@ func startNetwork(dial func() (net.Conn, error)) (*netd.Service, error) {
 			return nil, err
 		}
 	}
-	return netd.Start(dial)
+	return netd.Start(dial, gVisor)
 }
 
 func raiseLoopback() error {

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/box/proctree"
+	"cofferdam/internal/guest/workdir"
 	"cofferdam/internal/wire"
 )
 
@@ -29,96 +29,120 @@ const (
 	lastWords = time.Second
 	// chattyBytes is the output after which Python stops writing line by line.
 	chattyBytes = 8 << 10
-	// maxLinger is how long busy background processes may outlast the code.
-	maxLinger = 10 * time.Second
-	// stderrTailBytes is as far back as a failure's cause is looked for.
-	stderrTailBytes = 4096
+	// maxLinger is how long busy background processes may outlast the code. In a
+	// session they go on later, so they only get the time that a server needs to start.
+	maxLinger     = 10 * time.Second
+	sessionLinger = time.Second
 )
 
 // A watch follows one run of code.
 type watch struct {
 	*box
 	to        *wire.Agent
+	interrupt <-chan struct{}
 	runner    *runner
 	openFiles int
 
-	result     wire.Result
-	exited     bool
-	passed     int
-	stderrTail []byte
+	result wire.Result
+	done   bool
+	passed int
+	// pids are the processes at the last measure, and hitAt is when it first found a limit.
+	pids  []int
+	hitAt time.Time
+	// stopping is nil until a session's code is told to stop.
+	stopping *stopping
 }
 
 func (b *box) runCode(run *wire.Run, rehearsal bool) (wire.Result, error) {
-	interpreter, err := interpreterFor(run)
-	if err != nil {
-		return wire.Result{}, err
+	w := &watch{box: b, to: b.agent.Load(), openFiles: cmp.Or(run.OpenFiles, wire.DefaultOpenFiles)}
+	w.interrupt = w.to.Interrupt()
+	if run.Session && !rehearsal {
+		b.beginCall()
 	}
-	r, err := b.takeRunner(interpreter, rehearsal)
-	if err != nil {
-		return wire.Result{}, err
+	var err error
+	if w.runner, err = b.runnerFor(run, rehearsal); err != nil {
+		return w.result, err
 	}
-	w := &watch{box: b, to: b.agent.Load(), runner: r, openFiles: cmp.Or(run.OpenFiles, wire.DefaultOpenFiles)}
-	if err := b.bringIn(&b.work, run); err != nil {
-		return wire.Result{}, err
+	if err := b.bringIn(&b.work, run); errors.Is(err, workdir.ErrStopped) {
+		return wire.Result{Interrupted: true}, nil
+	} else if err != nil {
+		return w.result, err
 	}
-	if err := w.start(run, rehearsal); err != nil {
-		return wire.Result{}, fmt.Errorf("start the code: %w", err)
+	if code, complaint := translate(run); complaint != "" {
+		w.to.Stderr([]byte(complaint))
+		w.result.ExitCode = 1
+	} else if err := w.follow(run, code, rehearsal); err != nil {
+		return w.result, fmt.Errorf("start the code: %w", err)
 	}
-	w.awaitCode()
-	w.awaitBackground()
-	b.network.Flush()
 
-	if w.result.Limit == "" && w.result.ExitCode != 0 {
-		w.result.Limit = limitBehind(w.stderrTail)
-	}
-	if w.result.Abandoned > 0 || w.result.Limit != "" {
-		// Nothing may change the files while they are gathered, or take the CPU.
-		b.meter.killAll()
-		w.passOutput()
-	}
 	err = b.gather(&b.work, run, &w.result)
-	if rehearsal {
-		err = errors.Join(err, r.load(""))
-		if w.exited {
-			err = errors.Join(err, b.dropRunner(interpreter, r))
+	if b.session != nil {
+		w.endCall()
+	} else if rehearsal {
+		err = errors.Join(err, w.runner.load(""))
+		if w.runner.exited {
+			b.dropRunner(w.runner)
+			b.meter.rebase()
 		}
 	}
 	return w.result, err
 }
 
-func (w *watch) start(run *wire.Run, rehearsal bool) error {
-	if run.Network != nil {
-		if err := w.network.Grant(run.Network); err != nil {
-			return err
-		}
+// follow runs the code to its end. The error says why it could not begin.
+func (w *watch) follow(run *wire.Run, code string, rehearsal bool) error {
+	job := job{mode: modeCall, env: run.Env}
+	if rehearsal {
+		job.mode = modeRehearsal
 	}
-	files := unix.Rlimit{Cur: uint64(w.openFiles), Max: uint64(w.openFiles)}
+	job.flag(flagTypeScript, run.Language == wire.TypeScript)
+	job.flag(flagFiles, run.Workspace != nil)
+	if copied := w.runner.kind.copyBesideData(run); copied != "" {
+		defer os.Remove(copied)
+		job.flag(flagCopied, true)
+	}
+	if w.session != nil {
+		w.continueSession(run, &job)
+	}
 	if err := errors.Join(
-		w.runner.load(run.Code),
-		os.NewSyscallError("limit open files", unix.Prlimit(w.runner.pid, unix.RLIMIT_NOFILE, &files, nil)),
+		w.network.Grant(run.Network), w.runner.load(code), w.runner.limitFiles(w.openFiles),
 		w.meter.arm(w.runner.pid, cmp.Or(run.Processes, wire.DefaultProcesses)),
 	); err != nil {
 		return err
 	}
-	return w.runner.begin(run, rehearsal)
+	if err := w.runner.begin(job, run.Stdin); err != nil {
+		return err
+	}
+	w.awaitCode()
+	w.awaitBackground()
+	w.network.Flush()
+
+	cutShort := w.result.Limit != "" || w.result.Interrupted
+	if w.session != nil && cutShort {
+		w.killOwn()
+		w.passOutput()
+	} else if w.session == nil && (cutShort || w.result.Abandoned > 0) {
+		// Nothing may change the files while they are gathered, or take the CPU.
+		w.meter.killAll()
+		w.passOutput()
+	}
+	return nil
 }
 
-// awaitCode returns when the code has ended or has hit a limit.
+// awaitCode returns when the code has ended, or is to be killed.
 func (w *watch) awaitCode() {
 	began, timer := time.Now(), time.NewTimer(peek)
 	defer timer.Stop()
-	deadline := time.Now().Add(lastWords)
-	for done := false; !done; {
+	for !w.done {
 		select {
 		case line := <-w.runner.said:
-			var outOfFiles bool
-			if w.result.ExitCode, outOfFiles = parseDone(line); outOfFiles {
-				w.result.Limit = wire.LimitFiles
+			w.hear(line)
+		case <-w.childEnded:
+			if w.reap(); w.runner.exited {
+				w.done, w.result.ExitCode = true, w.runner.exitCode
 			}
-			done = true
-		case <-w.runner.ended:
-			w.reap()
-			done = true
+		case <-w.interrupt:
+			w.interrupt, w.result.Interrupted = nil, true
+			w.stop()
 		case <-timer.C:
 			passed := w.passOutput()
 			if passed < floodBytes && time.Since(began) < firstTick {
@@ -126,53 +150,79 @@ func (w *watch) awaitCode() {
 				continue
 			}
 			timer.Reset(w.step(passed))
-			if w.result.Limit == "" {
-				deadline = time.Now().Add(lastWords)
-			} else if done = w.result.Limit == wire.LimitMemory || time.Now().After(deadline); done && !w.exited {
-				w.result.ExitCode = killedCode(unix.SIGKILL)
+			if w.stopping != nil || w.result.Limit == wire.LimitMemory || w.result.Limit != "" && time.Since(w.hitAt) > lastWords {
+				w.stop()
 			}
 		}
 	}
+	if w.runner.exited && len(w.runner.said) > 0 && <-w.runner.said == saidOutOfFiles {
+		w.hit(wire.LimitFiles)
+	}
+	w.stopping.end()
 	w.passOutput()
 	w.measure()
+	if w.result.Limit == "" && w.result.ExitCode != 0 && w.failedForMemory() {
+		w.result.Limit = wire.LimitMemory
+	}
+}
+
+func (w *watch) hear(line string) {
+	if line == saidEnding {
+		w.stopping.end()
+		return
+	}
+	if line == saidOutOfFiles {
+		w.hit(wire.LimitFiles)
+		return
+	}
+	code, refused := parseDone(line)
+	w.done, w.result.ExitCode, w.result.Limit = true, code, cmp.Or(w.result.Limit, refused)
+}
+
+// stop ends the code. A session's is asked, more firmly at each tick.
+func (w *watch) stop() {
+	if w.session != nil {
+		w.press()
+	} else {
+		w.done, w.result.ExitCode = true, killedCode(unix.SIGKILL)
+	}
 }
 
 // awaitBackground lets processes that are still at work finish, as a pipe's
 // reader would. Those that only sleep, such as servers, are not waited for.
 func (w *watch) awaitBackground() {
+	linger := maxLinger
+	if w.session != nil {
+		linger = sessionLinger
+	}
 	for start := time.Now(); ; {
-		others := w.background()
+		others := w.background(w.pids)
 		w.result.Abandoned = len(others)
-		busy := slices.ContainsFunc(others, func(p proctree.Process) bool { return p.State == 'R' || p.State == 'D' })
-		if !busy || w.result.Limit != "" || time.Since(start) > maxLinger {
+		busy := slices.ContainsFunc(others, func(p proctree.Process) bool {
+			return (p.State == 'R' || p.State == 'D') && !w.session.inherited(p.PID)
+		})
+		if !busy || w.result.Limit != "" || w.result.Interrupted || time.Since(start) > linger {
 			return
 		}
-		time.Sleep(tick)
+		select {
+		case <-w.interrupt:
+			w.result.Interrupted = w.session == nil
+			return
+		case <-time.After(tick):
+		}
+		w.reap()
 		w.step(w.passOutput())
 	}
-}
-
-func (w *watch) background() (others []proctree.Process) {
-	for _, pid := range w.meter.members() {
-		if w.isRunner(pid) {
-			continue
-		}
-		if p, alive := proctree.Read(pid); alive && p.State != 'Z' {
-			others = append(others, p)
-		}
-	}
-	return others
 }
 
 // step does what is due at a tick, after that much output, and returns the time to the next.
 func (w *watch) step(passed int) time.Duration {
 	w.to.Flush()
-	w.reap()
-	if w.passed += passed; w.passed > chattyBytes && w.runner.python && !w.exited {
-		_ = unix.Kill(w.runner.pid, unix.SIGURG) // see buffer_output in the script
+	if w.passed += passed; w.passed > chattyBytes && w.runner.kind.language() == wire.Python {
+		w.runner.signal(unix.SIGURG) // see buffer_output in the script
 	}
-	if w.measure(); w.result.Limit == "" && slices.ContainsFunc(w.meter.members(), w.outOfFiles) {
-		w.result.Limit = wire.LimitFiles
+	if w.measure(); w.result.Limit == "" && slices.ContainsFunc(w.pids, w.outOfFiles) {
+		w.hit(wire.LimitFiles)
 	}
 	if passed >= floodBytes {
 		return floodTick
@@ -180,67 +230,13 @@ func (w *watch) step(passed int) time.Duration {
 	return tick
 }
 
-func (w *watch) passOutput() int {
-	return drain(w.runner.stdout, w.buffer[:], w.to.Stdout) + drain(w.runner.stderr, w.buffer[:], func(data []byte) {
-		w.to.Stderr(data)
-		w.stderrTail = append(w.stderrTail, data[max(0, len(data)-stderrTailBytes):]...)
-		w.stderrTail = w.stderrTail[max(0, len(w.stderrTail)-stderrTailBytes):]
-	})
-}
-
-// reap collects the interpreter, and the orphans that would count as processes.
-func (w *watch) reap() {
-	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case pid <= 0:
-			return
-		case pid == w.runner.pid && status.Signaled():
-			w.exited, w.result.ExitCode = true, killedCode(status.Signal())
-		case pid == w.runner.pid:
-			w.exited, w.result.ExitCode = true, status.ExitStatus()
+// passOutput also passes on what a session's other interpreters, and the
+// processes that they left running, have printed meanwhile.
+func (w *watch) passOutput() (passed int) {
+	for _, r := range w.runners {
+		if r == w.runner || r.holdsState {
+			passed += drain(r.stdout, w.buffer[:], w.to.Stdout) + drain(r.stderr, w.buffer[:], w.stopping.quieten(w.to.Stderr))
 		}
 	}
-}
-
-// killedCode is how a shell reports death by a signal.
-func killedCode(signal unix.Signal) int { return 128 + int(signal) }
-
-func (w *watch) measure() {
-	peak := &w.result.Peak
-	memory, processes, hit := w.meter.read()
-	peak.Memory, peak.Processes = max(peak.Memory, memory), max(peak.Processes, processes)
-
-	used, full := w.diskUse(&w.work)
-	if peak.Disk = max(peak.Disk, used); full {
-		hit = cmp.Or(hit, wire.LimitDisk)
-	}
-	w.result.Limit = cmp.Or(w.result.Limit, hit)
-}
-
-// outOfFiles relies on the size of /proc/PID/fd being the number of descriptors.
-func (w *watch) outOfFiles(pid int) bool {
-	var open unix.Stat_t
-	return unix.Stat(fmt.Sprintf("/proc/%d/fd", pid), &open) == nil && open.Size >= int64(w.openFiles)
-}
-
-// limitBehind names the limit that made code fail, when it was hit and left
-// again between two ticks: the kernel keeps no count of those refusals.
-func limitBehind(stderr []byte) wire.Limit {
-	for _, s := range []struct {
-		limit wire.Limit
-		signs []string
-	}{
-		{wire.LimitFiles, []string{"Too many open files", "EMFILE"}},
-		{wire.LimitDisk, []string{"No space left on device", "ENOSPC"}},
-		{wire.LimitMemory, []string{"MemoryError", "heap out of memory", "Array buffer allocation failed", "Cannot allocate memory", "cannot allocate"}},
-		{wire.LimitProcesses, []string{"can't start new thread", "fork: Resource temporarily unavailable"}},
-	} {
-		if slices.ContainsFunc(s.signs, func(sign string) bool { return bytes.Contains(stderr, []byte(sign)) }) {
-			return s.limit
-		}
-	}
-	return ""
+	return passed
 }

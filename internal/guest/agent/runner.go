@@ -4,28 +4,34 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"cofferdam/internal/wire"
 )
 
 // A runner is a started interpreter.
 type runner struct {
-	pid    int
-	python bool
+	pid  int
+	kind interpreter
+	// exited and exitCode are set by reap.
+	exited   bool
+	exitCode int
+	// holdsState says that it has run a session's code, last with this env and ca.
+	holdsState bool
+	env        map[string]string
+	ca         string
+	openFiles  int
+
 	// stdin is a file in memory, so that its end comes without anyone closing it.
 	stdin      *os.File
+	fed        bool
 	code, jobs *os.File
 	// stdout and stderr are read without blocking, and without Go's poller, which
 	// would wake the agent for every line.
 	stdout, stderr int
 	// said has a line for each time that the script is ready or done.
-	said  chan string
-	ended chan struct{}
+	said chan string
 }
 
 // pipeBytes lets code write on while the agent sleeps between ticks.
@@ -36,7 +42,7 @@ func (b *box) startRunner(i interpreter) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{python: i == plainPython || i == dataPython, said: make(chan string, 1), ended: make(chan struct{})}
+	r := &runner{kind: i, said: make(chan string, 4)}
 	if r.code, err = os.OpenFile(i.codeFile(), os.O_WRONLY|os.O_CREATE, 0o644); err != nil {
 		return nil, err
 	}
@@ -44,7 +50,7 @@ func (b *box) startRunner(i interpreter) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	pid, pidfd, err := b.spawner.spawn(argv, env, theirs)
+	pid, err := b.spawner.spawn(argv, env, theirs)
 	for _, file := range theirs[1:] {
 		_ = file.Close()
 	}
@@ -55,20 +61,26 @@ func (b *box) startRunner(i interpreter) (*runner, error) {
 		return nil, errors.Join(fmt.Errorf("start %s: %w", i, err), status.Close(), r.close())
 	}
 	go r.listen(status)
-	go r.awaitEnd(pidfd)
+	b.runners = append(b.runners, r)
 
-	ready := true
-	select {
-	case <-r.said:
-	case <-r.ended:
-		ready = false
+	for ready := false; !ready && !r.exited; {
+		select {
+		case <-r.said:
+			ready = true
+		case <-b.childEnded:
+			b.reap()
+		}
 	}
 	var noise []byte
 	for _, fd := range []int{r.stdout, r.stderr} {
 		drain(fd, make([]byte, 4096), func(data []byte) { noise = append(noise, data...) })
 	}
-	if !ready {
-		return nil, errors.Join(fmt.Errorf("%s did not start: %s", i, noise), r.close())
+	if r.exited {
+		b.dropRunner(r)
+		return nil, fmt.Errorf("%s did not start: %s", i, noise)
+	}
+	if b.session == nil || b.session.calls == 1 { // later, the code's own memory would pass for idle
+		b.meter.rebase()
 	}
 	return r, nil
 }
@@ -102,60 +114,52 @@ func (r *runner) listen(status *os.File) {
 	for lines := bufio.NewScanner(status); lines.Scan(); {
 		select {
 		case r.said <- lines.Text():
-		case <-r.ended:
-			return
+		default: // only the code itself would say so much
 		}
 	}
 }
 
-func (r *runner) awaitEnd(pidfd int) {
-	defer close(r.ended)
-	_ = unix.SetNonblock(pidfd, true)
-	file := os.NewFile(uintptr(pidfd), "pidfd")
-	defer file.Close()
-	if conn, err := file.SyscallConn(); err == nil {
-		_ = conn.Read(func(uintptr) bool {
-			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
-			return n > 0
-		})
-	}
-}
-
-// load puts the code in its file, which is empty between jobs.
+// load puts the code in its file, which is empty between a rehearsal and the next job.
 func (r *runner) load(code string) error {
-	if code == "" {
-		return r.code.Truncate(0)
-	}
 	_, err := r.code.WriteAt([]byte(code), 0)
+	if code == "" || r.holdsState {
+		err = errors.Join(err, r.code.Truncate(int64(len(code))))
+	}
 	return err
 }
 
-// begin sets the code going. A job is a mode and then the variables to add,
-// each ended by a NUL, and one more NUL.
-func (r *runner) begin(run *wire.Run, rehearsal bool) error {
-	if run.Stdin != "" {
-		if _, err := r.stdin.WriteAt([]byte(run.Stdin), 0); err != nil {
+func (r *runner) limitFiles(n int) error {
+	if r.openFiles == n {
+		return nil
+	}
+	r.openFiles = n
+	return setLimit(r.pid, unix.RLIMIT_NOFILE, n)
+}
+
+// begin sets the code going.
+func (r *runner) begin(job job, stdin string) error {
+	if r.fed {
+		_, err := r.stdin.Seek(0, io.SeekStart) // the interpreter shares the offset
+		if err = errors.Join(err, r.stdin.Truncate(0)); err != nil {
 			return err
 		}
 	}
-	job := "call\x00"
-	if rehearsal {
-		job = "rehearsal\x00"
+	if r.fed = stdin != ""; r.fed {
+		if _, err := r.stdin.WriteAt([]byte(stdin), 0); err != nil {
+			return err
+		}
 	}
-	for name, value := range run.Env {
-		job += name + "=" + value + "\x00"
+	for len(r.said) > 0 {
+		<-r.said
 	}
-	_, err := r.jobs.WriteString(job + "\x00")
+	_, err := r.jobs.WriteString(job.encode())
 	return err
 }
 
-// parseDone reads the line that a script sends in place of exiting, which takes
-// an interpreter longer than a small job does: the exit code, and "files" if it
-// had run out of descriptors.
-func parseDone(line string) (code int, outOfFiles bool) {
-	number, flag, _ := strings.Cut(line, " ")
-	code, _ = strconv.Atoi(number)
-	return code, flag == "files"
+func (r *runner) signal(signal unix.Signal) {
+	if !r.exited {
+		_ = unix.Kill(r.pid, signal)
+	}
 }
 
 func (r *runner) close() error {

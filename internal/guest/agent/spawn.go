@@ -10,24 +10,30 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/box/seccomp"
+	"cofferdam/internal/wire"
 )
 
 // A spawner starts programs as the code's user. It is one thread of the agent
 // that has taken on the code's filter and priority, for its children to inherit.
 type spawner struct {
-	inVM  bool
-	tasks chan func()
+	// oneUser is set in a jail, where the agent and the code are the same user.
+	oneUser bool
+	tasks   chan func()
 }
 
-// newSpawner has every command that the code starts reported.
-func newSpawner(inVM bool, report func(line string)) (*spawner, error) {
-	s := &spawner{inVM: inVM, tasks: make(chan func())}
+// newSpawner has every command that the code starts reported. gVisor has no
+// way to do that inside, and tells the host itself.
+func newSpawner(boot wire.Boot, report func(line string)) (*spawner, error) {
+	s := &spawner{oneUser: boot.Stream == wire.StreamStdin, tasks: make(chan func())}
 	go func() {
 		runtime.LockOSThread() // for as long as the box lives
 		for task := range s.tasks {
 			task()
 		}
 	}()
+	if boot.GVisor() {
+		return s, s.onThread(forgoPrivileges)
+	}
 	var listener int
 	err := s.onThread(func() (err error) {
 		listener, err = s.confineThread()
@@ -54,12 +60,12 @@ func (s *spawner) confineThread() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if s.inVM {
+	if !s.oneUser {
 		err = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 0)
 	} else {
 		err = dropCapabilities()
 	}
-	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+	if err = errors.Join(err, forgoPrivileges()); err != nil {
 		return 0, err
 	}
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
@@ -69,6 +75,8 @@ func (s *spawner) confineThread() (int, error) {
 	}
 	return int(listener), nil
 }
+
+func forgoPrivileges() error { return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) }
 
 // dropCapabilities leaves this thread, and whatever it executes, with none. In
 // a jail there is one user, so that is all that sets the code apart from the agent.
@@ -84,10 +92,10 @@ func dropCapabilities() error {
 	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]))
 }
 
-// spawn returns the new process's number, and a descriptor that is readable once it has ended.
-func (s *spawner) spawn(argv, env []string, files []*os.File) (pid, pidfd int, err error) {
-	attr := &syscall.ProcAttr{Dir: workDir, Env: env, Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &pidfd}}
-	if s.inVM {
+// spawn returns the new process's number.
+func (s *spawner) spawn(argv, env []string, files []*os.File) (pid int, err error) {
+	attr := &syscall.ProcAttr{Dir: workDir, Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	if !s.oneUser {
 		attr.Sys.Credential = &syscall.Credential{Uid: userID, Gid: userID}
 	}
 	for _, file := range files {
@@ -100,5 +108,5 @@ func (s *spawner) spawn(argv, env []string, files []*os.File) (pid, pidfd int, e
 		pid, err = syscall.ForkExec(argv[0], argv, attr)
 		return err
 	})
-	return pid, pidfd, err
+	return pid, err
 }

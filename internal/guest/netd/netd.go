@@ -58,12 +58,14 @@ func Env() []string {
 
 // A Service runs until the box ends.
 type Service struct {
-	dial     func() (net.Conn, error)
-	caFile   string
+	dial func() (net.Conn, error)
+	// gVisor has no local routes and no socket filters.
+	gVisor   bool
 	refusals *refusals
 	buffers  sync.Pool
 
 	mu        sync.Mutex
+	trusted   string
 	public    bool
 	listeners map[netip.AddrPort]net.Listener
 	addresses map[string]netip.Addr
@@ -72,14 +74,10 @@ type Service struct {
 
 // Start brings up the resolver. The loopback device must be up, and dial must
 // open a connection to the call's Network handler.
-func Start(dial func() (net.Conn, error)) (*Service, error) {
-	return start(dial, caFile)
-}
-
-func start(dial func() (net.Conn, error), caFile string) (*Service, error) {
+func Start(dial func() (net.Conn, error), gVisor bool) (*Service, error) {
 	s := &Service{
 		dial:      dial,
-		caFile:    caFile,
+		gVisor:    gVisor,
 		listeners: map[netip.AddrPort]net.Listener{},
 		addresses: map[string]netip.Addr{},
 		names:     map[netip.Addr]string{},
@@ -87,14 +85,16 @@ func start(dial func() (net.Conn, error), caFile string) (*Service, error) {
 	if err := s.trust(nobody); err != nil {
 		return nil, err
 	}
-	if err := routeAllToLoopback(); err != nil {
-		return nil, fmt.Errorf("routing to loopback: %w", err)
+	if !gVisor {
+		if err := routeAllToLoopback(); err != nil {
+			return nil, fmt.Errorf("routing to loopback: %w", err)
+		}
 	}
 	resolver, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 53})
 	if err != nil {
 		return nil, fmt.Errorf("starting the resolver: %w", err)
 	}
-	if s.refusals, err = watchRefusals(s.reportRefusal); err != nil {
+	if s.refusals, err = watchRefusals(s.reportRefusal, !gVisor); err != nil {
 		return nil, errors.Join(fmt.Errorf("watching for refused traffic: %w", err), resolver.Close())
 	}
 	go s.serveDNS(resolver)
@@ -102,21 +102,27 @@ func start(dial func() (net.Conn, error), caFile string) (*Service, error) {
 }
 
 func (s *Service) trust(pem []byte) error {
-	return os.WriteFile(s.caFile, pem, 0o644)
+	return os.WriteFile(caFile, pem, 0o644)
 }
 
-// Grant prepares for a job that may use the network.
+// Grant prepares for a job, in place of the one before. With nil it may reach nothing.
 func (s *Service) Grant(network *wire.Network) error {
-	if err := s.trust([]byte(network.CA)); err != nil {
-		return err
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A rehearsal may have had a grant before.
 	for _, listener := range s.listeners {
 		_ = listener.Close()
 	}
 	clear(s.listeners)
+	if s.public = false; network == nil {
+		return nil
+	}
+	// A session's background process may be reading the file.
+	if network.CA != s.trusted {
+		if err := s.trust([]byte(network.CA)); err != nil {
+			return err
+		}
+		s.trusted = network.CA
+	}
 	s.public = network.Public
 
 	var endpoints []netip.AddrPort
@@ -126,8 +132,9 @@ func (s *Service) Grant(network *wire.Network) error {
 		}
 	}
 	for _, endpoint := range append(endpoints, network.Endpoints...) {
-		// A kernel may lack IPv6, and then no client can use it either.
-		if err := s.listen(endpoint); err != nil && endpoint.Addr().Is4() {
+		// A kernel may lack IPv6, and then no client can use it either. A server
+		// that a session started earlier keeps its port.
+		if err := s.listen(endpoint); err != nil && endpoint.Addr().Is4() && !errors.Is(err, unix.EADDRINUSE) {
 			return err
 		}
 	}
@@ -147,7 +154,12 @@ func (s *Service) listen(endpoint netip.AddrPort) error {
 	}
 	network, config := "tcp4", net.ListenConfig{KeepAlive: -1}
 	if addr.Is6() {
-		network, config.Control = "tcp6", bindFreely
+		network = "tcp6"
+		if !s.gVisor {
+			config.Control = bindFreely
+		} else if !addr.IsUnspecified() {
+			_ = addAddress(netip.PrefixFrom(addr, addr.BitLen())) // it may be there already
+		}
 	}
 	config.SetMultipathTCP(false)
 	listener, err := config.Listen(context.Background(), network, endpoint.String())

@@ -67,7 +67,7 @@ var answersAndDatagrams = []bpf.Instruction{
 	bpf.RetConstant{Val: 0},
 }
 
-func watchRefusals(report func(string, netip.AddrPort)) (*refusals, error) {
+func watchRefusals(report func(string, netip.AddrPort), filtered bool) (*refusals, error) {
 	program, err := bpf.Assemble(answersAndDatagrams)
 	if err != nil {
 		return nil, err
@@ -83,11 +83,14 @@ func watchRefusals(report func(string, netip.AddrPort)) (*refusals, error) {
 	}
 	file := os.NewFile(uintptr(fd), "packets")
 	raw, err := file.SyscallConn()
-	if err = errors.Join(err,
-		unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}),
-		// On loopback each packet would be seen leaving and again arriving.
-		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1),
-	); err != nil {
+	if filtered {
+		err = errors.Join(err,
+			unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}),
+			// On loopback each packet would be seen leaving and again arriving.
+			unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_IGNORE_OUTGOING, 1),
+		)
+	}
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	r := &refusals{fd: fd, report: report, reported: map[attempt]bool{}, held: map[uint16]netip.Addr{}}
@@ -147,7 +150,7 @@ func (r *refusals) inspect(packet []byte) {
 func (r *refusals) inspectAnswer(server netip.AddrPort, sequence uint32, flags byte) {
 	port, local := server.Port(), server.Addr().IsLoopback()
 	switch {
-	case flags&tcpSYN != 0 && local:
+	case flags&(tcpSYN|tcpACK) == tcpSYN|tcpACK && local:
 		r.accepted[port] = true
 		delete(r.held, port)
 	case flags&tcpRST == 0 || sequence != 0:

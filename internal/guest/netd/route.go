@@ -2,8 +2,6 @@ package netd
 
 import (
 	"encoding/binary"
-	"errors"
-	"io"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,16 +13,11 @@ const loopbackIndex = 1
 // dev lo` does. A granted address can then be listened on, and any other refuses
 // at once, in a way that can be seen and reported.
 func routeAllToLoopback() error {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	_ = addLocalRoute(fd, unix.AF_INET6) // a kernel may lack IPv6
-	return addLocalRoute(fd, unix.AF_INET)
+	_ = addLocalRoute(unix.AF_INET6) // a kernel may lack IPv6
+	return addLocalRoute(unix.AF_INET)
 }
 
-func addLocalRoute(fd int, family uint8) error {
+func addLocalRoute(family uint8) error {
 	var request struct {
 		Header    unix.NlMsghdr
 		Route     unix.RtMsg
@@ -43,18 +36,5 @@ func addLocalRoute(fd int, family uint8) error {
 	if err != nil {
 		return err
 	}
-	if _, err := unix.Write(fd, message); err != nil {
-		return err
-	}
-
-	// The acknowledgement is a header and then an errno, negated.
-	reply := make([]byte, 1024)
-	n, err := unix.Read(fd, reply)
-	if err != nil || n < unix.SizeofNlMsghdr+4 {
-		return errors.Join(err, io.ErrUnexpectedEOF)
-	}
-	if errno := -int32(binary.NativeEndian.Uint32(reply[unix.SizeofNlMsghdr:])); errno != 0 {
-		return unix.Errno(errno)
-	}
-	return nil
+	return askKernel(message)
 }

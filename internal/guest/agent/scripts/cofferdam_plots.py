@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from typing import Any
 
 import matplotlib.backends
@@ -13,17 +12,15 @@ from matplotlib.artist import Artist
 from matplotlib.backend_bases import FigureManagerBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-FIGURES = "/var/tmp/figures"
+from cofferdam_notebook import CELL, FIGURES, figure_path
+
 WORK = "/work/"
 PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 class FigureManager(FigureManagerBase):  # type: ignore[misc]
     def show(self) -> None:
-        # A figure saved in the working directory comes back already, unless it has changed since.
-        canvas = self.canvas
-        if not canvas.returned or canvas.figure.stale:
-            canvas.figure.savefig(f"{FIGURES}/figure-{time.monotonic_ns():020}.png")
+        show_once(self.canvas.figure)
 
     @classmethod
     def pyplot_show(cls, *, block: bool | None = None) -> None:
@@ -35,7 +32,7 @@ class FigureManager(FigureManagerBase):  # type: ignore[misc]
 
 class FigureCanvas(FigureCanvasAgg):  # type: ignore[misc]
     manager_class = FigureManager
-    returned = False
+    returned_in: str | None = None
 
     def print_figure(self, filename: Any, *args: Any, **kwargs: Any) -> Any:
         result = super().print_figure(filename, *args, **kwargs)
@@ -43,7 +40,7 @@ class FigureCanvas(FigureCanvasAgg):  # type: ignore[misc]
             path, ending = os.path.splitext(os.path.abspath(filename))
             # matplotlib adds ".png" to a name that has no ending.
             if path.startswith((WORK, FIGURES)) and ending.lower() in ("", *PICTURES):
-                self.returned, self.figure.stale = True, False
+                self.returned_in, self.figure.stale = CELL.call, False
         return result
 
 
@@ -64,8 +61,30 @@ def is_plot(value: object) -> bool:
         return any(is_plot(item) for item in (*value[:1], *value[-1:]))
     if type(value).__name__ == "ndarray" and getattr(value, "dtype", None) == "O":
         return is_plot(list(getattr(value, "flat", ()))[:1])
-    return isinstance(value, Artist)
+    return isinstance(figure_of(value) or value, Artist)
 
 
-def show_last() -> None:
+def figure_of(value: object) -> Any:
+    """Return a figure, or the one that an artist or one of seaborn's grids is drawn on."""
+    if isinstance(value, Artist) or type(value).__module__.startswith("seaborn."):
+        return getattr(getattr(value, "figure", None), "figure", None)
+    return None
+
+
+def show(plot: object) -> None:
+    """Show the open figures, or the plot's own if it is not among them."""
+    figure = figure_of(plot)
+    if figure is None or any(manager.canvas.figure is figure for manager in Gcf.get_all_fig_managers()):
+        show_all()
+    else:
+        show_once(figure)
+
+
+def show_once(figure: Any) -> None:
+    # A figure saved in the working directory comes back already, unless it has changed since.
+    if getattr(figure.canvas, "returned_in", None) != CELL.call or figure.stale:
+        figure.savefig(figure_path())
+
+
+def show_all() -> None:
     FigureManager.pyplot_show()

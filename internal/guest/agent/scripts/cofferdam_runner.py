@@ -1,16 +1,14 @@
 """Waits, with its imports done, and then runs the code as `python3 main.py` would.
 
-It differs in two ways: a last line that is a bare expression is shown, as in a
-notebook, and the end is reported to the agent without tearing the interpreter down.
+It differs in two ways: a notebook's habits work too, and the end is reported to
+the agent without tearing the interpreter down.
 """
 
 from __future__ import annotations
 
-import ast
 import atexit
 import builtins
 import contextlib
-import errno
 import gc
 import importlib
 import io
@@ -23,12 +21,15 @@ import sys
 import threading
 import types
 import weakref
+from importlib.machinery import SourceFileLoader
 from typing import cast
 
-CODE = "/run/code/main.py"
-WORK = "/work"
-COPY = "/work/.main.py"
-JOBS, STATUS = 3, 4
+import cofferdam_execute as execution
+import cofferdam_modules as modules
+import cofferdam_notebook as notebook
+from cofferdam_job import CODE, JOBS, STATUS, WORK, Job, await_job, take_descriptors
+from cofferdam_session import Session
+
 STDOUT = cast(io.TextIOWrapper, sys.stdout)
 MAIN_NAMES = {"__file__": CODE, "__builtins__": builtins, "__cached__": None}
 MODULE_NAMES = {*vars(types.ModuleType("")), *MAIN_NAMES, "__annotations__"}
@@ -57,105 +58,18 @@ def preload(names: str) -> None:
 
 
 def reseed() -> None:
-    """Make this clone's generators its own. OpenSSL's do so when they see the clock."""
+    """Make this clone's generators its own."""
     random.seed()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+    # In a VM OpenSSL reseeds when it sees the clock, but gVisor's cannot be set back.
+    if "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(32), 32)
     # These two drew their randomness on first use, if that was before the snapshot.
     if "tempfile" in sys.modules:
         vars(sys.modules["tempfile"])["_name_sequence"] = None
     if "multiprocessing.process" in sys.modules:
         sys.modules["multiprocessing.process"].current_process().authkey = os.urandom(32)
-
-
-def await_job() -> bool:
-    """Add the job's variables, and return whether it is a rehearsal."""
-    job = b""
-    while not job.endswith(b"\0\0"):
-        more = os.read(JOBS, 4096)
-        if not more:
-            os._exit(1)
-        job += more
-    mode, *variables = job[:-2].split(b"\0")
-    for variable in variables:
-        name, _, value = variable.partition(b"=")
-        os.environb[name] = value
-    return mode == b"rehearsal"
-
-
-def read_code() -> bytes:
-    file = os.open(CODE, os.O_RDONLY)
-    source = b""
-    while more := os.read(file, 1 << 16):
-        source += more
-    os.close(file)
-    return source
-
-
-def split_last_expression(source: bytes) -> tuple[types.CodeType, types.CodeType | None]:
-    # Building the tree costs more than compiling does, so look at the last line first.
-    line = source.rstrip().rpartition(b"\n")[2]
-    if line.startswith(b"print(") and line.endswith(b")") and b";" not in line:
-        return compile(source, CODE, "exec", dont_inherit=True), None
-    tree = compile(source, CODE, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    assert isinstance(tree, ast.Module)
-    last = tree.body[-1] if tree.body else None
-    shown = None
-    if isinstance(last, ast.Expr) and not is_quiet(last.value, source):
-        tree.body.pop()
-        shown = ast.Expression(last.value)
-    body = compile(tree, CODE, "exec", dont_inherit=True)
-    return body, compile(shown, CODE, "eval", dont_inherit=True) if shown else None
-
-
-def is_quiet(last: ast.expr, source: bytes) -> bool:
-    """Nobody wants the count that write() returns, and a semicolon hushes, as in a notebook."""
-    if source.rstrip().endswith(b";"):
-        return True
-    return isinstance(last, ast.Call) and isinstance(last.func, ast.Attribute) and last.func.attr == "write"
-
-
-def show(value: object) -> None:
-    plots = sys.modules.get("cofferdam_plots")
-    if plots and plots.is_plot(value):
-        plots.show_last()
-    elif value is not None:
-        print(repr(value))
-
-
-def execute(namespace: dict[str, object]) -> int:
-    """Run the code and return its exit code."""
-    try:
-        source = read_code()
-        if b"__file__" in source:
-            # Such code expects to lie beside its data.
-            with open(COPY, "wb") as copy:
-                copy.write(source)
-            namespace["__file__"] = COPY
-        body, last = split_last_expression(source)
-        exec(body, namespace)
-        if last:
-            show(eval(last, namespace))
-    except SystemExit as stop:
-        if stop.code is None or isinstance(stop.code, int):
-            return (stop.code or 0) & 0xFF
-        print(stop.code, file=sys.stderr)
-        return 1
-    except BaseException as error:
-        trace = error.__traceback__
-        while trace and trace.tb_frame.f_code.co_filename == __file__:
-            trace = trace.tb_next
-        sys.excepthook(type(error), error.with_traceback(trace), trace)
-        return 130 if isinstance(error, KeyboardInterrupt) else 1
-    return 0
-
-
-def out_of_files() -> bool:
-    try:
-        os.close(os.dup(STATUS))
-    except OSError as error:
-        return error.errno == errno.EMFILE
-    return False
 
 
 def finish(namespace: dict[str, object]) -> None:
@@ -167,7 +81,7 @@ def finish(namespace: dict[str, object]) -> None:
     atexit._run_exitfuncs()
     if len(vars(logging)["_handlerList"]) > 1:  # the first is logging's own
         logging.shutdown()
-    flush()
+    execution.flush()
     # This closes, and so writes out, the files that the code left open.
     names = [name for name in namespace if name not in MODULE_NAMES]
     for name in reversed(names):
@@ -175,15 +89,7 @@ def finish(namespace: dict[str, object]) -> None:
             namespace.pop(name, None)
     if names:
         gc.collect()
-        flush()
-
-
-def flush() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        try:  # contextlib.suppress would double the work, on every call's path
-            stream.flush()  # type: ignore[union-attr]
-        except Exception:
-            pass
+        execution.flush()
 
 
 def buffer_output(*_: object) -> None:
@@ -196,18 +102,15 @@ def buffer_output(*_: object) -> None:
         STDOUT.reconfigure(line_buffering=False)
 
 
-def run(rehearsal: bool) -> None:
+def run_once(job: Job, namespace: dict[str, object]) -> None:
     pid = os.getpid()
-    module = types.ModuleType("__main__")
-    vars(module).update(MAIN_NAMES, __annotations__={})
-    sys.modules["__main__"] = module
-    code = execute(vars(module))
-    status = f"{code} files\n" if out_of_files() else f"{code}\n"
-    finish(vars(module))
+    code, refused = execution.execute(job, execution.read_code(), CODE, namespace)
+    refused = refused or execution.out_of_files()
+    finish(namespace)
     if os.getpid() == pid:  # and not in a child that the code forked
         try:
-            os.write(STATUS, status.encode())
-            if rehearsal:
+            os.write(STATUS, f"{code} {refused}\n".encode())
+            if job.mode == "rehearsal":
                 return
             # Exiting now would take the CPU from the agent.
             os.read(JOBS, 1)
@@ -216,9 +119,15 @@ def run(rehearsal: bool) -> None:
     os._exit(code)
 
 
+def new_namespace() -> dict[str, object]:
+    module = types.ModuleType("__main__")
+    vars(module).update(MAIN_NAMES, __annotations__={}, __loader__=SourceFileLoader("__main__", CODE))
+    sys.modules["__main__"] = module
+    return vars(module)
+
+
 def main() -> None:
-    os.set_inheritable(JOBS, False)
-    os.set_inheritable(STATUS, False)
+    take_descriptors()
     preload(STANDARD + (DATA if sys.argv[1:] == ["data"] else ""))
 
     # What `pip install` adds must be importable in the same call.
@@ -229,6 +138,8 @@ def main() -> None:
         sys.path.insert(min(system_sites, default=len(sys.path)), user_site)
     sys.path[0] = WORK
     sys.argv[:] = [CODE]
+    vars(builtins)["display"] = notebook.display
+    modules.PRELOADED.note()
     # Output is not lost when the code is killed, and keeps its order among that of commands.
     STDOUT.reconfigure(line_buffering=True)
     signal.signal(signal.SIGURG, buffer_output)
@@ -240,9 +151,11 @@ def main() -> None:
         gc.freeze()
         atexit._clear()
         setattr(weakref.finalize, "_registered_with_atexit", False)  # noqa: B010
-        rehearsal = await_job()
+        job = await_job()
         reseed()
-        run(rehearsal)
+        if job.mode == "session":
+            Session(new_namespace()).serve(job)
+        run_once(job, new_namespace())
 
 
 # This keeps the module alive once the code's own has taken its name.

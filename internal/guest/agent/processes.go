@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/proctree"
+)
+
+// reap collects the interpreters that have ended, and the orphans that would
+// count as processes.
+func (b *box) reap() {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if pid <= 0 {
+			return
+		}
+		for _, r := range b.runners {
+			if r.pid == pid && !r.exited {
+				r.exited, r.exitCode = true, exitCode(status)
+			}
+		}
+	}
+}
+
+func exitCode(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return killedCode(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+// killedCode is how a shell reports death by a signal.
+func killedCode(signal unix.Signal) int { return 128 + int(signal) }
+
+func (b *box) isRunner(pid int) bool {
+	return slices.ContainsFunc(b.runners, func(r *runner) bool { return r.pid == pid && !r.exited })
+}
+
+// background reads those of the processes that live and are no interpreter.
+func (b *box) background(pids []int) (others []proctree.Process) {
+	for _, pid := range pids {
+		if b.isRunner(pid) {
+			continue
+		}
+		if p, alive := proctree.Read(pid); alive && p.State != 'Z' {
+			others = append(others, p)
+		}
+	}
+	return others
+}
+
+// killEvery kills what list returns. It first stops them, until no new one turns
+// up, since each process that dies would make room for another's fork.
+func killEvery(list func() []int) {
+	const rounds = 100
+	stopped := map[int]bool{}
+	for range rounds {
+		before := len(stopped)
+		for _, pid := range list() {
+			stopped[pid] = true
+			_ = unix.Kill(pid, unix.SIGSTOP)
+		}
+		if len(stopped) == before {
+			break
+		}
+	}
+	for pid := range stopped {
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+	awaitDeath(slices.Collect(maps.Keys(stopped))...)
+}
+
+// awaitDeath gives killed processes a moment to be gone.
+func awaitDeath(pids ...int) {
+	const patience, pause = time.Second, 2 * time.Millisecond
+	deadline := time.Now().Add(patience)
+	for _, pid := range pids {
+		for p, there := proctree.Read(pid); there && p.State != 'Z' && time.Now().Before(deadline); p, there = proctree.Read(pid) {
+			time.Sleep(pause)
+		}
+	}
+}
