@@ -59,7 +59,7 @@ func isOutput(file wire.File) bool { return strings.HasPrefix(file.Path, wire.Ou
 
 func (w *stagedFiles) presentInputs(r *reply) {
 	// Code often opens a file by the host's path, which is the one that it was asked for by.
-	if i := slices.IndexFunc(w.selection.Items, func(it roots.Item) bool { return it.Path != "." }); i >= 0 && r.outcome == Failed {
+	if i := slices.IndexFunc(w.selection.Items, func(it *roots.Item) bool { return it.Path != "." }); i >= 0 && r.outcome == Failed {
 		r.say("The inputs are in the working directory, at paths such as %s.", w.selection.Items[i].Path)
 	}
 	o := w.outcome

@@ -82,6 +82,8 @@ const (
 	OpUnlike
 	// OpRules carries the ignore rules of a folder above those that are brought in.
 	OpRules
+	// OpRepository is OpRules for the top of a repository.
+	OpRepository
 	// OpApplied gives the state that the host has taken over from the box.
 	OpApplied
 )

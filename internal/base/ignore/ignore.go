@@ -13,49 +13,48 @@ import (
 // path can take. Rules past it are not applied, so less is ignored.
 const MaxBytes = 64 << 10
 
-// Files returns the paths, under a folder, of the files that hold its rules, the
-// weakest first. Repository says that the folder has a .git.
-func Files(repository bool) []string {
+// Read returns the text of a folder's own rules. Repository says that it has a
+// .git, and read gives a file by its path from the folder, or nil.
+func Read(repository bool, read func(name string) []byte) []byte {
 	if repository {
-		return []string{".git/info/exclude", ".gitignore"}
+		return slices.Concat(read(".git/info/exclude"), []byte("\n"), read(".gitignore"))
 	}
-	return []string{".gitignore"}
+	return read(".gitignore")
 }
 
-// A Text is rules in the form of a .gitignore, and the folder that they are for.
-type Text struct {
-	// Dir is relative and clean, as paths are. The top is ".".
-	Dir   string
-	Rules []byte
+type text struct {
+	dir   string
+	rules []byte
 }
 
 // Rules are those that hold in one folder. They are immutable, and the zero value
 // ignores nothing.
 type Rules struct {
-	texts   []Text
+	texts   []text
 	bytes   int
 	matcher *gitignore.Matcher
 }
 
-// With returns r and more rules, which take precedence.
-func (r Rules) With(dir string, rules []byte) Rules {
+// In returns the rules for what is in a folder, given the text of its own. Those
+// from above do not reach into a repository. Paths are relative, and the top is ".".
+func (r Rules) In(dir string, repository bool, rules []byte) Rules {
+	if repository {
+		r = Rules{}
+	}
+	if dir == "." {
+		dir = ""
+	}
 	if len(rules) == 0 || r.bytes+len(rules) > MaxBytes {
 		return r
 	}
 	// A Matcher cannot be copied, and one for each file would miss a folder that a
 	// deeper file takes back.
-	r = Rules{append(slices.Clip(r.texts), Text{dir, rules}), r.bytes + len(rules), gitignore.New("")}
+	r = Rules{append(slices.Clip(r.texts), text{dir, rules}), r.bytes + len(rules), gitignore.New("")}
 	for _, text := range r.texts {
-		if text.Dir == "." {
-			text.Dir = ""
-		}
-		r.matcher.AddPatterns(text.Rules, text.Dir)
+		r.matcher.AddPatterns(text.rules, text.dir)
 	}
 	return r
 }
-
-// Texts returns what the rules were made of, the weakest first.
-func (r Rules) Texts() []Text { return r.texts }
 
 // Match reports whether a path, or a folder above it, is ignored.
 func (r Rules) Match(path string, isDir bool) bool {

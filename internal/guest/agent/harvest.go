@@ -27,7 +27,7 @@ const (
 // report on the host's files, and the files under out/ if they are wanted.
 func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error {
 	survey := work.workdir().Survey()
-	if run.Workspace != nil {
+	if work.whole {
 		var report bytes.Buffer
 		if err := survey.Report(&report, run.Workspace.SendContents); err != nil {
 			return fmt.Errorf("report the changes: %w", err)

@@ -17,6 +17,8 @@ type workspace struct {
 	dir *workdir.Dir
 	// room is what the host's files may take of the disk, beside the code's share.
 	room int64
+	// whole says that all of this run's files were taken in. A report would tell the host so.
+	whole bool
 }
 
 func (w *workspace) workdir() *workdir.Dir {
@@ -28,7 +30,7 @@ func (w *workspace) workdir() *workdir.Dir {
 
 // bringIn puts the host's files in the working directory.
 func (b *box) bringIn(work *workspace, run *wire.Run) error {
-	if run.Workspace == nil {
+	if work.whole = false; run.Workspace == nil {
 		return nil
 	}
 	if run.Workspace.Room > work.room {
@@ -39,7 +41,7 @@ func (b *box) bringIn(work *workspace, run *wire.Run) error {
 	}
 	agent := b.agent.Load()
 	err := work.workdir().Receive(wire.NewEntryReader(agent.Source(0, math.MaxInt64)), b.buffer[:], run.Session, agent.Interrupt())
-	if errors.Is(err, unix.ENOSPC) {
+	if work.whole = err == nil; errors.Is(err, unix.ENOSPC) {
 		return errors.New("the box's disk has no room for the files; delete some in it, or bring in fewer")
 	}
 	return err

@@ -90,7 +90,8 @@ func (r *receiver) take(e wire.Entry) (err error) {
 		}
 	case wire.OpUnlike:
 		n.leftOut, n.standsIn, r.unlike = e.Kind == wire.Absent, e.Kind != wire.Absent, true
-	case wire.OpRules:
+	case wire.OpRules, wire.OpRepository:
+		n.repository = e.Op == wire.OpRepository
 		n.rules, err = io.ReadAll(r.in)
 	default:
 		err = fmt.Errorf("entry %d is out of place", e.Op)

@@ -84,20 +84,20 @@ func (s *Survey) folder(dir string, n *node, in scope, exists bool) {
 func (s *Survey) enter(dir string, n *node, in scope, names []string) scope {
 	if !in.brought {
 		if n != nil {
-			in.rules = in.rules.With(dir, n.rules)
+			in.rules = in.rules.In(dir, n.repository, n.rules)
 		}
 		return in
 	}
 	repository := slices.Contains(names, ".git")
 	if repository {
-		in.rules, in.repository = ignore.Rules{}, dir
+		in.repository = dir
 		in.index = sync.OnceValue(func() index { return s.dir.readIndex(path.Join(dir, ".git/index")) })
 	}
 	if repository || slices.Contains(names, ".gitignore") {
-		for _, name := range ignore.Files(repository) {
+		in.rules = in.rules.In(dir, repository, ignore.Read(repository, func(name string) []byte {
 			text, _ := s.dir.read(path.Join(dir, name), ignore.MaxBytes)
-			in.rules = in.rules.With(dir, text)
-		}
+			return text
+		}))
 	}
 	return in
 }

@@ -48,8 +48,9 @@ type node struct {
 	// same and differs are stamps at which the box was found to have the host's
 	// state, and not to. They spare reading the file again.
 	same, differs stamp
-	// rules are git's for a folder that was not brought in.
-	rules []byte
+	// rules and repository are git's view of a folder that was not brought in.
+	rules      []byte
+	repository bool
 
 	named, leadsToNamed, leftOut, standsIn bool
 }

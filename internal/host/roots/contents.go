@@ -38,10 +38,10 @@ func (f *File) Contents(ctx context.Context) (*Stream, error) {
 	for _, name := range c.ignored {
 		s.Omitted.Ignored = append(s.Omitted.Ignored, name.path)
 	}
-	s.Items = slices.DeleteFunc(s.Items, func(it Item) bool { return it.Kind != wire.Regular })
+	s.Items = slices.DeleteFunc(s.Items, func(it *Item) bool { return it.Kind != wire.Regular })
 	if top.Path != "." {
-		for i := range s.Items {
-			s.Items[i].Path = relative(s.Items[i].Path, top.Path)
+		for _, it := range s.Items {
+			it.Path = relative(it.Path, top.Path)
 		}
 		for _, paths := range [][]string{s.Omitted.Ignored, s.Omitted.Unreadable, s.Omitted.TooDeep, s.Omitted.Denied} {
 			for i := range paths {
@@ -49,7 +49,7 @@ func (f *File) Contents(ctx context.Context) (*Stream, error) {
 			}
 		}
 	}
-	return &Stream{wire.NewEntryStream(func(w *wire.EntryWriter) error { return s.Send(ctx, w, s.Items, func(Item) {}) }), s}, nil
+	return &Stream{wire.NewEntryStream(func(w *wire.EntryWriter) error { return s.Send(ctx, w, s.Items, func(*Item) {}) }), s}, nil
 }
 
 // Paths returns where on the host the files are, for the audit record.
@@ -62,7 +62,7 @@ func (s *Stream) Omitted() Omitted {
 }
 
 // HostPaths returns where the regular files among items are.
-func HostPaths(items []Item) (paths []string) {
+func HostPaths(items []*Item) (paths []string) {
 	for _, it := range items {
 		if it.Kind == wire.Regular {
 			paths = append(paths, it.HostPath)

@@ -16,27 +16,22 @@ import (
 // project of 100,000 with its history.
 const MaxSelected = 125_000
 
+// maxNamed is the most paths that one call names.
+const maxNamed = 10_000
+
 // A budget is how much a selection may hold.
 type budget struct {
 	entries int
 	bytes   int64
 }
 
-func (b budget) plus(more budget) budget { return budget{b.entries + more.entries, b.bytes + more.bytes} }
+func (b budget) plus(more budget) budget {
+	return budget{b.entries + more.entries, b.bytes + more.bytes}
+}
 
 func (b budget) least(other budget) budget {
 	return budget{min(b.entries, other.entries), min(b.bytes, other.bytes)}
 }
-
-// What git ignores is often data that the code needs, and often a heap of
-// packages that would take longer to copy than the code takes to run.
-const (
-	// All of it comes if the whole selection is then no larger than this.
-	smallEntries, smallBytes = 10_000, 256 << 20
-	// Otherwise each ignored file or folder comes if it has no more entries than
-	// this, until there are that many in all.
-	sparedEach, sparedEntries, sparedBytes = 200, 2_000, 64 << 20
-)
 
 // errFull ends a walk that has passed its budget.
 var errFull = errors.New("the selection is full")
@@ -54,8 +49,14 @@ func (s *Set) Select(ctx context.Context, paths, exclude []string, room int64) (
 	if c.exclude, err = compileExclude(exclude); err != nil {
 		return nil, err
 	}
+	if len(paths) > maxNamed {
+		return nil, about("files", invalid(fmt.Sprintf("it may name at most %d paths; name their folders", maxNamed)))
+	}
 	for _, asked := range paths {
-		if err := errors.Join(ctx.Err(), c.name(asked)); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if err := c.name(asked); err != nil {
 			return nil, err
 		}
 	}
@@ -63,7 +64,7 @@ func (s *Set) Select(ctx context.Context, paths, exclude []string, room int64) (
 		if err := c.addNamed(ctx, it); ctx.Err() != nil {
 			return nil, ctx.Err()
 		} else if errors.Is(err, errFull) {
-			return nil, about(paths[i], tooMuch(room))
+			return nil, about(paths[i], tooMuch(room, c.last))
 		} else if err != nil {
 			return nil, about(paths[i], err)
 		}
@@ -85,7 +86,7 @@ func compileExclude(patterns []string) (rules ignore.Rules, err error) {
 	if len(text) > maxExcludeBytes {
 		return rules, about("exclude", invalid(fmt.Sprintf("its patterns are longer than %d bytes together; use fewer", maxExcludeBytes)))
 	}
-	rules = rules.With(".", text)
+	rules = rules.In(".", false, text)
 	if pattern, found := rules.Invalid(); found {
 		return rules, about(pattern, invalid("it is not a pattern for exclude; write it as in a .gitignore, like `*.log` or `build/`"))
 	}
@@ -126,41 +127,8 @@ func (c *selector) addNamed(ctx context.Context, it Item) error {
 		if in.rules = c.rulesAbove(it); in.rules.Match(it.Path, true) {
 			in.rules = ignore.Rules{}
 		}
-		c.Rules = append(c.Rules, in.rules.Texts()...)
 	}
 	return c.add(ctx, it, in)
-}
-
-// addIgnored takes in as much of what git ignores as is cheap.
-func (c *selector) addIgnored(ctx context.Context) error {
-	ignored, most := c.ignored, c.limit
-	if c.try(ctx, most.least(budget{smallEntries, smallBytes}), ignored...) {
-		return nil
-	}
-	most = most.least(c.used.plus(budget{sparedEntries, sparedBytes}))
-	for _, one := range ignored {
-		if !c.try(ctx, most.least(c.used.plus(budget{sparedEach, sparedBytes})), one) {
-			c.Omitted.Ignored = append(c.Omitted.Ignored, one.path)
-		}
-	}
-	return ctx.Err()
-}
-
-// try takes in all of the names or none.
-func (c *selector) try(ctx context.Context, limit budget, names ...child) bool {
-	before, tally := c.Selection, c.tally
-	c.limit = limit
-	for _, name := range names {
-		if ctx.Err() == nil && c.addChild(ctx, name) == nil {
-			continue
-		}
-		for _, it := range c.Items[len(before.Items):] {
-			delete(c.index, it.Path)
-		}
-		c.Selection, c.tally = before, tally
-		return false
-	}
-	return true
 }
 
 func clash(name, first, second string) *Error {
@@ -170,9 +138,9 @@ func clash(name, first, second string) *Error {
 	}
 }
 
-func tooMuch(room int64) *Error {
-	return &Error{Kind: TooLarge, Reason: fmt.Sprintf(
+func tooMuch(room int64, reached string) *Error {
+	return &Error{Kind: TooLarge, Candidates: []string{reached}, Reason: fmt.Sprintf(
 		"`files` may bring in at most %v in %d files and folders, apart from what git ignores; "+
-			"name fewer, or leave some out with `exclude`; the operator can make room with limits.disk",
+			"name fewer, or leave some out with `exclude`; the operator can make room with limits.disk; it was full at",
 		units.Size(room), MaxSelected)}
 }

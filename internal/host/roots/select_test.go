@@ -54,7 +54,7 @@ func (tr tree) received(source wire.Source) (listing string, contents map[string
 
 func (tr tree) send(s *Selection) (listing string, contents map[string]string) {
 	tr.Helper()
-	stream := wire.NewEntryStream(func(w *wire.EntryWriter) error { return s.Send(tr.Context(), w, s.Items, func(Item) {}) })
+	stream := wire.NewEntryStream(func(w *wire.EntryWriter) error { return s.Send(tr.Context(), w, s.Items, func(*Item) {}) })
 	defer stream.Close()
 	return tr.received(stream)
 }
@@ -232,7 +232,7 @@ func TestDepthHasALimitAndCostsNoDescriptors(t *testing.T) {
 	}
 	s := tr.choose(set, nil, ".")
 	tr.wantPaths("too deep", s.Omitted.TooDeep, deepest+"d")
-	tr.must(s.Send(t.Context(), wire.NewEntryWriter(io.Discard), s.Items, func(Item) { most = max(most, descriptors()) }))
+	tr.must(s.Send(t.Context(), wire.NewEntryWriter(io.Discard), s.Items, func(*Item) { most = max(most, descriptors()) }))
 	if most > before+1 || descriptors() != before {
 		t.Errorf("%d descriptors before, %d at most, %d after", before, most, descriptors())
 	}
@@ -252,7 +252,7 @@ func TestAFolderMovedOutDuringAWalkIsNotFollowed(t *testing.T) {
 	tr := newTree(t, "root/dir/1", "root/dir/2", "root/z", "outside/z")
 	s := tr.choose(tr.set("root"), nil, ".")
 	var sent []string
-	tr.must(s.Send(t.Context(), wire.NewEntryWriter(io.Discard), s.Items, func(it Item) {
+	tr.must(s.Send(t.Context(), wire.NewEntryWriter(io.Discard), s.Items, func(it *Item) {
 		if sent = append(sent, it.Path); it.Path == "dir/1" {
 			tr.must(os.Rename(tr.path("root/dir"), tr.path("outside/dir")))
 		}

@@ -3,7 +3,6 @@ package roots
 import (
 	"context"
 	"errors"
-	"io"
 	"path"
 	"path/filepath"
 	"slices"
@@ -14,8 +13,8 @@ import (
 	"cofferdam/internal/wire"
 )
 
-// maxLooked bounds the names that one selection looks at, taken or not.
-const maxLooked = 4 * MaxSelected
+// These bound the names that one selection looks at, taken or not, and their paths.
+const maxLooked, maxLookedBytes = 4 * MaxSelected, 64 << 20
 
 // A selector makes a Selection.
 type selector struct {
@@ -35,20 +34,25 @@ type selector struct {
 	placed map[string]string
 	// leadsTo has, for each folder above a named path, where one of those is.
 	leadsTo map[string]string
+	// above has git's rules for what is in those folders, by their paths on the host.
+	above   map[string]ignore.Rules
 	ignored []child
-	looked  int
+
+	looked, lookedBytes int
+	// last is the path that was taken in last, or did not fit.
+	last string
 }
 
 type tally struct {
-	used      budget
-	room      int64
-	pathBytes int
+	used budget
+	room int64
 }
 
 func newSelector(s *Set, limit budget, room int64) *selector {
 	return &selector{
 		lookup: s.lookup(), Selection: Selection{set: s}, limit: limit, maxRoom: room,
 		index: map[string]int{}, named: map[string]bool{}, placed: map[string]string{}, leadsTo: map[string]string{},
+		above: map[string]ignore.Rules{},
 	}
 }
 
@@ -89,11 +93,11 @@ func (c *selector) add(ctx context.Context, it Item, in scope) error {
 		return clash(it.Path, it.HostPath, other)
 	}
 	c.used = c.used.plus(budget{1, it.Size})
-	c.room, c.pathBytes = c.room+it.Room(), c.pathBytes+len(it.HostPath)+len(it.Path)
-	if c.used.least(c.limit) != c.used || c.room > c.maxRoom || c.pathBytes > 4*maxWalkBytes {
+	c.room, c.last = c.room+it.Room(), it.Path
+	if c.used.least(c.limit) != c.used || c.room > c.maxRoom {
 		return errFull
 	}
-	c.index[it.Path], c.Items = len(c.Items), append(c.Items, it)
+	c.index[it.Path], c.Items = len(c.Items), append(c.Items, &it)
 	if !isDir {
 		return nil
 	}
@@ -117,11 +121,12 @@ func (c *selector) addContents(ctx context.Context, dir Item, in scope) error {
 	if in.above = (&ancestor{dir.Version.id, in.above}); !in.spared {
 		_, repository := slices.BinarySearch(names, ".git")
 		if _, hasRules := slices.BinarySearch(names, ".gitignore"); repository || hasRules {
-			in.rules = c.rulesIn(dir.Path, dir.HostPath, repository, in.rules)
+			in.rules = in.rules.In(dir.Path, repository, c.rulesOf(dir.HostPath, repository))
 		}
 	}
 	for _, name := range names {
-		if c.looked++; c.looked > maxLooked {
+		c.looked, c.lookedBytes = c.looked+1, c.lookedBytes+len(dir.HostPath)+len(name)
+		if c.looked > maxLooked || c.lookedBytes > maxLookedBytes {
 			return errFull
 		}
 		next := child{path.Join(dir.Path, name), filepath.Join(dir.HostPath, name), in}
@@ -191,40 +196,4 @@ func (c *selector) addChild(ctx context.Context, name child) error {
 
 func (c *selector) excludes(path string, isDir bool, in scope) bool {
 	return !in.excluded && c.exclude.Match(path, isDir) || in.top != "." && c.exclude.Match(relative(path, in.top), isDir)
-}
-
-// rulesIn returns git's rules for what is in a folder, given those for the folder.
-func (c *selector) rulesIn(dir, hostDir string, repository bool, rules ignore.Rules) ignore.Rules {
-	if repository {
-		rules = ignore.Rules{}
-	}
-	for _, name := range ignore.Files(repository) {
-		n, err := c.resolve(hostDir, name, false)
-		if err != nil {
-			continue // then less is left out
-		}
-		if file, err := c.read(n); err == nil {
-			text, _ := io.ReadAll(io.LimitReader(file, ignore.MaxBytes+1)) // a folder has none
-			_ = file.Close()                                               // nothing was written
-			rules = rules.With(dir, text)
-		}
-		n.close()
-	}
-	return rules
-}
-
-// rulesAbove returns git's rules for a named folder, from as far up as its root.
-func (c *selector) rulesAbove(it Item) ignore.Rules {
-	if it.Path == "." || path.Base(it.Path) != filepath.Base(it.HostPath) {
-		return ignore.Rules{}
-	}
-	parent := Item{Path: path.Dir(it.Path), HostPath: filepath.Dir(it.HostPath)}
-	if _, inside := c.holding(parent.HostPath); !inside {
-		return ignore.Rules{}
-	}
-	if git, err := c.resolve(parent.HostPath, ".git", false); err == nil {
-		git.close()
-		return c.rulesIn(parent.Path, parent.HostPath, true, ignore.Rules{})
-	}
-	return c.rulesIn(parent.Path, parent.HostPath, false, c.rulesAbove(parent))
 }

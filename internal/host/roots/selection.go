@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/base/ignore"
 	"cofferdam/internal/wire"
 )
 
@@ -15,21 +14,28 @@ import (
 // been judged, but not opened.
 type Selection struct {
 	// Items has each folder before its contents.
-	Items []Item
+	Items []*Item
 	// Named are those that the caller asked for.
 	Named []Item
-	// Rules are git's for the folders above the named ones.
-	Rules   []ignore.Text
+	// Above has the folders above those, as far as git's rules go.
+	Above   []RuledFolder
 	Omitted Omitted
 
 	set *Set
+}
+
+// A RuledFolder is one that has ignore rules, or is the top of a repository.
+type RuledFolder struct {
+	Path       string
+	Repository bool
+	Rules      []byte
 }
 
 // An Item is one path of a Selection.
 type Item struct {
 	// Path is in the box. HostPath has no links in its folders. Both are untrusted text.
 	Path, HostPath string
-	// State has no Sum yet.
+	// State has no Sum until it is sent.
 	wire.State
 	Modified time.Time
 	// StandsIn marks what takes the place of a link that would not work in the box.
@@ -38,7 +44,7 @@ type Item struct {
 }
 
 // Room is what the item takes of a box's disk.
-func (it Item) Room() int64 { return RoomFor(it.State) }
+func (it *Item) Room() int64 { return RoomFor(it.State) }
 
 // RoomFor is what a path in that state takes of a box's disk.
 func RoomFor(s wire.State) int64 {
@@ -91,10 +97,10 @@ func (o *Omitted) add(path string, err error) {
 	}
 }
 
-// Send writes items to a stream, with one file open at a time. It tells sent of
-// each, as it was when it was read. A file that is not the one that was judged, or
+// Send writes items to a stream, with one file open at a time. It brings each
+// up to date, with its Sum, and tells sent of it. A file that is not the one that was judged, or
 // that turns out to be unreadable or a private key, is added to Omitted instead.
-func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []Item, sent func(Item)) error {
+func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []*Item, sent func(*Item)) error {
 	l := s.set.lookup()
 	defer l.keepPlace()()
 	for _, it := range items {
@@ -104,7 +110,7 @@ func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []Item,
 		var content io.ReadCloser
 		var err error
 		if it.Kind == wire.Regular {
-			if content, err = l.readItem(&it); err != nil {
+			if content, err = l.readItem(it); err != nil {
 				s.Omitted.add(it.Path, err)
 				continue
 			}

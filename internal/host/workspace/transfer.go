@@ -34,10 +34,10 @@ type Transfer struct {
 	// applied, gone and due are what the box has to be told.
 	applied []wire.Entry
 	gone    []string
-	due     []roots.Item
+	due     []*roots.Item
 
 	// The stream's goroutine has these until it is closed.
-	sent     []roots.Item
+	sent     []*roots.Item
 	streamed bool
 
 	report    bytes.Buffer
@@ -58,7 +58,7 @@ func (w *Workspace) Begin(selection *roots.Selection, disk int64, contents bool)
 		selection = &roots.Selection{}
 	}
 	if w.copies == nil {
-		w.copies = make(map[string]*copied, len(selection.Items))
+		w.copies, w.sources = make(map[string]*copied, len(selection.Items)), map[string]bool{}
 	}
 	t := &Transfer{workspace: w, selection: selection}
 	room, count := t.plan()
@@ -69,9 +69,7 @@ func (w *Workspace) Begin(selection *roots.Selection, disk int64, contents bool)
 	t.Job = wire.Workspace{Room: min(room, wire.InputRoom), SendContents: contents}
 
 	for _, it := range selection.Named {
-		if !slices.Contains(w.sources, it.HostPath) {
-			w.sources = append(w.sources, it.HostPath)
-		}
+		w.sources[it.HostPath] = true
 	}
 	t.maxReport = wire.MaxChangeBytes + (wire.MaxChanges+2)*(wire.EntryOverhead+2*wire.MaxPathBytes)
 	for _, it := range t.due {
@@ -86,14 +84,19 @@ func (w *Workspace) Begin(selection *roots.Selection, disk int64, contents bool)
 // plan fills in what is to be sent, and returns how much the box will then have been given.
 func (t *Transfer) plan() (room int64, count int) {
 	copies := t.workspace.copies
-	listed := make(map[string]*roots.Item, len(t.selection.Items))
-	for i, it := range t.selection.Items {
-		listed[it.Path], room = &t.selection.Items[i], room+it.Room()
+	for _, it := range t.selection.Items {
+		room, count = room+it.Room(), count+1
 		if c := copies[it.Path]; c == nil || c.hostPath != it.HostPath || !c.version.Still(it.Version) {
 			t.due = append(t.due, it)
 		}
 	}
-	count = len(listed)
+	if len(copies) == 0 {
+		return room, count
+	}
+	listed := make(map[string]*roots.Item, count)
+	for _, it := range t.selection.Items {
+		listed[it.Path] = it
+	}
 	for _, name := range t.selection.Omitted.All() {
 		if listed[name] == nil || listed[name].Kind == wire.Folder {
 			listed[name] = &roots.Item{} // what is below it was not looked at
@@ -129,8 +132,15 @@ func isGone(name string, c *copied, listed map[string]*roots.Item) bool {
 	}
 }
 
-// Reads returns where on the host the files are that will be read.
-func (t *Transfer) Reads() []string { return roots.HostPaths(t.due) }
+// Reads returns where on the host the named folders are, and the files that will be read.
+func (t *Transfer) Reads() (paths []string) {
+	for _, it := range t.selection.Named {
+		if it.Kind == wire.Folder {
+			paths = append(paths, it.HostPath)
+		}
+	}
+	return append(paths, roots.HostPaths(t.due)...)
+}
 
 // Start begins to read the files, and returns the call's source 0.
 func (t *Transfer) Start(ctx context.Context) wire.Source {
@@ -152,19 +162,17 @@ func (t *Transfer) send(ctx context.Context, w *wire.EntryWriter) (err error) {
 		write(wire.Entry{Op: wire.OpPut, Path: name}, nil)
 	}
 	if err == nil && len(t.due) > 0 {
-		err = s.Send(ctx, w, t.due, func(it roots.Item) { t.sent = append(t.sent, it) })
+		err = s.Send(ctx, w, t.due, func(it *roots.Item) { t.sent = append(t.sent, it) })
 	}
 	for _, it := range s.Named {
 		write(wire.Entry{Op: wire.OpNamed, Path: it.Path}, nil)
 	}
-	rules := map[string][]byte{}
-	for _, text := range s.Rules {
-		if !bytes.Contains(rules[text.Dir], text.Rules) { // several named folders may share them
-			rules[text.Dir] = append(append(rules[text.Dir], text.Rules...), '\n')
+	for _, folder := range s.Above {
+		e := wire.Entry{Op: wire.OpRules, Path: folder.Path, State: wire.State{Kind: wire.Regular, Size: int64(len(folder.Rules))}}
+		if folder.Repository {
+			e.Op = wire.OpRepository
 		}
-	}
-	for dir, text := range rules {
-		write(wire.Entry{Op: wire.OpRules, Path: dir, State: wire.State{Kind: wire.Regular, Size: int64(len(text))}}, bytes.NewReader(text))
+		write(e, bytes.NewReader(folder.Rules))
 	}
 	for _, name := range s.Omitted.All() {
 		if len(name) <= wire.MaxPathBytes {

@@ -5,6 +5,7 @@
 package workspace
 
 import (
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -21,7 +22,7 @@ type Workspace struct {
 	mu     sync.Mutex
 	copies map[string]*copied // by path in the box
 	// sources are where on the host the named files and folders are.
-	sources []string
+	sources map[string]bool
 }
 
 // A copied is the host's state of one path, as last seen.
@@ -39,7 +40,7 @@ type copied struct {
 func (w *Workspace) Sources() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Clone(w.sources)
+	return slices.Collect(maps.Keys(w.sources))
 }
 
 // place returns what the host has at a path in the box, and where. It is false for

@@ -222,3 +222,8 @@ func filesIn(top string) string {
 	})
 	return files.String()
 }
+
+func TestRulesFromAboveHoldUpToARepositorysTop(t *testing.T) {
+	r := newRig(t, "echo '*.log' >.gitignore; mkdir -p plain repo/src; git init -q repo; echo '*.tmp' >repo/.gitignore")
+	r.wantChanges(r.run("touch plain/a.log plain/a.tmp repo/src/a.log repo/src/a.tmp", "plain", "repo/src"), "+plain/a.tmp +repo/src/a.log")
+}
