@@ -47,8 +47,7 @@ func (c callFiles) openWorkspace(ctx context.Context, p program, job *wire.Call,
 			return nil, err
 		}
 	}
-	mayWrite := c.req.Caller.Can(auth.WriteFile) && c.grant.Tool(auth.WriteFile).Verdict == policy.Allow
-	if w.transfer, err = memory.Begin(w.selection, disk, mayWrite); err != nil {
+	if w.transfer, err = memory.Begin(w.selection, disk, c.mayWrite()); err != nil {
 		return nil, err
 	}
 	if w.selection != nil {
@@ -96,6 +95,7 @@ func (w *stagedFiles) save(name string) (io.WriteCloser, error) {
 func (c callFiles) closeWorkspace(w *stagedFiles, _ wire.Result) {
 	if w.transfer != nil {
 		w.outcome = w.transfer.Finish()
+		c.keepChanges(w.outcome.Changes)
 	}
 	c.finishOutputs(w.out, w.memory.Sources())
 }
