@@ -11,11 +11,11 @@ export COFFERDAM_TEST_BIN := $(CURDIR)/bin
 # The guest is x86-64 Linux, and so must its host be.
 GO := GOOS=linux GOARCH=amd64 go
 
-.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-install test-kvm soak install uninstall dist clean
+.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-install test-kvm test-qemu10 test-apparmor soak install uninstall dist clean
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' 'NF == 2 { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' 'NF == 2 { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the system packages that are missing
 	@internal/dev/setup/host.sh $(findstring test,$(MAKECMDGOALS))
@@ -58,6 +58,12 @@ test-install: setup dist ## Install the .deb in a clean Debian root, and use it 
 
 test-kvm: image ## Run the qemu driver on a KVM nested in an emulated machine (slow)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestNestedKVM$$' ./vmpool
+
+test-qemu10: image ## Run the emulated driver's suite on Debian 13's QEMU 10, in a clean root (slow, as root)
+	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestOnDebian13$$' ./vmpool
+
+test-apparmor: image ## Try the jail under Ubuntu's AppArmor profile, in an emulated machine (slow, as root)
+	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestUnderAppArmor$$' ./vmpool
 
 soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e

@@ -27,7 +27,8 @@ func describeRunCode(p *Pipeline, grant *policy.Grant) string {
 	}
 	return strings.Join([]string{
 		"Run Python, JavaScript, TypeScript or bash in a fresh sandbox, and get its stdout, stderr and exit code. " + kept,
-		"A last line that is a bare expression is shown, as in a notebook. Pictures that matplotlib shows, or that are " +
+		"A last line that is a bare expression is shown, as in a notebook, and Python takes display(), !cmd, %pip install and top-level await. " +
+			"Pictures that matplotlib shows, or that are " +
 			"saved in the working directory, come back as images. Long output keeps its start and its end.",
 		installed,
 		describeCodeNetwork(grant),

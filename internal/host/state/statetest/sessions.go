@@ -10,7 +10,7 @@ import (
 
 func (r *rig) claim(id, subject string) (state.Session, state.SessionClaim) {
 	r.Helper()
-	r.pass(time.Second)
+	r.pass(time.Millisecond)
 	s := state.Session{ID: id, Issuer: "ours", Subject: subject, Name: "work", Started: r.now(), LastCall: r.now()}
 	claim, err := r.a.Sessions.Claim(r.Context(), s, 2)
 	r.must(err)
