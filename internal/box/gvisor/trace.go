@@ -82,16 +82,19 @@ func (t *trace) serve() {
 		return
 	}
 	defer conn.Close()
-	if _, err = conn.Read(t.packet[:]); err == nil {
-		_, err = conn.Write([]byte(handshake))
+	raw, err := conn.SyscallConn()
+	if err == nil {
+		_, err = conn.Read(t.packet[:])
 	}
-	raw, rawErr := conn.SyscallConn()
-	if err != nil || rawErr != nil {
+	if err != nil {
 		return
 	}
 	t.mu.Lock()
 	t.conn = raw
 	t.mu.Unlock()
+	if _, err := conn.Write([]byte(handshake)); err != nil {
+		return
+	}
 	_ = raw.Read(func(fd uintptr) bool {
 		for {
 			t.mu.Lock()
