@@ -37,7 +37,7 @@ func TestAuditTrail(t *testing.T) {
 	s := harness.HTTP(t, harness.Options{Args: []string{t.TempDir()}})
 	c := s.Connect(t)
 	denied := c.Call(t, "fetch_url", harness.Args{"url": "https://example.com/\x1b[2J\nforged"})
-	ran := c.Call(t, "run_code", harness.Args{"language": "bash", "code": "# " + s.Token + "\n/bin/echo hi > note.txt; exit 3"}).Want(t, tools.Failed)
+	ran := c.Call(t, "run_code", harness.Args{"language": "bash", "code": "# " + s.Token + "\n/usr/bin/echo hi > note.txt; exit 3"}).Want(t, tools.Failed)
 	missing := c.Call(t, "read_file", harness.Args{"path": "/etc/passwd"}).Want(t, tools.Denied)
 
 	t.Run("verify catches tampering straight after an answer", func(t *testing.T) {
@@ -69,7 +69,7 @@ func TestAuditTrail(t *testing.T) {
 			r.Returned.SHA256 != fmt.Sprintf("%x", sha256.Sum256([]byte(ran.Text))) {
 			t.Errorf("%+v", r)
 		}
-		auditRun(t, s.Home, "show "+ran.Meta.CallID[:8], 0, "Started", "exit code 3", "| # [token removed]", "\n  /bin/echo hi\n", "\n  note.txt\n")
+		auditRun(t, s.Home, "show "+ran.Meta.CallID[:8], 0, "Started", "exit code 3", "| # [token removed]", "\n  /usr/bin/echo hi\n", "\n  note.txt\n")
 		auditRun(t, s.Home, "show 00000000-0000", 1, "has no call")
 		if strings.Contains(s.Home.AuditText(t), s.Token) {
 			t.Error("the caller's token is in the log")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"time"
 	"unsafe"
 
@@ -70,11 +71,13 @@ func settleTemplate() {
 	runtime.KeepAlive(warm)
 	runtime.GC()
 	unix.Sync()
-	// gVisor has no timer slack, and no need of it.
-	if err := calmMonitorThread(); err != nil && !errors.Is(err, os.ErrPermission) {
+	if err := calmMonitorThread(); err != nil {
 		fmt.Fprintln(os.Stderr, "cofferdam-guest: calls will be slower:", err)
 	}
 }
+
+// settleCheckpoint is for gVisor, where a restore copies every page: the less, the better.
+func settleCheckpoint() { debug.FreeOSMemory() }
 
 // calmMonitorThread slows the Go runtime's monitor, which is its second thread.
 // While any goroutine is busy it wakes every 20 µs, and an emulated timer
