@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,7 +60,7 @@ func TestASessionKeepsItsStateForItsSubjectAlone(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	go again.Try(ctx, "run_code", harness.Args{"session": "work", "code": "time.sleep(601)"})
-	harness.Eventually(t, "the call has begun", func() bool { return strings.Contains(s.Home.AuditText(t), "601") })
+	harness.Eventually(t, "the call has begun", func() bool { return slices.Contains(again.Progress(), "running the code") })
 	cancel()
 	step(t, c, "work", 5, "print(x)").Want(t, tools.OK, "42")
 
