@@ -11,7 +11,7 @@ export COFFERDAM_TEST_BIN := $(CURDIR)/bin
 # The guest is x86-64 Linux, and so must its host be.
 GO := GOOS=linux GOARCH=amd64 go
 
-.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-install test-kvm test-qemu10 test-apparmor soak install uninstall dist clean
+.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-install test-kvm test-qemu10 test-apparmor test-cluster soak install uninstall dist clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -64,6 +64,9 @@ test-qemu10: image ## Run the emulated driver's suite on Debian 13's QEMU 10, in
 
 test-apparmor: image ## Try the jail under Ubuntu's AppArmor profile, in an emulated machine (slow, as root)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestUnderAppArmor$$' ./vmpool
+
+test-cluster: image ## Check replicas behind HAProxy, the container and the chart (slow, as root)
+	@internal/dev/cluster/run.sh $(ARGS)
 
 soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,15 +76,10 @@ Examples:
 }
 
 func (c *sessionEndCommand) Run(ctx context.Context, parent *sessionCommand, places config.Places) error {
-	var subject, name string
-	for to, given := range map[*string]*string{&subject: c.Subject, &name: c.Name} {
-		if given == nil {
-			continue
-		}
-		// An unset shell variable must not stand for everyone.
-		if *to = *given; *to == "" {
-			return errors.New("the name or the subject is empty; give one, or leave it out to mean all of them")
-		}
+	subject, name := *cmp.Or(c.Subject, new("")), *cmp.Or(c.Name, new(""))
+	// An unset shell variable must not stand for everyone.
+	if c.Subject != nil && subject == "" || c.Name != nil && name == "" {
+		return errors.New("the name or the subject is empty; give one, or leave it out to mean all of them")
 	}
 	kept, err := parent.State.open(ctx, places)
 	if err != nil {

@@ -164,7 +164,7 @@ func (a *App) start() (err error) {
 		health.Check{Problem: "the audit log cannot be written", Run: auditLog.Check})
 	a.Server = server.New(server.Config{
 		Version: a.options.Version, Tools: a.tools, Verifier: a.verifier, Log: log, Drain: drainTime, Metrics: signals.Metrics(),
-		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: a.refused,
+		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: a.refused, Peers: a.state.mesh(),
 		IgnoreRoots: func() bool { return a.inForce.Load().ClientRoots == "ignore" },
 	})
 	return nil

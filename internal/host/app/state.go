@@ -12,6 +12,7 @@ import (
 	"cofferdam/auth"
 	"cofferdam/internal/base/cafile"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/peers"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/state/valkey"
 )
@@ -40,7 +41,7 @@ func openState(ctx context.Context, shared config.Shared, options valkey.Options
 		return nil, err
 	}
 	options.URL, options.RootCAs, options.Now = shared.State, roots(), time.Now
-	options.PeerURL = func() string { return peerURL }
+	options.PeerURL = func() string { return peers.Seal(s.peerSecret(), peerURL) }
 	if s.client, err = valkey.Open(ctx, options); err != nil {
 		return nil, err
 	}
@@ -51,6 +52,20 @@ func openState(ctx context.Context, shared config.Shared, options valkey.Options
 		return nil, err
 	}
 	return s, nil
+}
+
+// peerSecret is empty if the keys cannot be read, and then no peer is believed.
+func (s *State) peerSecret() []byte {
+	secret, _ := s.Issuer.Secret("peers")
+	return secret
+}
+
+// mesh is nil unless the state is shared.
+func (s *State) mesh() *peers.Mesh {
+	if s.Replicas == nil {
+		return nil
+	}
+	return peers.New(s.Replicas, s.peerSecret)
 }
 
 // Close lets go of a shared store.
