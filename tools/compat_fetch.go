@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"unicode/utf8"
 
 	"cofferdam/internal/host/neutralize"
@@ -15,7 +16,11 @@ const referenceFetchLength = 5000
 func compatFetchTool() tool {
 	t := fetchURLTool()
 	t.name, t.title, t.run = "fetch", "Fetch", compatFetch
+	t.params = slices.DeleteFunc(t.params, func(p param) bool { return p.name == "find" || p.name == "render" })
 	for i, p := range t.params {
+		if p.name == "url" {
+			t.params[i].about = "An http or https URL."
+		}
 		if p.name == maxLengthParam.name {
 			t.params[i].about = fmt.Sprintf("The most characters of the page to return: %d unless given, and at most %d.", referenceFetchLength, maxLength)
 		}
@@ -26,11 +31,12 @@ func compatFetchTool() tool {
 // compatFetch is fetch_url, with the reference's words around the page.
 func compatFetch(ctx context.Context, h *handle) (reply, error) {
 	start, raw := h.args.integer("start_index"), h.args.flag("raw")
-	p, err := h.web.page(ctx, h.args.text("url"), raw, start > 0)
+	p, _, err := h.web.page(ctx, pageRequest{url: h.args.text("url"), raw: raw, start: start})
 	if err != nil {
 		return reply{}, err
 	}
 	r := presentPage(p, start)
+	sayShell(&r, h, p)
 	if r.outcome != "" || p.doc.Picture != nil {
 		return r, nil
 	}

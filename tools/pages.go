@@ -20,9 +20,9 @@ type pageKey struct {
 	identity string
 	// grant changes with the policy and with a token's narrowing, so that a page
 	// is never served to a call that could not have fetched it.
-	grant string
-	url   string
-	raw   bool
+	grant       string
+	url         string
+	raw, render bool
 }
 
 // A pageCache holds converted pages while a caller reads on, so that the parts

@@ -29,6 +29,7 @@ func readFileTool() tool {
 			{name: "start_index", kind: kindInteger, about: "Characters to skip in the chosen lines, to page through very long ones."},
 			maxLengthParam,
 			{name: "encoding", about: "The file's character set, such as utf-16le or gbk, if it was guessed wrong."},
+			{name: "find", about: aboutFind + " On a folder it searches the files below, less those that git ignores."},
 		},
 		describe: describeReadFile,
 		run:      readFile,
@@ -40,13 +41,19 @@ func readFile(ctx context.Context, h *handle) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	file, err := h.files.open(ctx, h.args.text("path"))
-	if err != nil {
+	if job.Find, err = findArgument(h.args); err != nil {
 		return reply{}, err
 	}
-	if file.Info.Dir {
+	file, err := h.files.open(ctx, h.args.text("path"))
+	switch {
+	case err != nil:
+		return reply{}, err
+	case file.Info.Dir && job.Find != "":
+		return findInFolder(ctx, h, file, job)
+	case file.Info.Dir:
 		return listFolder(ctx, file, job)
 	}
+	job.Outline = job.Find == "" && job.Offset <= 1 && job.Limit+job.Tail+job.StartIndex == 0
 	return readLines(ctx, h, file, job, true)
 }
 
@@ -59,7 +66,10 @@ func readLines(ctx context.Context, h *handle, file *roots.File, job wire.Extrac
 		return reply{}, err
 	}
 	r := presentDocument(docs[0], line{"Read %s (%s%s).", []any{file.Path, units.Size(file.Size()), formatOf(docs[0])}})
-	if r.outcome == "" && docs[0].Picture == nil {
+	if r.outcome == "" && job.Find != "" {
+		presentFound(&r, docs[0].Found, resumeInFile(job))
+	} else if r.outcome == "" && docs[0].Picture == nil {
+		sayOutline(&r, docs[0].Outline, "offset", func(heading wire.Heading) int64 { return heading.Line })
 		docs[0].MoreLines = docs[0].MoreLines && hasOffset
 		r.parts = []part{linesOf(docs[0], job, hasOffset && !h.args.has("start_index"))}
 	}

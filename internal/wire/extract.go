@@ -25,7 +25,16 @@ type Extract struct {
 	StartIndex int64 `json:"start_index,omitempty"`
 	MaxChars   int64 `json:"max_chars"`
 
-	// Budget, if set, is how long converting a PDF or Office file may take. What
+	// Find asks for the chosen lines that match it, as Document.Found. See ParseFind.
+	Find string `json:"find,omitempty"`
+	// Folder says that the source is a stream of entries, in all of which Find is
+	// sought. Offset is then the number of the first passage.
+	Folder bool `json:"folder,omitempty"`
+	// Outline asks for the main headings of a file that is longer than MaxChars.
+	// A Page always gets them.
+	Outline bool `json:"outline,omitempty"`
+
+	// Budget, if set, is how long converting, rendering or searching may take. What
 	// is done by then comes back with a note, so it should be short of the call's
 	// time limit.
 	Budget time.Duration `json:"budget,omitempty"`
@@ -36,6 +45,14 @@ type Page struct {
 	URL             string `json:"url"`
 	ContentType     string `json:"content_type,omitempty"`
 	ContentEncoding string `json:"content_encoding,omitempty"`
+	// Fragment is the URL's, decoded. Document.Start says where it is.
+	Fragment string `json:"fragment,omitempty"`
+	// FindFrom is the character at which Extract.Find starts.
+	FindFrom int64 `json:"find_from,omitempty"`
+	// Converted is set when the source is the text that came of this page before,
+	// and is its Document.Format. Only Document.Found comes back.
+	Converted string  `json:"converted,omitempty"`
+	Render    *Render `json:"render,omitempty"`
 	// Raw asks for the decoded text, not converted.
 	Raw bool `json:"raw,omitempty"`
 	// MaxBytes caps the body once ContentEncoding is undone; zero means 32 MiB.
@@ -60,6 +77,13 @@ type Document struct {
 	Notes []string `json:"notes,omitempty"`
 	// HiddenText is the start of what a page hid from view, for the injection scan.
 	HiddenText string `json:"hidden_text,omitempty"`
+
+	// Shell says that a page seems to wait for its scripts to fill it in.
+	Shell bool `json:"shell,omitempty"`
+	// Start is the character that Page.Fragment names, or nil if there is none such.
+	Start   *int64   `json:"start,omitempty"`
+	Outline *Outline `json:"outline,omitempty"`
+	Found   *Found   `json:"found,omitempty"`
 
 	// FirstLine is the number of Text's first line, and TotalLines the count in
 	// the source. Each is zero when finding out would mean reading it all.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -19,9 +20,33 @@ func (b *box) extract(jobs []wire.Extract) (result wire.Result) {
 	defer time.AfterFunc(firstTick, func() { b.watchHeap(agent, done) }).Stop()
 
 	for i, job := range jobs {
-		result.Documents = append(result.Documents, extract.Document(context.Background(), job, agent.Source(i, job.Size)))
+		result.Documents = append(result.Documents, b.document(job, agent.Source(i, job.Size)))
 	}
 	return result
+}
+
+func (b *box) document(job wire.Extract, source wire.RemoteSource) wire.Document {
+	switch {
+	case job.Folder:
+		return extract.Folder(context.Background(), job, source)
+	case job.Page != nil && job.Page.Render != nil:
+		return b.render(job, source)
+	}
+	return extract.Document(context.Background(), job, source)
+}
+
+// render runs the browser as it would run code, since a page may take it over.
+func (b *box) render(job wire.Extract, source wire.RemoteSource) wire.Document {
+	var hit wire.Limit
+	start := func(argv []string, files []*os.File) (func(), error) {
+		stop, err := b.startConfined(argv, files)
+		return func() { hit = stop() }, err
+	}
+	doc := extract.Rendered(context.Background(), job, source, extract.Box{Start: start, Dial: b.dial})
+	if hit != "" && doc.Refusal != "" {
+		doc.Limit, doc.Refusal = hit, "The browser ran out of memory. Fetch the page without render, or the operator can raise --memory."
+	}
+	return doc
 }
 
 // watchHeap gives the agent the code's memory, since no code runs in this call,

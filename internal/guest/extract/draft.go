@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"cofferdam/internal/guest/extract/charset"
+	"cofferdam/internal/guest/extract/search"
 	"cofferdam/internal/wire"
 )
 
@@ -16,6 +18,8 @@ const (
 	// minDraft is converted even if less was asked for, so that a short file's
 	// count of lines is known.
 	minDraft = 32 << 10
+	// outlineTime is how much longer a first part may take, to name the headings after it.
+	outlineTime = time.Second
 )
 
 // The reasons for which a draft takes no more.
@@ -28,7 +32,10 @@ var (
 // A draft collects the text of a PDF or Office file, and stops the conversion,
 // by failing a write, once it holds the range that was asked for.
 type draft struct {
-	job wire.Extract
+	job    wire.Extract
+	markup search.Markup
+	// outlineUntil is when to stop converting for the outline's sake alone.
+	outlineUntil time.Time
 	// stopped returns the reason to give up, if there is one.
 	stopped func() error
 	text    []byte
@@ -40,12 +47,13 @@ type draft struct {
 // convert runs write, which must give valid UTF-8 and return the draft's errors
 // as they are, and returns the range of its text that job chooses.
 func convert(ctx context.Context, job wire.Extract, format string, write func(context.Context, *draft) error) (wire.Document, error) {
-	converting, cancel := ctx, context.CancelFunc(func() {})
-	if job.Budget > 0 {
-		converting, cancel = context.WithTimeoutCause(ctx, job.Budget, errOverTime)
-	}
+	converting, cancel := withBudget(ctx, job.Budget)
 	defer cancel()
-	d := &draft{job: job, stopped: func() error { return context.Cause(converting) }}
+	if job.Page != nil {
+		job.Find = "" // the whole text is searched afterwards
+	}
+	job.Budget /= 4 // what is left for a search
+	d := &draft{job: job, markup: markupOfFormat(format), stopped: func() error { return context.Cause(converting) }}
 	stop := write(converting, d)
 	unfinished := errors.Is(stop, errDraftFull) || errors.Is(stop, errOverTime)
 	if stop != nil && !unfinished && !errors.Is(stop, errEnough) {
@@ -55,7 +63,7 @@ func convert(ctx context.Context, job wire.Extract, format string, write func(co
 		d.text = d.text[:bytes.LastIndexByte(d.text, '\n')+1]
 	}
 
-	t := text{lines: lines{src: memorySource(d.text), eol: []byte{'\n'}}, charset: charset.Default(), verbatim: true}
+	t := text{lines: lines{src: memorySource(d.text), eol: []byte{'\n'}}, charset: charset.Default(), verbatim: true, markup: d.markup}
 	doc, err := t.excerpt(ctx, job)
 	if err != nil {
 		return wire.Document{}, err
@@ -64,7 +72,15 @@ func convert(ctx context.Context, job wire.Extract, format string, write func(co
 	if stop != nil {
 		doc.TotalLines = 0
 	}
-	if unfinished && !doc.Cut && !doc.MoreLines {
+	if job.Outline && doc.Cut {
+		if doc.Outline = outline(d.text, d.markup); doc.Outline != nil {
+			doc.Outline.Partial = stop != nil
+		}
+	}
+	if unfinished && doc.Found != nil {
+		doc.Found.Partial = true
+		doc.Notes = append(doc.Notes, sentence(fmt.Sprintf("only the start of the file was searched, because %v; %s", stop, cureTooLong)))
+	} else if unfinished && !doc.Cut && !doc.MoreLines {
 		if doc.Text == "" || job.Tail > 0 {
 			return wire.Document{}, unfinishedError(stop)
 		}
@@ -93,7 +109,7 @@ func (d *draft) Write(p []byte) (int, error) {
 		d.chars += chars
 	}
 	d.lines += int64(bytes.Count(p, []byte{'\n'}))
-	if d.enough() {
+	if d.enough() && !d.outlining() {
 		return len(p), errEnough
 	}
 	return len(p), d.stopped()
@@ -106,5 +122,27 @@ func (d *draft) enough() bool {
 		return false
 	}
 	return job.Limit > 0 && d.lines-max(job.Offset-1, 0) > job.Limit ||
-		job.MaxChars > 0 && d.chars-job.StartIndex > job.MaxChars+1 // the last may be cut short
+		job.Find == "" && job.MaxChars > 0 && d.chars-job.StartIndex > job.MaxChars+1 // the last may be cut short
+}
+
+// outlining reports whether to go on for the headings. A text with none so far,
+// or only its sheet's name, is not worth the wait.
+func (d *draft) outlining() bool {
+	if !d.job.Outline || d.markup != search.Markdown {
+		return false
+	}
+	if d.outlineUntil.IsZero() {
+		d.outlineUntil = time.Now()
+		if !bytes.HasPrefix(d.text, []byte("## Sheet")) && len(search.Headings(d.text, d.markup)) > 0 {
+			d.outlineUntil = d.outlineUntil.Add(outlineTime)
+		}
+	}
+	return time.Now().Before(d.outlineUntil)
+}
+
+func markupOfFormat(format string) search.Markup {
+	if format == formatPDF {
+		return search.Pages
+	}
+	return search.Markdown
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"cofferdam/internal/guest/extract/charset"
+	"cofferdam/internal/guest/extract/search"
 	"cofferdam/internal/wire"
 )
 
@@ -17,6 +18,7 @@ type text struct {
 	charset charset.Charset
 	// verbatim leaves line ends as they are.
 	verbatim bool
+	markup   search.Markup
 }
 
 // readText returns the chosen part of a text file.
@@ -25,9 +27,13 @@ func readText(ctx context.Context, job wire.Extract, src *source) (wire.Document
 	if err != nil {
 		return wire.Document{}, err
 	}
+	t.markup = markupOf(job.Name)
 	doc, err := t.excerpt(ctx, job)
 	if err != nil {
 		return wire.Document{}, err
+	}
+	if job.Outline && doc.Cut && t.markup != search.Plain {
+		doc.Outline = t.outline(ctx)
 	}
 	if doc.Text != "" && job.Encoding == "" && garbled(doc.Text) {
 		return wire.Document{}, fmt.Errorf("the file (%s) has binary data in this range; choose other lines, or give `encoding` to see it anyway",
@@ -106,8 +112,11 @@ func textSample(src *source) ([]byte, error) {
 	return src.head, nil
 }
 
-// excerpt decodes the lines and characters that job chooses.
+// excerpt decodes the lines and characters that job chooses, or searches them.
 func (t *text) excerpt(ctx context.Context, job wire.Extract) (wire.Document, error) {
+	if job.Find != "" {
+		return t.find(ctx, job)
+	}
 	s, err := t.choose(ctx, job)
 	if err != nil {
 		return wire.Document{}, err
@@ -126,7 +135,7 @@ func (t *text) excerpt(ctx context.Context, job wire.Extract) (wire.Document, er
 	case t.src.Size() == t.start:
 		doc.Notes = append(doc.Notes, "It is empty: there is no text in it.")
 	case s.from == s.to:
-		doc.Notes = append(doc.Notes, fmt.Sprintf("Line %d is past the end: the last is line %d.", job.Offset, s.total))
+		doc.Notes = append(doc.Notes, pastTheEnd(job, s))
 	default:
 		doc.Notes = append(doc.Notes, fmt.Sprintf("Character %d is past the end: the chosen lines have %d.",
 			job.StartIndex, job.StartIndex-w.skip))
@@ -134,12 +143,16 @@ func (t *text) excerpt(ctx context.Context, job wire.Extract) (wire.Document, er
 	return doc, nil
 }
 
+func pastTheEnd(job wire.Extract, s span) string {
+	return fmt.Sprintf("Line %d is past the end: the last is line %d.", job.Offset, s.total)
+}
+
 // decode feeds a span to w until w is full, and returns what the reader should
 // know of the changes made on the way.
-func (t *text) decode(ctx context.Context, s span, w *window) (notes []string, err error) {
+func (t *text) decode(ctx context.Context, s span, w sink) (notes []string, err error) {
 	var decoder *charset.Decoder
 	ends := lineEnds{bareCR: bytes.IndexByte(t.eol, '\r') >= 0}
-	for at := s.from; at < s.to && !w.cut; {
+	for at := s.from; at < s.to && !w.full(); {
 		piece, err := t.read(ctx, at, min(w.appetite(), s.to-at))
 		if err != nil {
 			return nil, err

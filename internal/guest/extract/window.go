@@ -11,6 +11,14 @@ import (
 	"cofferdam/internal/wire"
 )
 
+// A sink takes decoded text in pieces, each valid UTF-8, until it is full.
+type sink interface {
+	// appetite is how many bytes to read next.
+	appetite() int64
+	add(piece []byte)
+	full() bool
+}
+
 // A window keeps a range of characters from text that arrives in pieces.
 type window struct {
 	// skip characters are still to be passed over, and room more may be kept.
@@ -29,12 +37,13 @@ func newWindow(job wire.Extract) *window {
 	return w
 }
 
-// appetite is how many bytes to read next: usually enough to finish.
+func (w *window) full() bool { return w.cut }
+
+// appetite is usually enough to finish.
 func (w *window) appetite() int64 {
 	return min(2*(min(w.skip, maxRead)+min(w.room, maxRead))+4096, maxRead)
 }
 
-// add takes the next piece, which is valid UTF-8.
 func (w *window) add(piece []byte) {
 	size, chars := prefix(piece, w.skip)
 	w.skip -= chars

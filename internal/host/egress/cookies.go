@@ -31,16 +31,16 @@ func (j *jar) keep(x *request, resp *http.Response) {
 	}
 }
 
-// add gives a request the cookies that are due to it.
-func (j *jar) add(x *request) {
+// add gives a request the cookies that are due to it, and returns them.
+func (j *jar) add(x *request) (pairs []string) {
 	if j.kept == nil {
-		return
+		return nil
 	}
-	var pairs []string
 	for _, cookie := range j.kept.Cookies(x.url) {
 		pairs = append(pairs, cookie.String())
 	}
 	if pairs != nil {
 		x.header.Set("Cookie", strings.Join(pairs, "; "))
 	}
+	return pairs
 }

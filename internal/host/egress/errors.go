@@ -41,6 +41,7 @@ const (
 	ruleNotHTTP     = "http-only"
 	ruleScrub       = "secret-scrubbing"
 	ruleRobots      = "robots.txt"
+	ruleRender      = "render"
 	ruleApproval    = "approval"
 )
 

@@ -20,12 +20,19 @@ type Page struct {
 	// URL is the last one of the redirects, and Visited all of them in order.
 	URL     string
 	Visited []string
-	Status  int
-	Header  http.Header
+	// Fragment is the one that was typed, unless a redirect gave another. It is decoded, and was not sent.
+	Fragment string
+	Status   int
+	Header   http.Header
 	// Body is still in its Content-Encoding. It lasts until the call is closed.
 	Body wire.Source
 	// Private says that a private or secret-bearing host replied on the way.
 	Private bool
+
+	// What the page's own requests start from, if it is rendered.
+	origin         string
+	anonymous      bool
+	earlierCookies []string
 }
 
 // Fetch gets a URL as it was typed, and reads at most limit bytes of its body.
@@ -39,13 +46,13 @@ func (c *Call) Fetch(ctx context.Context, typed string, limit int64) (*Page, err
 	if err != nil {
 		return nil, c.refuseURL(err)
 	}
-	page := &Page{}
+	page := &Page{Fragment: fragmentOf(typed, "")}
 	anonymous := false
 	var cookies jar
 	for {
 		x := c.newGet(u, t)
 		x.anonymous = anonymous
-		cookies.add(x)
+		sent := cookies.add(x)
 		resp, err := c.visit(ctx, x)
 		if err != nil {
 			return nil, page.locate(err)
@@ -55,6 +62,7 @@ func (c *Call) Fetch(ctx context.Context, typed string, limit int64) (*Page, err
 		page.Visited = append(page.Visited, page.URL)
 		if !isRedirect(resp) {
 			page.Status, page.Header = resp.StatusCode, resp.Header
+			page.origin, page.anonymous, page.earlierCookies = origin(u), anonymous, sent
 			if page.Body, err = c.readBody(resp, limit); err != nil {
 				return nil, err
 			}
@@ -65,6 +73,7 @@ func (c *Call) Fetch(ctx context.Context, typed string, limit int64) (*Page, err
 			return nil, fmt.Errorf("gave up after %d redirects", maxRedirects)
 		}
 		from := t
+		page.Fragment = fragmentOf(resp.Header.Get("Location"), page.Fragment)
 		if u, t, err = followRedirect(u, resp); err != nil {
 			return nil, page.locate(c.refuseURL(err))
 		}
@@ -82,20 +91,28 @@ func (c *Call) newGet(u *url.URL, t hosts.Target) *request {
 	}}
 }
 
-// visit makes one hop, if the rules and then robots.txt allow it.
+// visit makes one hop, for which its host is looked up afresh.
 func (c *Call) visit(ctx context.Context, x *request) (*http.Response, error) {
 	c.forget(x.target)
+	if err := c.clear(ctx, x); err != nil {
+		return nil, err
+	}
+	return c.send(ctx, x)
+}
+
+// clear asks the rules and then robots.txt, and puts a refusal on record.
+func (c *Call) clear(ctx context.Context, x *request) error {
 	if denial := c.admit(x); denial != nil {
 		c.record.request(x, denial)
-		return nil, denial
+		return denial
 	}
 	if !c.egress.config.IgnoreRobots {
 		if err := c.obeyRobots(ctx, x); err != nil {
 			c.record.request(x, err)
-			return nil, err
+			return err
 		}
 	}
-	return c.send(ctx, x)
+	return nil
 }
 
 func isRedirect(resp *http.Response) bool {

@@ -31,8 +31,8 @@ func (c *Call) obeyRobots(ctx context.Context, x *request) error {
 	if x.url.Path == robots.Path {
 		return nil
 	}
-	origin := x.url.Scheme + "://" + x.url.Host
-	rules, known := c.egress.robots.get(origin, c.egress.config.Now())
+	site := origin(x.url)
+	rules, known := c.egress.robots.get(site, c.egress.config.Now())
 	if !known {
 		file, settled, err := c.fetchRobots(ctx, x)
 		if err != nil {
@@ -40,7 +40,7 @@ func (c *Call) obeyRobots(ctx context.Context, x *request) error {
 		}
 		rules = robots.Parse(file, c.egress.config.UserAgent)
 		if settled {
-			c.egress.robots.put(origin, rules, len(file), c.egress.config.Now())
+			c.egress.robots.put(site, rules, len(file), c.egress.config.Now())
 		}
 	}
 	if !rules.Allows(x.url) {

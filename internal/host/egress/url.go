@@ -80,3 +80,14 @@ func escapeQuery(query string) string {
 	}
 	return out.String()
 }
+
+func fragmentOf(text, otherwise string) string {
+	_, fragment, found := strings.Cut(strings.TrimSpace(text), "#")
+	if !found {
+		return otherwise
+	}
+	if decoded, err := url.PathUnescape(fragment); err == nil {
+		return decoded
+	}
+	return fragment
+}

@@ -2,6 +2,7 @@
 // other fetch servers. docs/formats.md has the method and the figures.
 //
 //	go run ./internal/guest/extract/compare --peer 'reference=mcp-server-fetch' FOLDER...
+//	go run ./internal/guest/extract/compare news article-extraction-benchmark
 //
 // The peers are given only addresses on loopback, where it serves the pages.
 package main
@@ -34,12 +35,16 @@ type converter struct {
 }
 
 func main() {
-	var o options
-	cli := kong.Parse(&o, kong.Name("compare"))
-	cli.FatalIfErrorf(o.run(context.Background(), os.Stdout))
+	var commands struct {
+		Pages options `cmd:"" default:"withargs" help:"Score text, code and tables, beside other servers."`
+		News  news    `cmd:"" help:"Score news articles by runs of four words."`
+	}
+	cli := kong.Parse(&commands, kong.Name("compare"), kong.BindTo(os.Stdout, (*io.Writer)(nil)))
+	cli.FatalIfErrorf(cli.Run())
 }
 
-func (o options) run(ctx context.Context, out io.Writer) error {
+func (o options) Run(out io.Writer) error {
+	ctx := context.Background()
 	pages, err := findPages(o.Folders, o.Sample)
 	if err != nil {
 		return err
@@ -47,7 +52,7 @@ func (o options) run(ctx context.Context, out io.Writer) error {
 	var spent time.Duration
 	converters := []converter{{"cofferdam", func(_ context.Context, p page) (string, error) {
 		start := time.Now()
-		text := webpage.Convert(p.source, "http://127.0.0.1/"+p.name).Markdown
+		text := webpage.Convert(p.source, webpage.Options{URL: "http://127.0.0.1/" + p.name}).Markdown
 		spent += time.Since(start)
 		return string(text), save(o.Keep, "cofferdam", p, string(text))
 	}}}
@@ -92,6 +97,10 @@ func (o options) run(ctx context.Context, out io.Writer) error {
 	for i, c := range converters {
 		fmt.Fprintf(table, "all\t%s\t%s\n", c.name, overall[i])
 	}
-	fmt.Fprintf(table, "\ncofferdam took %v for each 50 KB of HTML, natively.\n", (spent * 50_000 / time.Duration(size)).Round(time.Microsecond))
+	printSpeed(table, spent, size)
 	return table.Flush()
+}
+
+func printSpeed(out io.Writer, spent time.Duration, size int) {
+	fmt.Fprintf(out, "\ncofferdam took %v for each 50 KB of HTML, natively.\n", (spent * 50_000 / time.Duration(size)).Round(time.Microsecond))
 }

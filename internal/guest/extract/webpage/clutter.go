@@ -17,12 +17,14 @@ type sweep struct {
 type place struct {
 	inContent bool // under <main> or <article>
 	inExhibit bool // in code or a table of data, where a "comment" is content
+	inCode    bool
 	inLine    bool // in a heading or a paragraph
 }
 
 func (s *sweep) children(n *node, at place) {
 	at.inContent = at.inContent || n.isMain() || n.tag == atom.Article
-	at.inExhibit = at.inExhibit || n.isData || n.tag == atom.Code || isPreformatted(n.tag)
+	at.inCode = at.inCode || n.tag == atom.Code || isPreformatted(n.tag)
+	at.inExhibit = at.inExhibit || at.inCode || n.isData
 	at.inLine = at.inLine || n.tag == atom.P || n.tag == atom.Summary || isHeading(n)
 	for c := n.first; c != nil; c = c.next {
 		switch {
@@ -44,7 +46,8 @@ func (s *sweep) children(n *node, at place) {
 // isOrnament reports whether n is a control or a marking that means nothing as text.
 func isOrnament(n *node, at place) bool {
 	if n.tag == atom.Button {
-		return !at.inLine && n.has&hasHeading == 0 && n.attr("aria-expanded") == ""
+		copies := strings.Contains(strings.ToLower(n.class), "copy") || n.text < sentence && strings.HasPrefix(strings.ToLower(n.plainText()), "cop")
+		return copies || at.inCode || n.text == 0 && n.role == "" && !at.inExhibit
 	}
 	if n.tag == atom.A && n.text <= len("🔗") && strings.Contains(n.attr("href"), "#") {
 		switch n.plainText() {
@@ -61,6 +64,11 @@ func isOrnament(n *node, at place) bool {
 		}
 	}
 	return false
+}
+
+// isPlainButton tells a button that does something from one that is a heading or a tick.
+func (n *node) isPlainButton() bool {
+	return n.has&hasBlock == 0 && !isHeading(n.parent) && n.attr("aria-expanded") == "" && (n.role == "" || n.role == "button")
 }
 
 func isLandmark(n *node, at place) bool {
@@ -99,6 +107,8 @@ func isSuspect(n *node, at place) bool {
 			return false
 		case n.linked*3 > n.text:
 			return true
+		case n.find(isQuotation) != nil: // an embedded post
+			return false
 		default: // a picture with a caption is often called a "widget" or a "modal"
 			return n.has&hasImage == 0 && (n.prose == 0 || !at.inContent)
 		}
@@ -141,19 +151,11 @@ const (
 	certain
 )
 
-// suspicion judges the words in a class or ID, which end at anything but a letter
-// and at the humps of camel case.
+// suspicion judges the words in a class or ID.
 func suspicion(names string) int {
 	worst := innocent
-	var word [16]byte
-	for i := 0; i < len(names); {
-		n := 0
-		for ; i < len(names) && isLetter(names[i]) && (n == 0 || names[i] >= 'a' || names[i-1] < 'a'); i, n = i+1, n+1 {
-			word[min(n, len(word)-1)] = names[i] | 0x20
-		}
-		switch string(word[:min(n, len(word))]) {
-		case "":
-			i++
+	eachWord(names, func(word []byte) {
+		switch string(word) {
 		case "comments", "disqus", "commentlist", "respond", "cookie", "consent", "gdpr", "newsletter", "breadcrumb",
 			"breadcrumbs", "advert", "advertisement", "outbrain", "taboola", "sharedaddy", "navbox", "navheader",
 			"navfooter", "sphinxsidebar", "catlinks", "printfooter":
@@ -163,12 +165,30 @@ func suspicion(names string) int {
 			"sponsor", "sponsored", "subscribe", "subscription", "signup", "login", "popup", "modal", "comment",
 			"widget", "trending", "popular", "tags", "rail", "skip", "teaser":
 			worst = max(worst, likely)
+		}
+	})
+	return worst
+}
+
+// eachWord visits the words in names, in lower case. They end at anything but a
+// letter, and at the humps of camel case.
+func eachWord(names string, visit func(word []byte)) {
+	var word [16]byte
+	for i := 0; i < len(names); {
+		n := 0
+		for ; i < len(names) && isLetter(names[i]) && (n == 0 || names[i] >= 'a' || names[i-1] < 'a'); i, n = i+1, n+1 {
+			word[min(n, len(word)-1)] = names[i] | 0x20
+		}
+		switch string(word[:min(n, len(word))]) {
+		case "":
+			i++
 		case "has", "with", "no", "tag", "category":
 			// The rest of this name describes the page, as in "has-sidebar".
 			for i < len(names) && names[i] != ' ' {
 				i++
 			}
+		default:
+			visit(word[:min(n, len(word))])
 		}
 	}
-	return worst
 }

@@ -1,6 +1,7 @@
 package webpage
 
 import (
+	"bytes"
 	"strings"
 
 	"golang.org/x/net/html/atom"
@@ -9,7 +10,44 @@ import (
 )
 
 func (r *renderer) codeBlock(n *node) {
-	code := strings.ReplaceAll(string(n.appendText(nil)), "\u00a0", " ")
+	parts, separate := listings(n)
+	if !separate {
+		var code []byte
+		for _, line := range parts {
+			code = append(bytes.TrimSuffix(line.appendText(code), []byte("\n")), '\n')
+		}
+		r.listing(string(code), language(n))
+		return
+	}
+	for _, part := range parts {
+		r.listing(string(part.appendText(nil)), language(part))
+	}
+}
+
+// listings returns the <code> elements of a block that holds several and nothing
+// else, or else the block. Each is a listing of its own, or else a line.
+func listings(pre *node) (parts []*node, separate bool) {
+	spaced := false
+	for c := pre.first; c != nil; c = c.next {
+		switch {
+		case c.tag == atom.Code && c.state == shown:
+			parts = append(parts, c)
+			separate = separate || strings.Contains(c.class, "lang") || strings.Contains(strings.TrimSpace(c.leadingText(stub)), "\n")
+		case c.state != shown || c.stand == standsForControl:
+		case c.text > 0 || c.tag == atom.Br:
+			return []*node{pre}, false
+		case c.isText && len(parts) > 0 && c.next != nil:
+			spaced = true
+		}
+	}
+	if len(parts) < 2 || spaced && !separate {
+		return []*node{pre}, false
+	}
+	return parts, separate || len(parts) == 2
+}
+
+func (r *renderer) listing(code, language string) {
+	code = strings.ReplaceAll(code, "\u00a0", " ")
 	code = strings.TrimRight(strings.TrimLeft(code, "\n"), " \t\n")
 	if code == "" {
 		return
@@ -22,8 +60,12 @@ func (r *renderer) codeBlock(n *node) {
 		r.out.line()
 		return
 	}
+	if r.out.inside("~~") {
+		r.out.block()
+		r.out.word("[the code below is struck out]")
+	}
 	fence := markdown.Backticks(code, 3)
-	r.out.lines(strings.Split(fence+language(n)+"\n"+code+"\n"+fence, "\n"))
+	r.out.lines(strings.Split(fence+language+"\n"+code+"\n"+fence, "\n"))
 }
 
 func (r *renderer) inlineCode(n *node) {

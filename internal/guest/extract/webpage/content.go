@@ -10,14 +10,14 @@ const article = 1000
 
 // mainContent marks a page's clutter, and returns the element to convert. Losing
 // content is worse than keeping a menu, so every doubt is settled by keeping more.
-func mainContent(body *node) *node {
+func mainContent(body *node, isArticle bool) *node {
 	whole := body.measure
 	s := sweep{pageProse: whole.prose}
 	s.children(body, place{})
 	body.remeasure()
 
 	// A forum is all "comments", and an index all "navigation".
-	if body.prose*4 < whole.prose {
+	if body.prose*4 < whole.prose && (!isArticle || body.prose < article) {
 		restore(body, s.suspects)
 	}
 	if body.prose < stub && body.text*4 < whole.text && whole.text-body.text > 2*stub && (body.has&hasMain == 0 || body.text < stub/4) {

@@ -65,9 +65,17 @@ type stylesheet struct {
 	// hiding maps ".name" or "#name" to the tag that it needs, if any.
 	hiding  map[string]string
 	showing map[string]bool
+	// looks holds the rules that strike, raise or lower text, by a name of their subject.
+	looks map[string][]rule
 }
 
+// smallSheet is the size up to which a sheet is read for its layout too. A
+// framework's has thousands of such rules, and nearly all are for blocks.
+const smallSheet = 8 << 10
+
 func (s *stylesheet) read(css string) {
+	small := len(css) < smallSheet
+	marks := strings.Contains(css, "line-through") || strings.Contains(css, "super") || strings.Contains(css, "sub")
 	for depth := 0; ; {
 		open := strings.IndexByte(css, '{')
 		if open < 0 {
@@ -87,8 +95,21 @@ func (s *stylesheet) read(css string) {
 			depth++
 			continue
 		}
-		if body := css[:end]; strings.Contains(body, "display") || strings.Contains(body, "visibility") {
+		body := css[:end]
+		if comment := strings.LastIndex(selectors, "*/"); comment >= 0 {
+			selectors = selectors[comment+2:]
+		}
+		if strings.Contains(body, "display") || strings.Contains(body, "visibility") {
 			s.addRule(selectors, hides(body, false), depth > 0)
+		}
+		var l look
+		if marks && (strings.Contains(body, "line-through") || strings.Contains(body, "su")) || small {
+			l = lookOfStyle(body)
+		}
+		if l != 0 {
+			for selector := range strings.SplitSeq(selectors, ",") {
+				s.addLook(selector, l)
+			}
 		}
 		css = css[end+1:]
 	}
@@ -97,9 +118,6 @@ func (s *stylesheet) read(css string) {
 func (s *stylesheet) addRule(selectors string, hiding, conditional bool) {
 	if s.hiding == nil {
 		s.hiding, s.showing = map[string]string{}, map[string]bool{}
-	}
-	if comment := strings.LastIndex(selectors, "*/"); comment >= 0 {
-		selectors = selectors[comment+2:]
 	}
 	for selector := range strings.SplitSeq(selectors, ",") {
 		selector = strings.TrimSpace(selector)

@@ -3,8 +3,12 @@ package webpage
 import (
 	"strings"
 
+	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 )
+
+// sentence is the least text that can say something, as opposed to naming it.
+const sentence = 24
 
 // revealArticle shows hidden content that is the page itself, on its way to being
 // moved into place by a script, and reports whether there was any. Hidden text
@@ -101,7 +105,6 @@ func (n *node) dropFallback() {
 // hiddenText returns the start of what stayed hidden. A label or two is left
 // out, so that menus do not use up the room.
 func (d *document) hiddenText() string {
-	const sentence = 24
 	var b []byte
 	for _, n := range d.unseen {
 		if len(b) >= hiddenSample {
@@ -112,4 +115,31 @@ func (d *document) hiddenText() string {
 		}
 	}
 	return strings.ToValidUTF8(string(b[:min(len(b), hiddenSample)]), "")
+}
+
+// isSign reports whether an element that is kept from screen readers is a tick,
+// a price or the like, which everyone else sees and nothing beside it repeats.
+func (n *node) isSign() bool {
+	if n.tag == atom.Img { // the picture of a formula is marked so, and its alt text is the formula
+		return true
+	}
+	c := n.src.FirstChild
+	if !isTextNode(c) || c.NextSibling != nil || len(c.Data) >= sentence || strings.Contains(n.class, "icon") || strings.Contains(n.class, "symbol") {
+		return false
+	}
+	for _, beside := range [...]*html.Node{n.src.PrevSibling, nextElement(n.src)} {
+		if beside != nil && beside.Type == html.TextNode && strings.TrimSpace(beside.Data) == "" {
+			beside = beside.PrevSibling
+		}
+		if beside == nil {
+			continue
+		}
+		class, _ := lookup(beside, "class")
+		for _, spoken := range [...]string{"sr-only", "visually", "offscreen", "screen-reader"} {
+			if strings.Contains(class, spoken) {
+				return false
+			}
+		}
+	}
+	return true
 }

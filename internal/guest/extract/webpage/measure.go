@@ -24,7 +24,7 @@ type measure struct {
 }
 
 // A feature is a kind of element, at or under a node.
-type feature uint8
+type feature uint16
 
 const (
 	hasBlock feature = 1 << iota
@@ -35,6 +35,7 @@ const (
 	hasTable
 	hasCode
 	hasImage
+	hasFormula
 )
 
 // remeasure brings the measures at and under n up to date. Nodes that are not
@@ -60,6 +61,8 @@ func (n *node) remeasure() {
 	}
 	n.measure = m
 	switch {
+	case n.stand == standsForControl: // a menu of countries is not prose
+		n.text, n.loose = min(n.text, 1), 0
 	case n.tag == atom.A && n.attr("href") != "":
 		n.linked, n.looseLinked, n.prose = n.text, n.loose, 0
 	case isPreformatted(n.tag):
@@ -70,8 +73,10 @@ func (n *node) remeasure() {
 			n.prose, n.exhibits = n.text, n.exhibits+1
 		}
 		n.has |= hasTable
-	case n.tag == atom.Img:
+	case n.stand == standsForMedia:
 		n.has |= hasImage
+	case n.stand == standsForFormula:
+		n.has |= hasFormula
 	case n.tag == atom.H1:
 		n.has |= hasHeading | hasH1
 	case isHeading(n):

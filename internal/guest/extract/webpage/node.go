@@ -9,14 +9,16 @@ import (
 
 // A node is an element or a piece of text, with what has been worked out about it.
 type node struct {
-	src                 *html.Node
-	parent, first, next *node
-	class, id, role     string
-	tag                 atom.Atom
-	isText, isBlock     bool
+	src                           *html.Node
+	parent, first, next, previous *node
+	class, id, role               string
+	tag                           atom.Atom
+	isText, isBlock               bool
 	// isData marks a table of data, as opposed to one that lays out the page.
 	isData bool
 	state  state
+	look   look
+	stand  stand
 	measure
 }
 
@@ -31,7 +33,52 @@ const (
 	inert
 	// clutter is visible, but no part of the content.
 	clutter
+	// opened is a tab's panel, until all have their labels.
+	opened
 )
+
+// A stand says what a node's only child, a text written here, stands for.
+type stand uint8
+
+const (
+	standsForFormula stand = iota + 1
+	standsForControl
+	// standsForMedia is a picture, a frame or a player.
+	standsForMedia
+	standsForTab
+)
+
+// setText replaces all that is under n.
+func (n *node) setText(text string) {
+	made := &struct {
+		node
+		source html.Node
+	}{source: html.Node{Type: html.TextNode, Data: text}}
+	made.src, made.parent, made.isText = &made.source, n, true
+	n.first = &made.node
+}
+
+func (n *node) hasClass(name string) bool {
+	if !strings.Contains(n.class, name) {
+		return false
+	}
+	for class := range strings.FieldsSeq(n.class) {
+		if class == name {
+			return true
+		}
+	}
+	return false
+}
+
+// each visits every element under n, whatever its state.
+func (n *node) each(visit func(*node)) {
+	for c := n.first; c != nil; c = c.next {
+		if !c.isText {
+			visit(c)
+			c.each(visit)
+		}
+	}
+}
 
 func (n *node) attr(key string) string {
 	value, _ := lookup(n.src, key)
@@ -71,18 +118,35 @@ func (n *node) appendText(b []byte) []byte {
 			b = append(b, c.src.Data...)
 		case c.tag == atom.Br:
 			b = append(b, '\n')
-		case c.isBlock, c.tag == atom.Code && c.follows(atom.Code) && strings.Contains(c.class, "language-"):
-			b = endLine(c.appendText(endLine(b)))
+		case c.stand == standsForControl && n.tag == atom.Pre: // a switch between two listings
+		case c.isBlock:
+			b = endLine(c.appendMarked(endLine(b)))
+		case c.look&apart != 0 && c.tag != atom.Span:
+			// Highlighters make up elements for tokens, so a space is added only within a word.
+			b = partWords(b, c.leadingText(1))
+			b = partWords(c.appendMarked(b), c.followingText())
 		default:
-			b = c.appendText(b)
+			b = c.appendMarked(b)
 		}
 	}
 	return b
 }
 
-// follows reports whether n comes straight after an element with this tag.
-func (n *node) follows(tag atom.Atom) bool {
-	return n.src.PrevSibling != nil && n.src.PrevSibling.DataAtom == tag
+// appendMarked is appendText with the marks that n's own look calls for.
+func (n *node) appendMarked(b []byte) []byte {
+	opening, closing := n.scriptMarks()
+	if n.look&struck != 0 && n.text > 0 {
+		opening, closing = "~~"+opening, closing+"~~"
+	}
+	return append(n.appendText(append(b, opening...)), closing...)
+}
+
+func partWords(b []byte, next string) []byte {
+	isWord := func(c byte) bool { return isLetter(c) || isDigit(c) }
+	if len(b) > 0 && next != "" && isWord(b[len(b)-1]) && isWord(next[0]) {
+		return append(b, ' ')
+	}
+	return b
 }
 
 func endLine(b []byte) []byte {
@@ -122,7 +186,7 @@ func isBlock(tag atom.Atom) bool {
 	switch tag {
 	case atom.Address, atom.Article, atom.Aside, atom.Blockquote, atom.Body, atom.Caption, atom.Center,
 		atom.Dd, atom.Details, atom.Dialog, atom.Dir, atom.Div, atom.Dl, atom.Dt, atom.Fieldset,
-		atom.Figcaption, atom.Figure, atom.Footer, atom.Form, atom.Frame, atom.H1, atom.H2, atom.H3, atom.H4,
+		atom.Figcaption, atom.Figure, atom.Footer, atom.Form, atom.Frame, atom.Search, atom.H1, atom.H2, atom.H3, atom.H4,
 		atom.H5, atom.H6, atom.Header, atom.Hgroup, atom.Hr, atom.Legend, atom.Li, atom.Listing, atom.Main,
 		atom.Menu, atom.Nav, atom.Ol, atom.P, atom.Plaintext, atom.Pre, atom.Section, atom.Summary,
 		atom.Table, atom.Tbody, atom.Td, atom.Tfoot, atom.Th, atom.Thead, atom.Tr, atom.Ul, atom.Xmp:

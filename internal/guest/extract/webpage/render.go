@@ -1,8 +1,9 @@
 package webpage
 
 import (
-	"strconv"
+	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/net/html/atom"
 )
@@ -11,23 +12,77 @@ import (
 type renderer struct {
 	out   writer
 	links resolver
+	// keepsLines is set under an element whose style shows its line ends.
+	keepsLines bool
 }
 
 func (r *renderer) children(n *node) {
 	for c := n.first; c != nil; c = c.next {
-		if c.isText {
-			r.out.text(c.src.Data)
-		} else if c.state == shown {
-			r.node(c)
-		}
+		r.child(c)
 	}
 }
 
+func (r *renderer) child(n *node) {
+	switch {
+	case n.isText:
+		r.text(n.src.Data)
+	case n.state == shown:
+		r.node(n)
+	case n.state == clutter && n.isBlock:
+		r.out.block()
+	case n.state == clutter, n.stand == standsForMedia:
+		r.out.gap = true
+	}
+}
+
+func (r *renderer) text(s string) {
+	for r.keepsLines {
+		line, rest, found := strings.Cut(s, "\n")
+		if !found {
+			break
+		}
+		r.out.text(line)
+		r.out.owe(min(r.out.breaks+1, 2))
+		s = rest
+	}
+	r.out.text(s)
+}
+
+// node writes an element inside the marks that its look calls for.
 func (r *renderer) node(n *node) {
-	if n.isBlock {
+	if n.look&struck != 0 {
+		r.out.open("~~", "~~")
+		defer r.out.close()
+	}
+	if n.look&keepsLines != 0 && !r.keepsLines {
+		r.keepsLines = true
+		defer func() { r.keepsLines = false }()
+	}
+	if n.isBlock && n.stand == 0 {
 		r.block(n)
 		return
 	}
+	standsApart := n.look&apart != 0 || n.parent.look&spreads != 0
+	if n.look&(raised|lowered) != 0 {
+		if opening, closing := n.scriptMarks(); opening != "" {
+			r.out.nest(opening, closing)
+			defer r.out.close()
+			standsApart = false
+		} else if n.look&raised != 0 && n.isFractionPart() {
+			r.out.gap = true // from a whole number before it
+		}
+	}
+	r.out.gap = r.out.gap || standsApart || n.splitsNumber()
+	if n.stand != 0 {
+		r.standIn(n)
+	} else {
+		r.inline(n)
+	}
+	r.out.gap = r.out.gap || standsApart
+}
+
+func (r *renderer) inline(n *node) {
+	r.roleState(n)
 	switch n.tag {
 	case atom.A:
 		r.link(n)
@@ -35,29 +90,91 @@ func (r *renderer) node(n *node) {
 		r.span(n, "**", "**")
 	case atom.I, atom.Em:
 		r.span(n, "*", "*")
-	case atom.S, atom.Del, atom.Strike:
-		r.span(n, "~~", "~~")
+	case atom.Mark:
+		r.span(n, "==", "==")
 	case atom.Q:
 		r.span(n, "“", "”")
 	case atom.Rt:
 		r.span(n, "(", ")")
-	case atom.Sup:
-		r.superscript(n)
 	case atom.Code, atom.Kbd, atom.Samp, atom.Tt:
 		r.inlineCode(n)
 	case atom.Br:
 		r.out.owe(min(r.out.breaks+1, 2))
-	case atom.Img:
-		if alt := oneLine(n.attr("alt")); alt != "" {
-			r.out.word("[image: " + alt + "]")
+	case atom.Button:
+		if n.isPlainButton() {
+			r.span(n, "[button: ", "]")
+		} else {
+			r.children(n)
 		}
-	case atom.Input:
-		r.checkbox(n)
-	case atom.Math:
-		r.math(n)
+	case atom.Object:
+		r.media(n)
+		r.children(n)
+	case atom.Bdo:
+		r.overridden(n)
 	default:
 		r.children(n)
 	}
+}
+
+// standIn writes the text that was made for an element.
+func (r *renderer) standIn(n *node) {
+	switch {
+	case n.stand == standsForMedia:
+		r.media(n)
+	case n.first.src.Data == "":
+	case n.stand == standsForTab:
+		r.out.block()
+		r.span(n, "**", "**")
+		r.out.block()
+	case n.isBlock:
+		r.out.block()
+		r.out.word(n.first.src.Data)
+		r.out.block()
+	default:
+		r.out.word(n.first.src.Data)
+	}
+}
+
+func (r *renderer) media(n *node) {
+	mark, address := embeddedOf(n)
+	if mark == "" {
+		return
+	}
+	if target := r.links.resolve(address); target != "" {
+		mark += "(" + target + ")"
+	}
+	if n.isBlock {
+		r.out.block()
+	}
+	r.out.word(mark)
+	r.out.gap = true
+}
+
+// roleState writes what an element that acts as a control or a picture shows.
+func (r *renderer) roleState(n *node) {
+	if n.role == "" {
+		return
+	}
+	state := controlOf(n)
+	if name := oneLine(n.attr("aria-label")); n.role == "img" && name != "" && n.has&hasImage == 0 {
+		state = labelled("image", name)
+	}
+	if state != "" {
+		r.out.gap = true
+		r.out.word(state)
+		r.out.gap = true
+	}
+}
+
+// overridden writes text that is drawn backwards as it is seen.
+func (r *renderer) overridden(n *node) {
+	text := []rune(n.plainText())
+	if n.attr("dir") != "rtl" || slices.ContainsFunc(text, func(c rune) bool { return c > unicode.MaxLatin1 }) {
+		r.children(n)
+		return
+	}
+	slices.Reverse(text)
+	r.out.text(string(text))
 }
 
 func (r *renderer) block(n *node) {
@@ -82,10 +199,6 @@ func (r *renderer) block(n *node) {
 		if r.out.flat == "" && r.out.midLine {
 			r.out.lines([]string{"---"})
 		}
-	case n.tag == atom.Frame:
-		if target := r.links.resolve(n.attr("src")); target != "" {
-			r.out.lines([]string{"[frame](" + target + ")"})
-		}
 	case n.tag == atom.Td || n.tag == atom.Th:
 		// The cells of a layout table stand side by side, unless they hold blocks.
 		r.out.space = true
@@ -97,6 +210,7 @@ func (r *renderer) block(n *node) {
 		r.out.line()
 	default:
 		r.out.block()
+		r.roleState(n)
 		r.children(n)
 		r.out.block()
 	}
@@ -116,48 +230,6 @@ func (r *renderer) heading(level int, write func()) {
 	r.out.block()
 }
 
-func (r *renderer) list(n *node) {
-	if n.parent.tag == atom.Li {
-		r.out.line()
-	} else {
-		r.out.block()
-	}
-	number := 1
-	if start := n.attr("start"); start != "" {
-		if given, err := strconv.Atoi(start); err == nil {
-			number = given
-		}
-	}
-	for c := n.first; c != nil; c = c.next {
-		switch {
-		case c.isText:
-			r.out.text(c.src.Data)
-		case c.state != shown:
-		case c.tag == atom.Li && n.tag == atom.Ol:
-			r.item(c, strconv.Itoa(number)+". ")
-			number++
-		default:
-			r.node(c)
-		}
-	}
-	if n.parent.tag != atom.Li {
-		r.out.block()
-	}
-}
-
-func (r *renderer) item(n *node, marker string) {
-	const spaces = "        "
-	r.out.line()
-	before := len(r.out.buf)
-	r.out.indent(marker, spaces[:min(len(marker), len(spaces))])
-	r.children(n)
-	r.out.line()
-	r.out.outdent()
-	if len(r.out.buf) > before {
-		r.out.breaks = 1
-	}
-}
-
 func (r *renderer) span(n *node, opening, closing string) {
 	r.out.open(opening, closing)
 	r.children(n)
@@ -169,44 +241,5 @@ func (r *renderer) link(n *node) {
 		r.span(n, "[", "]("+target+")")
 	} else {
 		r.children(n)
-	}
-}
-
-// superscript keeps 10<sup>3</sup> from becoming 103. Footnote marks and the
-// endings of ordinals need no sign.
-func (r *renderer) superscript(n *node) {
-	text := n.plainText()
-	switch {
-	case text == "" || text[0] == '[' || n.linked > 0 && !isDigit(text[0]) || !strings.ContainsAny(text, "0123456789+-") && len(text) > 1:
-		r.children(n)
-	case strings.ContainsAny(text[1:], " +-"):
-		r.span(n, "^(", ")")
-	default:
-		r.span(n, "^", "")
-	}
-}
-
-func (r *renderer) checkbox(n *node) {
-	if n.attr("type") != "checkbox" || n.parent.tag != atom.Li {
-		return
-	}
-	box := "[ ]"
-	if _, checked := lookup(n.src, "checked"); checked {
-		box = "[x]"
-	}
-	r.out.word(box)
-	r.out.space = true
-}
-
-// math writes a formula as its TeX source, where the page gives that.
-func (r *renderer) math(n *node) {
-	tex := oneLine(n.attr("alttext"))
-	if source := n.find(func(c *node) bool { return c.tag == atom.Annotation }); source != nil {
-		tex = source.plainText()
-	}
-	if tex == "" {
-		r.children(n)
-	} else {
-		r.out.word("$" + tex + "$")
 	}
 }

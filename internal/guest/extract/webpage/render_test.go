@@ -9,7 +9,9 @@ import (
 
 const pageURL = "https://example.com/docs/api/pump.html?v=2"
 
-func convert(source string) string { return string(Convert([]byte(source), pageURL).Markdown) }
+func convert(source string) string {
+	return string(Convert([]byte(source), Options{URL: pageURL}).Markdown)
+}
 
 func TestMarkdown(t *testing.T) {
 	for name, c := range map[string]struct{ html, want string }{
@@ -22,17 +24,17 @@ func TestMarkdown(t *testing.T) {
 		"title once":     {"<title>A</title><h1>A</h1>b", "# A\n\nb"},
 		"superscripts":   {"10<sup>3</sup> x<sup>n+1</sup> 2<sup>nd</sup> a<sup>[1]</sup>", "10^3 x^(n+1) 2nd a[1]"},
 		"math":           {`<math><mi>x</mi><annotation>x^2</annotation></math>`, "$x^2$"},
-		"images":         {`<img src=a.png alt="a  curve"><img src=b.png>`, "[image: a curve]"},
+		"images":         {`<img src=a.png alt="a  curve"><img src=b.png><img alt="" src=c.png><img width=1>`, "[image: a curve] [image]"},
 		"lists":          {`<ol start=9><li><p>a</p><p>b</p><li>c<ul><li>d<li></ul><li><input type=checkbox checked>e</ol>f`, "9. a\n\n   b\n10. c\n    - d\n11. [x] e\n\nf"},
 		"quotations":     {"a<blockquote><p>b</p><blockquote>c</blockquote></blockquote>d", "a\n\n> b\n>\n> > c\n\nd"},
 		"code":           {"<div class=highlight-go><pre>\n\ta := 1\n\n<span class=comment>// b</span>\n</pre></div>", "```go\n\ta := 1\n\n// b\n```"},
 		"code in a list": {"<ul><li>a<pre>b\n c</pre></ul>", "- a\n\n  ```\n  b\n   c\n  ```"},
 		"code by lines":  {"<pre><code><div>a</div><div>  b<br></div></code><button>Copy</button></pre>", "```\na\n  b\n```"},
-		"two listings":   {"<pre><code class=language-js>a</code><code class=language-js>b</code></pre>", "```js\na\nb\n```"},
+		"two listings":   {"<pre><code class=language-js>a</code><code class=language-js>b</code></pre>", "```js\na\n```\n\n```js\nb\n```"},
 		"backticks":      {"<code>a`b</code><pre>```\nc</pre>", "`` a`b ``\n\n````\n```\nc\n````"},
 		"line numbers":   {"<table><tr><td class=linenos><pre>1\n2</pre><td><pre>a\n b</pre></table>", "```\na\n b\n```"},
 		"table": {"<table><caption>c</caption><tr><th>a<th colspan=2>b<tr><td rowspan=2>x|y<td><p>1<p>2<td>3<tr><td><td><b>4</b></table>",
-			"c\n\n| a | b | |\n| --- | --- | --- |\n| x\\|y | 1<br>2 | 3 |\n| x\\|y | | **4** |"},
+			"c\n\n| a | b | ← |\n| --- | --- | --- |\n| x\\|y | 1<br>2 | 3 |\n| x\\|y | | **4** |"},
 		"layout table":        {"<table><tr><td><h2>a</h2>b<td><table><tr><td>1<td>2<tr><td>3<td>4</table></table>", "## a\n\nb\n\n| 1 | 2 |\n| --- | --- |\n| 3 | 4 |"},
 		"tables side by side": {"<table><tr><th colspan=2>a<tr><td><table><tr><td>1<td>2<tr><td>3<td>4</table><td>b</table>", "a\n\n| 1 | 2 |\n| --- | --- |\n| 3 | 4 |\n\nb"},
 		"link around blocks":  {`<a href=/a><h2>b</h2><p>c</p></a>`, "## [b](https://example.com/a)\n\nc"},

@@ -16,6 +16,9 @@ const (
 	maxRepeated = 60
 	// maxCell is more text than a cell of data has, when no header says otherwise.
 	maxCell = 1500
+
+	// These fill the places that a cell spans, which would otherwise read as having no value.
+	sameAsLeft, sameAsAbove = "←", "↑"
 )
 
 // eachRow calls visit with the rows of table, and not those of tables inside it.
@@ -86,17 +89,19 @@ func (r *renderer) table(n *node) {
 				continue
 			}
 			passSpanned()
-			text := r.out.capture("<br>", func() { r.children(c) })
+			text := r.cell(c, n)
 			for i := range spanOf(c, "colspan") {
 				if column := len(cells); column < maxSpanned {
-					above[column].text, above[column].rows = "", spanOf(c, "rowspan")-1
+					above[column].text, above[column].rows = sameAsAbove, spanOf(c, "rowspan")-1
 					if len(text) <= maxRepeated {
 						above[column].text = text
 					}
 				} else if i > 0 {
 					break
 				}
-				cells, text = append(cells, text), ""
+				if cells = append(cells, text); text != "" {
+					text = sameAsLeft
+				}
 			}
 		}
 		if len(cells) > 0 {
@@ -104,7 +109,44 @@ func (r *renderer) table(n *node) {
 			rows = append(rows, cells)
 		}
 	})
+	dropBareSpans(rows)
 	r.out.lines(markdown.Table(rows))
+}
+
+// cell returns a cell on one line. Its row, or all that is around the table, may be struck.
+func (r *renderer) cell(cell, table *node) string {
+	isStruck := r.out.inside("~~")
+	for n := cell; n != table && n != nil; n = n.parent {
+		isStruck = isStruck || n.look&struck != 0
+	}
+	text := r.out.capture("<br>", func() {
+		if isStruck {
+			r.out.open("~~", "~~")
+			defer r.out.close()
+		}
+		r.children(cell)
+	})
+	if text == "" {
+		return iconIn(cell)
+	}
+	return text
+}
+
+// dropBareSpans empties the columns that only spans reach, so that they are left out.
+func dropBareSpans(rows [][]string) {
+	var used [maxSpanned]bool
+	for _, row := range rows {
+		for i, cell := range row[:min(len(row), maxSpanned)] {
+			used[i] = used[i] || cell != "" && cell != sameAsLeft
+		}
+	}
+	for _, row := range rows {
+		for i := range min(len(row), maxSpanned) {
+			if !used[i] {
+				row[i] = ""
+			}
+		}
+	}
 }
 
 func spanOf(cell *node, key string) int {

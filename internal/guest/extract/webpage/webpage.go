@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/net/html/atom"
 )
@@ -29,10 +30,24 @@ type Page struct {
 	Notes []string
 	// Hidden is the start of the text that the page hid from view.
 	Hidden string
+	// Shell says that the page seems to wait for its scripts to fill it in.
+	Shell bool
+	// Start is the offset in Markdown of the line that the fragment names, or -1.
+	Start int
 }
 
-// Convert converts a page in UTF-8 that was served from pageURL.
-func Convert(source []byte, pageURL string) Page {
+// Options say how to convert a page.
+type Options struct {
+	// URL is where the page was served from.
+	URL string
+	// Fragment names a place that is wanted, even if it is not in the main content.
+	Fragment string
+	// Whole keeps all that a reader would see, menus included.
+	Whole bool
+}
+
+// Convert converts a page in UTF-8.
+func Convert(source []byte, o Options) Page {
 	var page Page
 	if kept := firstTags(source); len(kept) < len(source) {
 		page.Notes = append(page.Notes, fmt.Sprintf("The page has over %d tags, and only those are converted.", maxTags))
@@ -42,17 +57,73 @@ func Convert(source []byte, pageURL string) Page {
 	if doc.revealArticle() {
 		page.Notes = append(page.Notes, "The article was in a hidden block, which a script would have shown; it is included.")
 	}
-	root := mainContent(doc.body)
-
-	r := renderer{links: newResolver(pageURL, doc.base, 64<<10+4*len(source))}
+	doc.openTabs()
+	r := renderer{links: newResolver(o.URL, doc.base, 64<<10+4*len(source))}
+	root := doc.body
+	if !o.Whole {
+		root = mainContent(doc.body, doc.isArticle && !doc.isOther)
+	}
+	page.Shell, page.Hidden = doc.refresh == "" && doc.isShell(root), doc.hiddenText()
 	r.out.buf = make([]byte, 0, root.text*5/4+256)
-	r.titles(doc, root)
+
+	var s *story
+	if !o.Whole {
+		s = doc.findStory(root, r.links.site())
+	}
+	if s != nil {
+		root = s.body
+	}
+	target := doc.target(o.Fragment)
+	if target != nil {
+		root = doc.include(target, root)
+	}
+	if s != nil && root == s.body {
+		r.headline(doc, s)
+		page.Notes = append(page.Notes, s.note(doc))
+	} else {
+		r.titles(doc, root)
+	}
+	if target != nil {
+		setPin(target, root)
+	}
 	r.node(root)
 	if root.text < stub {
-		page.Notes = append(page.Notes, r.placeholder(doc, root)...)
+		page.Notes = append(page.Notes, r.placeholder(doc, root, page.Shell)...)
 	}
-	page.Markdown, page.Hidden = r.out.finish(), doc.hiddenText()
+	page.Markdown, page.Start = takePin(r.out.finish())
+	if page.Start < 0 && target != nil && target.tag == atom.H1 && target.state != hidden {
+		page.Start = 0 // it was written with the title
+	}
 	return page
+}
+
+// headline writes a story's title and what leads into its body.
+func (r *renderer) headline(doc *document, s *story) {
+	title := doc.title
+	if s.headline != nil {
+		title = s.headline.plainText()
+	}
+	r.heading(1, func() { r.out.text(title) })
+	for _, paragraph := range s.lead {
+		r.node(paragraph)
+	}
+}
+
+// note gives what the byline would have, and says what else is left out.
+func (s *story) note(doc *document) string {
+	note := "This is the text of an article"
+	if doc.author != "" && len(doc.author) < stub && !strings.Contains(doc.author, "//") {
+		note += " by " + doc.author
+	}
+	day := doc.published[:min(len(doc.published), len(time.DateOnly))]
+	if _, err := time.Parse(time.DateOnly, day); err == nil {
+		note += ", published on " + day
+	}
+	note += ". Left out are its byline"
+	if s.pictures > 0 {
+		note += fmt.Sprintf(", its pictures (%d) with their captions,", s.pictures)
+	}
+	return note + " and what surrounds it; find looks there too if the text has no match."
 }
 
 func firstTags(source []byte) []byte {
@@ -85,7 +156,7 @@ func (r *renderer) titles(doc *document, root *node) {
 
 // placeholder adds what else is known of a page with next to no text, and
 // returns notes on why there is so little.
-func (r *renderer) placeholder(doc *document, root *node) []string {
+func (r *renderer) placeholder(doc *document, root *node, shell bool) []string {
 	if target := r.links.resolve(doc.refresh); target != "" {
 		r.out.block()
 		r.out.open("[", "]("+target+")")
@@ -93,12 +164,12 @@ func (r *renderer) placeholder(doc *document, root *node) []string {
 		r.out.close()
 		return []string{"The page sends browsers on to another address, which is linked below."}
 	}
-	if doc.scripted && (root.text == 0 || root.prose == 0 && root.has&hasHeading == 0) {
+	if shell {
 		r.out.block()
 		r.out.text(doc.description)
-		return []string{"The page has little or no text of its own. It may fill itself in with JavaScript, which is not run."}
+		return nil
 	}
-	if root.text == 0 {
+	if root.text == 0 && root.has&hasImage == 0 {
 		return []string{"The page has no visible text."}
 	}
 	return nil

@@ -1,6 +1,9 @@
 package webpage
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A writer lays out Markdown. Breaks, spaces, list markers and opening marks are
 // only promised until some text comes, so that empty elements leave no trace.
@@ -14,9 +17,14 @@ type writer struct {
 
 	breaks int // line ends that are owed: 1 for a new line, 2 for a new block
 	// shared is how many indents have stayed open since the last text.
-	shared  int
-	space   bool
-	midLine bool
+	shared int
+	space  bool
+	// gap is a space that punctuation does without.
+	gap bool
+	// closed is the last closing mark, and closedAt where in buf it ends.
+	closed   string
+	closedAt int
+	midLine  bool
 	// flat, if set, stands in for every break: a heading or a cell is one line.
 	flat string
 }
@@ -62,20 +70,26 @@ func (w *writer) outdent() {
 
 // open starts a span, unless the same kind is open already.
 func (w *writer) open(opening, closing string) {
-	for _, m := range w.marks {
-		if m.open == opening {
-			opening, closing = "", ""
-			break
-		}
+	if w.inside(opening) {
+		opening, closing = "", ""
 	}
-	w.marks = append(w.marks, mark{opening, closing})
+	w.nest(opening, closing)
+}
+
+// nest starts a span that means more for being inside another of its kind.
+func (w *writer) nest(opening, closing string) { w.marks = append(w.marks, mark{opening, closing}) }
+
+func (w *writer) inside(opening string) bool {
+	return slices.ContainsFunc(w.marks, func(m mark) bool { return m.open == opening })
 }
 
 func (w *writer) close() {
 	last := len(w.marks) - 1
 	if w.written > last {
 		w.buf = append(w.buf, w.marks[last].close...)
-		w.written = last
+		if w.written = last; w.marks[last].close != "" {
+			w.closed, w.closedAt = w.marks[last].close, len(w.buf)
+		}
 	}
 	w.marks = w.marks[:last]
 }
@@ -94,7 +108,7 @@ func (w *writer) settle() {
 	case w.space:
 		w.buf = append(w.buf, ' ')
 	}
-	w.breaks, w.space, w.midLine = 0, false, true
+	w.breaks, w.space, w.gap, w.midLine = 0, false, false, true
 }
 
 func (w *writer) startLine() {
@@ -127,15 +141,28 @@ func (w *writer) startLine() {
 
 // word writes s as it is, inside the open spans.
 func (w *writer) word(s string) {
+	w.space = w.space || w.gap && w.midLine && needsSpace(w.buf, s)
 	w.settle()
 	for ; w.written < len(w.marks); w.written++ {
 		opening := w.marks[w.written].open
 		if last := len(w.buf) - 1; opening == "[" && last >= 0 && w.buf[last] == '!' {
 			w.buf = append(w.buf, ' ') // or the link would be an image
 		}
+		if opening == "~~" && w.closed == opening && w.closedAt == len(w.buf) {
+			w.buf = append(w.buf, ' ') // or four tildes would end neither span
+		}
 		w.buf = append(w.buf, opening...)
 	}
 	w.buf = append(w.buf, s...)
+}
+
+// needsSpace reports whether next could be read as going on from before.
+func needsSpace(before []byte, next string) bool {
+	if len(before) == 0 || before[len(before)-1] == '(' || before[len(before)-1] == ' ' {
+		return false
+	}
+	rest := strings.TrimLeft(next, ".,;:!?)")
+	return len(rest) == len(next) || rest != "" && rest[0] != ' '
 }
 
 // lines writes a block whose lines are ready, outside any span.
@@ -153,6 +180,7 @@ func (w *writer) lines(lines []string) {
 // escaped but what would open a heading or a code block: the reader is a model,
 // and will quote `snake_case` or `a*b` as it finds them.
 func (w *writer) text(s string) {
+	s = strings.ReplaceAll(s, "\u00ad", "") // a soft hyphen would only keep a word from being found
 	for s != "" {
 		if n := spaceLength(s); n > 0 {
 			w.space, s = true, s[n:]

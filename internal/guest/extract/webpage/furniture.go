@@ -1,0 +1,157 @@
+package webpage
+
+import (
+	"strings"
+
+	"golang.org/x/net/html/atom"
+)
+
+// What a class or an ID says that an element of a story's page is.
+const (
+	unnamed = iota
+	byline
+	// photograph is one with its caption, or a gallery of them.
+	photograph
+	promotion
+)
+
+func roleOfNames(names string) int {
+	role := unnamed
+	eachWord(names, func(word []byte) {
+		switch string(word) {
+		case "byline", "author", "authors", "bio", "dateline", "timestamp", "date", "published", "meta", "postmeta", "metadata", "contributor":
+			role = max(role, byline)
+		case "caption", "credit", "credits", "gallery", "slideshow", "carousel", "slider":
+			role = max(role, photograph)
+		case "related", "relatedposts", "recommended", "recirc", "promo", "share", "sharing", "subscribe", "subscription", "signup", "ad", "ads",
+			"adv", "advertising", "sponsor", "trending", "popular", "tags", "cta", "print", "comment", "copyright", "donate", "newsletter",
+			"readmore", "breadcrumb", "nocontent", "pagination", "sidebar", "footer", "rating", "follow":
+			role = promotion
+		}
+	})
+	return role
+}
+
+// isFurniture reports whether n's name says that it is not the story's own text.
+func isFurniture(n *node, pageProse int) bool {
+	if !n.isBlock && n.has&(hasBlock|hasImage) == 0 && isInSentence(n) {
+		return false
+	}
+	if n.tag == atom.Form && n.prose < stub || n.tag == atom.Footer && n.prose == 0 {
+		return true
+	}
+	role := roleOfNames(n.class)
+	if !n.isAnchor() {
+		role = max(role, roleOfNames(n.id))
+	}
+	switch role {
+	case unnamed:
+		return false
+	case photograph:
+		return (n.prose*3 < pageProse || pageProse-n.prose >= article) && !isChart(n.figure())
+	}
+	// The text's own wrapper may be named for its author, or for the buttons beside it.
+	isText := n.prose*3 >= pageProse || n.prose >= article && n.linked*8 < n.text
+	return !isText && n.find(isQuotation) == nil
+}
+
+func isInSentence(n *node) bool {
+	return n.previous != nil && n.previous.isText && n.previous.text > 0 || n.next != nil && n.next.isText && n.next.text > 0
+}
+
+// figure returns the element that holds a caption and its picture.
+func (n *node) figure() *node {
+	if n.has&hasImage == 0 && n.parent.text < 2*n.text {
+		return n.parent
+	}
+	return n
+}
+
+// isPhotograph reports whether n is a picture, alone or with a caption, that only illustrates.
+func isPhotograph(n *node) bool {
+	switch {
+	case n.stand == standsForMedia:
+		return (n.tag == atom.Img || n.tag == atom.Svg) && !isInSentence(n) && !isChart(n)
+	case n.tag == atom.Figcaption:
+		return n.parent.find(isQuotation) == nil && n.parent.exhibits == 0 && !isChart(n.parent)
+	case n.tag == atom.Figure:
+		return n.has&hasImage != 0 && n.find(isQuotation) == nil && n.text < article && !isChart(n)
+	}
+	return false
+}
+
+func isQuotation(n *node) bool { return n.tag == atom.Blockquote }
+
+// isChart goes by what the caption or the alt text calls the picture.
+func isChart(n *node) bool {
+	said := n.leadingText(stub)
+	if picture := n.find(func(c *node) bool { return c.stand == standsForMedia }); picture != nil {
+		mark, _ := embeddedOf(picture)
+		said += " " + mark
+	}
+	is := false
+	eachWord(said, func(word []byte) {
+		switch string(word) {
+		case "fig", "figure", "chart", "graph", "diagram", "plot", "infographic", "equation", "formula", "drawing":
+			is = true
+		}
+	})
+	return is
+}
+
+// isTeaser reports whether n is a link to another page with a few words about it.
+func isTeaser(n *node) bool {
+	if n.isText || n.state != shown || n.linked < sentence || n.text > 3*stub || n.tag == atom.P || n.tag == atom.Blockquote {
+		return false
+	}
+	return n.find(func(c *node) bool { return isHeading(c) && c.linked*2 > c.text }) != nil ||
+		n.has&hasImage != 0 && n.has&hasBlock != 0 && (n.linked*2 > n.text || n.tag == atom.Li || n.tag == atom.Article)
+}
+
+func countTeasers(n *node) (count int) {
+	if n.linked < 3*sentence {
+		return 0
+	}
+	for c := n.first; c != nil; c = c.next {
+		if isTeaser(c) {
+			count++
+		}
+	}
+	return count
+}
+
+// leadsElsewhere reports whether a block is little but links to the site's other
+// pages. Links to other sites are the story's sources.
+func (s *story) leadsElsewhere(n *node) bool {
+	if n.linked == 0 || n.tag == atom.Li || n.tag == atom.Blockquote || isHeading(n) || n.text-n.linked > max(sentence/2, n.text/5) {
+		return false
+	}
+	return n.find(func(c *node) bool {
+		href := c.attr("href")
+		return c.tag == atom.A && c.text > 0 && strings.Contains(href, "//") && !strings.Contains(href, s.site) && !isShouted(c)
+	}) == nil
+}
+
+func isShouted(n *node) bool {
+	text := n.plainText()
+	return strings.Count(text, " ") > 2 && text == strings.ToUpper(text) && text != strings.ToLower(text)
+}
+
+// isAppeal reports whether a block is a site's stock phrase.
+func isAppeal(n *node) bool {
+	if n.text == 0 || n.text > stub {
+		return false
+	}
+	text := strings.ToLower(strings.TrimLeft(oneLine(n.leadingText(2*sentence)), "([-–— "))
+	switch strings.TrimRight(text, ":.-–— ") {
+	case "advertisement", "advert", "ad", "sponsored", "comments", "share", "share this", "close", "related", "read more", "loading":
+		return n.text < sentence
+	}
+	for _, opening := range [...]string{"related:", "read more", "read also", "also read", "read next", "read:", "see also:", "more:", "watch:",
+		"subscribe to", "sign up", "click here", "follow us", "follow me"} {
+		if strings.HasPrefix(text, opening) {
+			return n.linked > 0
+		}
+	}
+	return strings.HasPrefix(text, "story continues") || strings.HasPrefix(text, "article continues")
+}
