@@ -118,10 +118,6 @@ func editFile(ctx context.Context, h *handle) (reply, error) {
 			remarks.say("The oldText of edit %d is in %d places. Only the first is replaced.", i+1, places)
 		}
 	}
-	patch, err := writes.Patch(c.Path, before, after)
-	if err != nil {
-		return reply{}, err
-	}
 	c.Data = after.Bytes()
 	c.After = writes.File(c.Data, c.Before.Mode)
 
@@ -138,7 +134,7 @@ func editFile(ctx context.Context, h *handle) (reply, error) {
 		r.say("Nothing to do: the edits leave %s as it is.", c.Path)
 	}
 	r.lines = append(r.lines, remarks.lines...)
-	r.parts = []part{{text: patch, wholeLines: true, extent: func(shown neutralize.Block) extent {
+	r.parts = []part{{text: writes.Patch(c.Path, before, after), wholeLines: true, extent: func(shown neutralize.Block) extent {
 		if !shown.Truncated {
 			return extent{}
 		}

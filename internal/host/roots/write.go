@@ -59,7 +59,8 @@ type name struct {
 // It does not cover a process on the host that moves one of those folders out of
 // the root between the two steps. The change then goes with the folder.
 func (w *Writer) write(path string, after State, other string, change func(path, other name) error) error {
-	if err := w.Judge(path, after); err != nil {
+	// A draft has been judged under the name of its path.
+	if err := w.Judge(path, after); err != nil && (!isDraft(path) || path != other) {
 		return err
 	}
 	var names [2]name

@@ -60,7 +60,7 @@ func (w *Writer) judge(path string, after State) error {
 		return w.outside()
 	case slices.Contains(w.Folders(), path):
 		return denial("outside-writable", "a writable folder cannot itself be replaced, moved or removed")
-	case w.restoring, isDraft(path) && after.Type == Nothing:
+	case w.restoring:
 		return nil
 	case !utf8.ValidString(path + after.Target):
 		return notUTF8()

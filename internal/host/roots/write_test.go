@@ -85,6 +85,9 @@ func TestNoWayOut(t *testing.T) {
 	} {
 		tr.wantRule(path, put(set.Writer(), tr.expand(path), aFile()), rule)
 	}
+	if set.Writer().Judge(tr.path("w/"+DraftPrefix+"x"), State{}) == nil {
+		t.Error("a caller may remove a draft")
+	}
 	tr.wantRule("a setuid file", put(set.Writer(), "new", State{Type: Regular, Mode: 0o755 | fs.ModeSetuid}), "setuid")
 	for _, link := range [][2]string{
 		{"l", "../out"}, {"l", tr.path("w/ok")}, {"l", "to-folder/f"}, {"l", "dir/../../out"}, {"l", "dir/../ok"}, {"l", ".git/hooks"}, {"l", ".env"},

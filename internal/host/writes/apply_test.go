@@ -150,6 +150,12 @@ func TestUndo(t *testing.T) {
 	}
 }
 
+func TestUndoIsNotBoundByTheRules(t *testing.T) {
+	r := newRig(t, picture{"out": "-> /etc"})
+	must(t, r.undo(r.apply(r.plan(picture{"out": "", "key": "644 -----BEGIN PRIVATE KEY-----\n"}))))
+	r.want(picture{"out": "-> /etc"})
+}
+
 // This entry is as format 1 was first written, and must stay readable.
 func TestTheJournalsFormat(t *testing.T) {
 	r := newRig(t, picture{"f": "644 new"})

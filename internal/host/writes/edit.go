@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/aymanbagabas/go-udiff"
 )
 
 // The ways in which an edit fails. Their texts are for the caller.
@@ -131,16 +129,15 @@ func reindent(replacement, old, found string) string {
 var bareRange = regexp.MustCompile(`([-+]\d+) `)
 
 // Patch is the diff in the layout of the reference filesystem server.
-func Patch(path string, before, after Text) (string, error) {
+func Patch(path string, before, after Text) string {
 	const contextLines = 4
-	header := "Index: " + path + "\n" + strings.Repeat("=", 67) + "\n--- " + path + "\toriginal\n+++ " + path + "\tmodified\n"
-	unified, err := udiff.ToUnified("", "", before.lines(), udiff.Lines(before.lines(), after.lines()), contextLines)
-	lines := strings.SplitAfter(unified, "\n")
-	lines = lines[min(2, len(lines)):]
-	for i, line := range lines {
+	var out strings.Builder
+	out.WriteString("Index: " + path + "\n" + strings.Repeat("=", 67) + "\n--- " + path + "\toriginal\n+++ " + path + "\tmodified\n")
+	for line := range unified(before.lines(), after.lines(), contextLines) {
 		if strings.HasPrefix(line, "@@") {
-			lines[i] = bareRange.ReplaceAllString(line, "$1,1 ")
+			line = bareRange.ReplaceAllString(line, "$1,1 ")
 		}
+		out.WriteString(line)
 	}
-	return header + strings.Join(lines, ""), err
+	return out.String()
 }

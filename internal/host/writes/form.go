@@ -1,18 +1,16 @@
 package writes
 
 import (
-	"bytes"
+	"bufio"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"cofferdam/internal/base/atomicfile"
-	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/roots"
 )
@@ -63,55 +61,23 @@ func details(s roots.State) string {
 	return ""
 }
 
-// diff is of the very bytes, with an escape for each one that would not show.
-// Binary is set if that is unfit for a form.
-func (s step) diff(scrub func(string) string) (text string, binary bool) {
-	if bytes.Equal(s.old, s.new) {
-		return "", false
-	}
-	before, after, note := string(s.old), string(s.new), ""
-	// Wide text is shown as text only if no byte hides behind that reading.
-	old, updated := Decode(s.old), Decode(s.new)
-	if old.width > 1 && old.encoding == updated.encoding && old.mark != "" {
-		before, after, note = old.text, updated.text, "\t"+old.encoding.String()
-	}
-	path := neutralize.Printable(s.Path)
-	from, to := path+note, path+note
-	if s.Before.Type != roots.Regular {
-		from = os.DevNull
-	} else if s.After.Type != roots.Regular {
-		to = os.DevNull
-	}
-	var out strings.Builder
-	for line := range strings.Lines(scrub(udiff.Unified(from, to, before, after))) {
-		separator := ""
-		for part := range strings.SplitSeq(strings.TrimSuffix(line, "\n"), "\t") {
-			out.WriteString(separator + neutralize.Printable(part))
-			separator = "\t"
-		}
-		out.WriteByte('\n')
-	}
-	return out.String(), strings.Contains(before, "\x00") || strings.Contains(after, "\x00")
-}
-
 // Form is the question for a person, scrubbed and neutralized. If it cannot show
 // everything it says what is missing, and names a file that has it all.
 func (s *Store) Form(plan *Plan, scrub func(string) string) (string, error) {
-	var list, shown, whole strings.Builder
+	var list, shown strings.Builder
 	var unlisted, partial int
 	for _, step := range plan.byPath() {
-		line := scrub(step.summary())
-		diff, binary := step.diff(scrub)
-		whole.WriteString("# " + line + "\n" + diff)
-		switch room := formDiffBytes - shown.Len(); {
-		case binary:
+		line, room := scrub(step.summary()), formDiffBytes-shown.Len()
+		start, left := step.diff(scrub).head(room)
+		switch {
+		case step.binary():
 			line, partial = "[binary, NOT SHOWN] "+line, partial+1
-		case len(diff) <= room:
-			shown.WriteString(diff)
+		case left == 0:
+			shown.WriteString(start)
 		case room > formDiffBytes/4:
 			// Half, so that a long file leaves room for those after it.
-			start := diff[:strings.LastIndexByte(diff[:room/2], '\n')+1]
-			fmt.Fprintf(&shown, "%s[%d more lines of this diff are not shown]\n", start, strings.Count(diff[len(start):], "\n"))
+			half := start[:strings.LastIndexByte(start[:min(len(start), room/2)], '\n')+1]
+			fmt.Fprintf(&shown, "%s[%d more lines of this diff are not shown]\n", half, left+strings.Count(start[len(half):], "\n"))
 			line, partial = "[ONLY PARTLY SHOWN] "+line, partial+1
 		default:
 			line, partial = "[NOT SHOWN] "+line, partial+1
@@ -128,17 +94,13 @@ func (s *Store) Form(plan *Plan, scrub func(string) string) (string, error) {
 		form = fmt.Sprintf("Allow these %d changes to your files?\n\n", plan.Len())
 	}
 	if unlisted+partial > 0 {
-		path := filepath.Join(s.diffs, plan.Digest()[:16]+".diff")
-		if err := os.MkdirAll(s.diffs, 0o700); err != nil {
+		path, err := s.saveDiff(plan, scrub)
+		if err != nil {
 			return "", err
 		}
-		if err := atomicfile.WriteUnsynced(path, []byte(whole.String()), 0o600); err != nil {
-			return "", err
-		}
-		s.prune(s.diffs, "*", diffsBound)
 		form += fmt.Sprintf("This form does not show everything. Paths not listed: %d. Files whose diff is missing or cut: %d. "+
-			"To see it all (%v), read %s on the server's machine; or say no, and ask for smaller changes.\n\n",
-			unlisted, partial, units.Size(whole.Len()), neutralize.Line(path, neutralize.Keep, math.MaxInt32))
+			"To see it all, read %s on the server's machine; or say no, and ask for smaller changes.\n\n",
+			unlisted, partial, neutralize.Line(path, neutralize.Keep, math.MaxInt32))
 	}
 	for _, text := range []string{list.String(), shown.String()} {
 		if text != "" {
@@ -146,4 +108,22 @@ func (s *Store) Form(plan *Plan, scrub func(string) string) (string, error) {
 		}
 	}
 	return form + "`cofferdam undo` can put this back.", nil
+}
+
+func (s *Store) saveDiff(plan *Plan, scrub func(string) string) (path string, err error) {
+	if err := os.MkdirAll(s.diffs, 0o700); err != nil {
+		return "", err
+	}
+	defer s.prune(s.diffs, "*", diffsBound)
+	path = filepath.Join(s.diffs, plan.Digest()[:16]+".diff")
+	return path, atomicfile.Stream(path, 0o600, func(file io.Writer) error {
+		out := bufio.NewWriter(file)
+		for _, step := range plan.byPath() {
+			fmt.Fprintln(out, "#", scrub(step.summary()))
+			for line := range step.diff(scrub) {
+				_, _ = out.WriteString(visible(line)) // Flush reports it
+			}
+		}
+		return out.Flush()
+	})
 }

@@ -1,7 +1,10 @@
 package writes
 
 import (
+	"math/rand/v2"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -49,4 +52,57 @@ func TestTheFormSaysWhatItLeavesOut(t *testing.T) {
 	whole, err := os.ReadFile(regexp.MustCompile("`(/[^`]+\\.diff)`").FindStringSubmatch(form)[1])
 	must(t, err)
 	wantAll(t, string(whole), "+the sting\n", "+#\\x00\n+evil\n", "many/199")
+}
+
+// Git is the judge of whether a diff tells the truth, both where lines are
+// compared and where there are too many for that.
+func TestGitTurnsTheOldIntoTheNewByTheDiff(t *testing.T) {
+	random, path := rand.New(rand.NewPCG(2, 15)), filepath.Join(t.TempDir(), "f")
+	some := func() (text string) {
+		for range random.IntN(12) {
+			text += []string{"a\n", "b\n", "\n", "-- c\n", "++ \n", "d"}[random.IntN(6)]
+		}
+		return text
+	}
+	for round := range 120 {
+		before, after := some(), some()
+		if before == after {
+			continue
+		}
+		patch := "--- a/f\n+++ b/f\n"
+		add := func(line string) bool { patch += line; return true }
+		if round%2 == 0 {
+			oneHunk(before, after, add)
+		} else {
+			unified(before, after, 3)(add)
+		}
+		must(t, os.WriteFile(path, []byte(before), 0o600))
+		git := exec.Command("git", "apply", "--unidiff-zero")
+		git.Dir, git.Stdin, git.Env = filepath.Dir(path), strings.NewReader(patch), []string{}
+		out, err := git.CombinedOutput()
+		if got, _ := os.ReadFile(path); err != nil || string(got) != after {
+			t.Fatalf("from %q to %q, git makes %q (%s) of:\n%s", before, after, got, out, patch)
+		}
+	}
+}
+
+func TestManyScatteredChangesStayApart(t *testing.T) {
+	var before, after strings.Builder
+	for i := range 20_000 {
+		line := "line " + strconv.Itoa(i) + "\n"
+		before.WriteString(line)
+		if i%50 == 0 {
+			line = "changed " + line
+		}
+		after.WriteString(line)
+	}
+	removed := 0
+	for line := range unified(before.String(), after.String(), 3) {
+		if line[0] == '-' {
+			removed++
+		}
+	}
+	if removed != 400 {
+		t.Errorf("the diff removes %d lines, and 400 changed", removed)
+	}
 }
