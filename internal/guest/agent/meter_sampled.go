@@ -63,7 +63,7 @@ func (m *sampledMeter) rebase() {
 func (m *sampledMeter) beginCall() {}
 
 func (m *sampledMeter) total() (memory int64, tasks int, pids []int) {
-	processes := proctree.Descendants(1)
+	processes := allProcesses()
 	for _, p := range processes {
 		tasks, pids = tasks+p.Threads, append(pids, p.PID)
 	}

@@ -3,7 +3,9 @@ package agent
 import (
 	"errors"
 	"maps"
+	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +44,25 @@ func killedCode(signal unix.Signal) int { return 128 + int(signal) }
 
 func (b *box) isRunner(pid int) bool {
 	return slices.ContainsFunc(b.runners, func(r *runner) bool { return r.pid == pid && !r.exited })
+}
+
+// allProcesses reads every process but the agent. It does not follow the lists of
+// children, in which gVisor also names each thread.
+func allProcesses() (all []proctree.Process) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	for _, name := range names {
+		if pid, _ := strconv.Atoi(name); pid > 1 {
+			if p, alive := proctree.Read(pid); alive {
+				all = append(all, p)
+			}
+		}
+	}
+	return all
 }
 
 // background reads those of the processes that live and are no interpreter.
