@@ -108,8 +108,13 @@ func (b *box) setUp() (err error) {
 
 // Settle implements wire.Worker.
 func (b *box) Settle() {
-	if b.boot.Template {
-		b.startInterpreters()
+	if !b.boot.Template {
+		return
+	}
+	b.startInterpreters()
+	if b.boot.GVisor() {
+		settleCheckpoint()
+	} else {
 		settleTemplate()
 	}
 }
