@@ -16,6 +16,10 @@ need /etc/ssl/certs/ca-certificates.crt ca-certificates
 if [ "${1:-}" = test ]; then
 	need pdftotext poppler-utils
 	need pandoc pandoc
+	need catdoc catdoc
+	need bsdtar libarchive-tools
+	need /usr/lib/python3/dist-packages/xlrd python3-xlrd
+	need /usr/lib/python3/dist-packages/pypdf python3-pypdf
 	need git git
 	if ! command -v valkey-server >/dev/null && ! command -v redis-server >/dev/null; then
 		# Debian 12 and Ubuntu 22.04 have only Redis.
