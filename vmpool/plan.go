@@ -13,7 +13,9 @@ import (
 
 const (
 	// waitingCost is the private memory of a rehearsed box, with a margin.
-	waitingCost = 80 * units.MiB
+	// A gVisor box has a copy of its checkpoint, where a VM shares its snapshot.
+	waitingCost       = 80 * units.MiB
+	waitingCostGVisor = 160 * units.MiB
 	// runningOverhead is what a box may need beyond its code's memory: the guest's
 	// kernel, the interpreters and the VMM.
 	runningOverhead = 256 * units.MiB
@@ -55,8 +57,12 @@ type plan struct {
 // together three quarters.
 func (h host) plan(config Config) plan {
 	p := plan{cores: h.cores, running: config.MaxRunning, diskInMemory: config.Driver == driverGVisor || config.Driver == driverProcess}
+	waiting := int64(waitingCost)
+	if config.Driver == driverGVisor {
+		waiting = waitingCostGVisor
+	}
 	if config.Size == 0 {
-		p.ceiling = max(1, min(2*h.cores, int(h.memory/8/waitingCost), mostWarm))
+		p.ceiling = max(1, min(2*h.cores, int(h.memory/8/waiting), mostWarm))
 		p.floor = min(fewestWarm, p.ceiling)
 	} else {
 		p.ceiling = max(0, config.Size)
@@ -67,7 +73,7 @@ func (h host) plan(config Config) plan {
 		// eight must leave room for others.
 		p.running = max(16, 4*h.cores)
 	}
-	p.memory = max(h.memory/4*3-int64(p.ceiling)*waitingCost, runningOverhead)
+	p.memory = max(h.memory/4*3-int64(p.ceiling)*waiting, runningOverhead)
 	return p
 }
 

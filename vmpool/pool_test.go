@@ -336,3 +336,24 @@ func TestAShapeMustFitTheHost(t *testing.T) {
 		}
 	}
 }
+
+func TestInABurstBoxesRehearseOnlyWhatIsCalled(t *testing.T) {
+	f := &fakeSupplier{}
+	onFakePool(t, Config{Size: 4}, f, func(t *testing.T, p *Pool) {
+		settle()
+		for range 30 {
+			mustRun(t, p, job("a", wire.Python, ""))
+			time.Sleep(burstTime / 3)
+		}
+		f.with(func() {
+			for _, b := range f.boxes[6:] {
+				if len(b.rehearsed) > 1 {
+					t.Errorf("a box rehearsed %v", b.rehearsed)
+				}
+			}
+		})
+		if settle(); !p.Status().Ready {
+			t.Errorf("after the burst: %+v", p.Status())
+		}
+	})
+}

@@ -12,6 +12,8 @@ const (
 	// strainTime is how long after a call found the shelf bare the cores go to
 	// starting boxes rather than to rehearsing them.
 	strainTime = 250 * time.Millisecond
+	// Two calls within burstTime are a burst.
+	burstTime = 500 * time.Millisecond
 	// lullTime without a call lets every box rehearse every usual kind. Before
 	// that, one box for each is enough.
 	lullTime = 2 * time.Second
@@ -174,8 +176,10 @@ func (s *shelf) rehearseNext(now time.Time) bool {
 	for _, kind := range s.warmUp.Usual {
 		usual = append(usual, want{kind, copies})
 	}
+	// In a burst, any other kind would take a core, and a box, from the next call.
+	burst := len(s.demand.since(now.Add(-burstTime))) > 1
 	return s.rehearseScarcest(s.demand.since(now.Add(-kindMemory)).wants(len(s.boxes)), now) ||
-		s.rehearseScarcest(usual, now)
+		!burst && s.rehearseScarcest(usual, now)
 }
 
 func (s *shelf) rehearseScarcest(wants []want, now time.Time) bool {

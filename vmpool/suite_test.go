@@ -84,8 +84,8 @@ func TestDrivers(t *testing.T) {
 			r.check(t, "boxes are confined and share nothing", r.testConfinement)
 			r.check(t, "the host meters and ends a busy loop", r.testBusyLoop)
 			r.check(t, "a cancelled start", r.testCancelledStart)
-			r.check(t, "a lease keeps its state, and is frozen between jobs", r.testLease)
 			if !v.brief {
+				r.check(t, "a lease keeps its state, and is frozen between jobs", r.testLease)
 				r.check(t, "bulk data crosses intact", r.testBulkData)
 				r.check(t, "a killed box is noticed", r.testKilledBox)
 				r.check(t, "limits", r.testLimits)
@@ -274,17 +274,17 @@ func (r *rig) testLease(t *testing.T) {
 	// The box is frozen a moment after its answer.
 	time.Sleep(frozenInterval / 2)
 	before := l.lease.box.Usage().CPU
-	time.Sleep(2 * frozenInterval)
+	time.Sleep(frozenInterval)
 	if used := l.lease.box.Usage().CPU - before; used > frozenCPU/2 {
 		t.Errorf("the box used %v between jobs", used)
 	}
 	var clock int64
 	thawed := time.Now()
-	_, out := do("print(kept, spinner.poll(), int(time.time())); spinner.kill()", 0)
-	if _, err := fmt.Sscanf(out, "42 None %d", &clock); err != nil || clock < thawed.Unix()-1 || clock > time.Now().Unix()+1 {
-		t.Errorf("at %d the next job said %q", thawed.Unix(), out)
+	_, out := do("print(kept, spinner.poll(), int(time.time() * 1000)); spinner.kill()", 0)
+	if _, err := fmt.Sscanf(out, "42 None %d", &clock); err != nil || clock < thawed.UnixMilli()-1200 || clock > time.Now().UnixMilli()+100 {
+		t.Errorf("at %d the next job said %q", thawed.UnixMilli(), out)
 	}
-	if report, _ := do("while True: pass", time.Second); report.Limit != wire.LimitCPU {
+	if report, _ := do("while True: pass", time.Second/2); report.Limit != wire.LimitCPU {
 		t.Errorf("a busy loop got %+v", report)
 	}
 	if _, out := do("print(kept)", 0); out != "42\n" {

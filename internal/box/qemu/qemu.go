@@ -95,7 +95,8 @@ func (q *qemuDriver) processor() []string {
 
 // machine is the hardware, which a template and its clones must have alike. It
 // has no network device and no shared folder. Descriptor 4 is the stream, and 5
-// the scratch disk.
+// the scratch disk. Without drop-cache=off, every restore would evict the image
+// from the host's page cache, in case another host had written it.
 func (q *qemuDriver) machine(spec driver.Spec, template bool) []string {
 	share := "off"
 	if template {
@@ -107,10 +108,10 @@ func (q *qemuDriver) machine(spec driver.Spec, template bool) []string {
 		"-global", "virtio-mmio.force-legacy=off",
 		"-chardev", "socket,id=stream,fd=4",
 		"-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=stream,nr=1",
-		"-blockdev", "driver=file,node-name=root,filename=/root.erofs,read-only=on,locking=off",
+		"-blockdev", "driver=file,node-name=root,filename=/root.erofs,read-only=on,locking=off,drop-cache=off",
 		"-device", "virtio-blk-device,drive=root",
 		"-add-fd", "fd=5,set=1",
-		"-blockdev", "driver=file,node-name=scratch,filename=/dev/fdset/1,cache.no-flush=on,locking=off",
+		"-blockdev", "driver=file,node-name=scratch,filename=/dev/fdset/1,cache.no-flush=on,locking=off,drop-cache=off",
 		"-device", "virtio-blk-device,drive=scratch,werror=report,rerror=report",
 	)
 }

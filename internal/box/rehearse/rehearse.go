@@ -27,6 +27,7 @@ const (
 	DataFrames Kind = "frames.py"
 	Plots      Kind = "plots.py"
 	JavaScript Kind = "plain.js"
+	TypeScript Kind = "plain.ts"
 	Bash       Kind = "plain.sh"
 	File       Kind = "file.txt"
 	Page       Kind = "page.html"
@@ -52,7 +53,7 @@ func ForVMs() Plan { return Plan{Usual: []Kind{Python, File, Bash, JavaScript}, 
 // fitsVM keeps two groups apart. Translated code is memory of the box's own,
 // and together they would take a waiting box past 64 MB.
 func fitsVM(rehearsed []Kind, next Kind) bool {
-	data, others := []Kind{DataFrames, Plots, PDF}, []Kind{JavaScript, Bash}
+	data, others := []Kind{DataFrames, Plots, PDF}, []Kind{JavaScript, TypeScript, Bash}
 	return !slices.ContainsFunc(rehearsed, func(k Kind) bool {
 		return slices.Contains(data, k) && slices.Contains(others, next) || slices.Contains(others, k) && slices.Contains(data, next)
 	})
@@ -60,10 +61,11 @@ func fitsVM(rehearsed []Kind, next Kind) bool {
 
 // Template runs the rehearsals in a box that is about to be saved. Whatever an
 // interpreter loads, compiles or allocates on first use is then in the snapshot.
+// Leaving JavaScript out leaves out TypeScript, which runs in its interpreter.
 func Template(ctx context.Context, host *wire.Host, except ...Kind) error {
 	// Interpreters specialize code that has run a few times.
-	for _, kind := range slices.Concat([]Kind{Plots, DataFrames, DataFrames, Page, PDF}, slices.Repeat([]Kind{Python, File, JavaScript}, 8), []Kind{Bash}) {
-		if slices.Contains(except, kind) {
+	for _, kind := range slices.Concat([]Kind{Plots, DataFrames, DataFrames, Page, PDF}, slices.Repeat([]Kind{Python, File, JavaScript}, 8), []Kind{TypeScript, Bash}) {
+		if slices.Contains(except, kind) || kind == TypeScript && slices.Contains(except, JavaScript) {
 			continue
 		}
 		if err := Run(ctx, host, kind); err != nil {
@@ -82,7 +84,9 @@ func KindOf(job wire.Job) Kind {
 		return Page
 	case run == nil:
 		return File
-	case run.Language == wire.JavaScript || run.Language == wire.TypeScript:
+	case run.Language == wire.TypeScript:
+		return TypeScript
+	case run.Language == wire.JavaScript:
 		return JavaScript
 	case run.Language == wire.Bash:
 		return Bash
@@ -146,6 +150,8 @@ func (k Kind) calls(text string) []wire.Call {
 		// paths through code that it has just run.
 		unseen := func() wire.Call { return run(wire.JavaScript, fmt.Sprint(text, "// ", time.Now().UnixNano())) }
 		return []wire.Call{unseen(), unseen()}
+	case TypeScript:
+		return []wire.Call{run(wire.TypeScript, text)}
 	case Bash:
 		return []wire.Call{run(wire.Bash, text)}
 	}
