@@ -87,5 +87,6 @@ func TestUnderAppArmor(t *testing.T) {
 		outerStep{asUser + doctor + "process", "bwrap-userns-restrict"},
 		// The cure in docs/install.md.
 		outerStep{"install -D -m 750 -g 993 /usr/bin/bwrap /opt/cofferdam/bwrap", ""},
+		outerStep{`sh -c "echo 'abi <abi/4.0>, profile cofferdam-bwrap /opt/cofferdam/bwrap flags=(unconfined) { userns, }' | apparmor_parser --replace"`, ""},
 		outerStep{asUser + "env PATH=/opt/cofferdam:/usr/bin " + doctor + "process", "ok jail"})
 }

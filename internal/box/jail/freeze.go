@@ -20,7 +20,9 @@ import (
 // Without the freezer of cgroups v2 it uses SIGSTOP, which a process in the jail
 // can undo with a timer that sends SIGCONT. The caller must watch Usage for that.
 func (p *Process) Freeze(ctx context.Context) error {
-	frozen := p.stopAll
+	// bubblewrap is left out: it only waits, and must see the program end.
+	chain := p.chain()
+	frozen := func() bool { return p.stopBelow(chain[max(0, len(chain)-2)]) }
 	if p.group.CanFreeze() {
 		if err := p.group.Freeze(true); err != nil {
 			return err
@@ -37,13 +39,14 @@ func (p *Process) Freeze(ctx context.Context) error {
 	return nil
 }
 
-// stopAll signals whatever still runs, parents first, and says whether nothing
-// did. bubblewrap is left out: it only waits, and must see the program end.
-func (p *Process) stopAll() (settled bool) {
-	chain := p.chain()
+// stopBelow signals what still runs, and says whether nothing did. Children wait
+// until their parent has stopped: one in vfork cannot stop before its child has run.
+func (p *Process) stopBelow(parent int) (settled bool) {
 	settled = true
-	for _, process := range proctree.Descendants(chain[max(0, len(chain)-2)]) {
-		if process.Halted() {
+	for _, child := range proctree.Children(parent) {
+		process, alive := proctree.Read(child)
+		if !alive || process.Halted() {
+			settled = p.stopBelow(child) && alive && settled
 			continue
 		}
 		settled = false

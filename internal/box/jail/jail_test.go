@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -136,6 +137,22 @@ func TestAFrozenJailStandsStillUntilThawed(t *testing.T) {
 		t.Log("cgroups", version)
 		testFreezing(t, tree)
 	})
+}
+
+// dash starts programs with vfork, which holds it until its child has run a little.
+func TestAJailCanBeFrozenWhileItStartsPrograms(t *testing.T) {
+	p, out := shell(t, "echo started; dash -c 'while :; do /usr/bin/true; done'", nil)
+	if _, err := fmt.Fscanln(out, new(string)); err != nil {
+		t.Fatal(err)
+	}
+	for range 100 {
+		time.Sleep(time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		err := errors.Join(p.Freeze(ctx), p.Thaw())
+		if cancel(); err != nil {
+			t.Fatal(err)
+		}
+	}
 }
 
 func testFreezing(t *testing.T, tree *cgroup.Tree) {
