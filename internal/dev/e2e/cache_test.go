@@ -44,6 +44,9 @@ func TestASnapshotDamagedUnderARunningServerIsRebuilt(t *testing.T) {
 	c.Call(t, "run_code", args).Want(t, tools.OK, "42")
 
 	disk, garbage := filepath.Join(copied, "disk"), bytes.Repeat([]byte("damage"), 1000)
+	if _, err := os.Stat(disk); err != nil {
+		disk = filepath.Join(copied, "pages.img") // gVisor's disk is in its memory.
+	}
 	if err := os.WriteFile(disk, garbage, 0); err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,64 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"cofferdam/internal/box/proctree"
+	"cofferdam/internal/dev/harness"
+	"cofferdam/tools"
+)
+
+// The driver suite holds gVisor to what all drivers promise. This is the rest.
+func TestGVisor(t *testing.T) {
+	s := harness.Stdio(t, harness.Options{Args: []string{"--driver", "gvisor", "--pool", "0", "--sessions", "1"}})
+	c := s.Connect(t)
+
+	t.Run("commands are on record, once", func(t *testing.T) {
+		for _, word := range []string{"first", "second"} {
+			r := c.Call(t, "run_code", harness.Args{"session": "s", "language": "bash", "code": "/usr/bin/echo " + word + " 'a b'"}).Want(t, tools.OK, word)
+			got := slices.DeleteFunc(s.Home.Record(t, r.Meta.CallID).Commands, func(line string) bool { return !strings.HasPrefix(line, "/usr/bin/echo") })
+			if want := []string{"/usr/bin/echo " + word + ` "a b"`}; r.Meta.Isolation != "gvisor" || !slices.Equal(got, want) {
+				t.Errorf("%s ran %q", r.Meta.Isolation, got)
+			}
+		}
+	})
+
+	t.Run("its kernel has no privilege and no files", func(t *testing.T) {
+		kernels := 0
+		for _, p := range proctree.Descendants(s.PID) {
+			read := func(name string) string {
+				content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID, name))
+				return string(content)
+			}
+			if !strings.HasPrefix(read("cmdline"), "runsc-sandbox") {
+				continue
+			}
+			kernels++
+			status := read("status")
+			if strings.Contains(status, "\nUid:\t0\t") || !strings.Contains(status, "\nCapEff:\t0000000000000000\n") || strings.Contains(read("mountinfo"), "erofs") {
+				t.Errorf("it has\n%s%s", status, read("mountinfo"))
+			}
+		}
+		if kernels != 1 {
+			t.Errorf("one session has %d kernels", kernels)
+		}
+	})
+
+	t.Run("clones draw different numbers from OpenSSL", func(t *testing.T) {
+		for language, code := range map[string]string{
+			"python":     "import pandas, ssl; print(ssl.RAND_bytes(16).hex())",
+			"javascript": "console.log(require('crypto').randomBytes(16).toString('hex'))",
+		} {
+			draw := func() string {
+				return c.Call(t, "run_code", harness.Args{"language": language, "code": code, "timeout_seconds": 120}).Want(t, tools.OK).Content()
+			}
+			if first := draw(); first == draw() {
+				t.Errorf("%s drew %s twice", language, first)
+			}
+		}
+	})
+}
