@@ -150,16 +150,3 @@ func launch(spec jail.Spec) (*driver.Jailed, error) {
 	}
 	return &driver.Jailed{Process: process, Conn: stream}, nil
 }
-
-type box struct {
-	*driver.Jailed
-	trace *trace
-}
-
-// Commands returns what the box has executed since the last call to it.
-func (b *box) Commands() []string { return b.trace.take() }
-
-func (b *box) Destroy() {
-	b.Jailed.Destroy()
-	b.trace.close()
-}

@@ -179,6 +179,20 @@ func (t *trace) take() []string {
 	return commands
 }
 
+// peer returns the number of the runsc process that connected, or 0.
+func (t *trace) peer() (pid int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.conn != nil {
+		_ = t.conn.Control(func(fd uintptr) {
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				pid = int(peer.Pid)
+			}
+		})
+	}
+	return pid
+}
+
 // close must follow the box's end, which is what ends the connection.
 func (t *trace) close() {
 	_ = t.listener.Close()

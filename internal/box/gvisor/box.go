@@ -1,0 +1,74 @@
+package gvisor
+
+import (
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/proctree"
+)
+
+// A box is its own stream, so that a write can end its doze.
+type box struct {
+	*driver.Jailed
+	trace *trace
+
+	mu sync.Mutex
+	// dozing is gVisor's kernel, while Doze has it stopped.
+	dozing *os.Process
+}
+
+// Commands implements driver.Tracer.
+func (b *box) Commands() []string { return b.trace.take() }
+
+// Doze stops a box that has no job, until the next write to its stream. Debian
+// 13's gVisor would wake 2,500 times a second to tune itself. This only saves
+// CPU: Freeze is what holds code still.
+func (b *box) Doze() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.dozing != nil {
+		return
+	}
+	runsc := b.trace.peer()
+	children := proctree.Children(runsc)
+	if len(children) != 1 {
+		return
+	}
+	// The handle is taken before the checks, so a reused number is never signalled.
+	kernel, _ := os.FindProcess(children[0]) // It never fails on Unix.
+	if slices.Equal(children, proctree.Children(runsc)) && b.Runnable() && kernel.Signal(unix.SIGSTOP) == nil {
+		b.dozing = kernel
+	} else {
+		_ = kernel.Release()
+	}
+}
+
+func (b *box) wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.dozing != nil {
+		_ = b.dozing.Signal(unix.SIGCONT) // If it has died, the stream says so.
+		_ = b.dozing.Release()
+		b.dozing = nil
+	}
+}
+
+func (b *box) Stream() io.ReadWriteCloser { return b }
+func (b *box) Read(p []byte) (int, error) { return b.Conn.Read(p) }
+func (b *box) Close() error               { return b.Conn.Close() }
+
+func (b *box) Write(p []byte) (int, error) {
+	b.wake()
+	return b.Conn.Write(p)
+}
+
+func (b *box) Destroy() {
+	b.Jailed.Destroy()
+	b.wake()
+	b.trace.close()
+}
