@@ -139,13 +139,13 @@ type fakeBox struct {
 	gone  chan struct{}
 	kill  func()
 
-	rehearsed                    []rehearse.Kind
-	unhurried, destroyed         bool
-	leisurelyRehearsals          int
-	spun                         time.Duration
-	spinningSince                time.Time
-	outOfMemory, stopped, frozen bool
-	jobs                         int
+	rehearsed                            []rehearse.Kind
+	unhurried, destroyed                 bool
+	leisurelyRehearsals                  int
+	spun                                 time.Duration
+	spinningSince                        time.Time
+	outOfMemory, stopped, frozen, dozing bool
+	jobs                                 int
 }
 
 func (b *fakeBox) Stream() io.ReadWriteCloser { return nil }
@@ -160,6 +160,8 @@ func (b *fakeBox) Freeze(context.Context) error {
 	b.with(func() { b.frozen = true })
 	return nil
 }
+
+func (b *fakeBox) Doze() { b.with(func() { b.dozing = true }) }
 
 func (b *fakeBox) Thaw() error {
 	b.with(func() { b.frozen = false })
@@ -203,7 +205,7 @@ func (b *fakeBox) rehearse(ctx context.Context, kind rehearse.Kind) error {
 		if b.unhurried {
 			b.leisurelyRehearsals++
 		}
-		b.rehearsed = append(b.rehearsed, kind)
+		b.rehearsed, b.dozing = append(b.rehearsed, kind), false
 	})
 	return err
 }

@@ -63,8 +63,8 @@ func TestEachBoxServesOneCallAndIsDestroyed(t *testing.T) {
 		}
 		calls.Wait()
 		settle()
-		if alive := f.alive(); len(alive) != 3 || slices.ContainsFunc(alive, func(b *fakeBox) bool { return b.jobs > 0 }) {
-			t.Errorf("%d boxes are alive, want three unused ones", len(alive))
+		if alive := f.alive(); len(alive) != 3 || slices.ContainsFunc(alive, func(b *fakeBox) bool { return b.jobs > 0 || !b.dozing }) {
+			t.Errorf("%d boxes are alive, want three unused ones that doze", len(alive))
 		}
 		if f.starts != 63 || f.mostStarting != smallHost.cores {
 			t.Errorf("%d starts, %d at once; want 63, and one for each core", f.starts, f.mostStarting)

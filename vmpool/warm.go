@@ -20,6 +20,9 @@ const (
 	// that is busy with other things would never finish it.
 	rehearsalPatience = 1500 * time.Millisecond
 	teardownPatience  = 250 * time.Millisecond
+
+	// dozeAfter lets a box finish tidying up after its last work.
+	dozeAfter = 100 * time.Millisecond
 )
 
 // A warmBox is a box whose agent is awake. Pool.mu guards it while it is on a
@@ -182,10 +185,19 @@ func boot(ctx context.Context, from driver.Starter, connect func(driver.Box) age
 // it was leased, keep then destroys it.
 func (s *shelf) keep(b *warmBox) {
 	p := s.pool
+	drowsy := time.NewTimer(dozeAfter)
+	defer drowsy.Stop()
 	for !isClosed(b.removed) {
 		select {
 		case kind := <-b.assigned:
 			s.rehearse(b, kind)
+			drowsy.Reset(dozeAfter)
+		case <-drowsy.C:
+			p.mu.Lock() // so that no job is on its way
+			if dozer, can := b.Box.(driver.Dozer); can && !isClosed(b.removed) && !b.rehearsing {
+				dozer.Doze()
+			}
+			p.mu.Unlock()
 		case <-b.removed:
 		case <-p.life.Done():
 			p.change(func() { s.remove(b, lost) })

@@ -87,3 +87,9 @@ type Tracer interface {
 	// Commands returns those started since it was last called.
 	Commands() []string
 }
+
+// A Dozer is a Box that would use CPU time while it waits.
+type Dozer interface {
+	// Doze stops that until the next write to the stream. It does not block.
+	Doze()
+}

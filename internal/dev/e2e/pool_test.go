@@ -20,11 +20,12 @@ import (
 	"cofferdam/tools"
 )
 
-// poolVMMs lists the VMM processes of one server, and no other's.
+// poolVMMs lists the VMMs, or gVisor's kernels, of one server, and no other's.
 func poolVMMs(s *harness.Server) []proctree.Process {
 	return slices.DeleteFunc(proctree.Descendants(s.PID), func(p proctree.Process) bool {
 		name := proctree.ReadStatus(p.PID).Name()
-		return p.State == 'Z' || !strings.HasPrefix(name, "qemu") && name != "firecracker"
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
+		return p.State == 'Z' || !strings.HasPrefix(name, "qemu") && name != "firecracker" && !strings.HasPrefix(string(command), "runsc-sandbox")
 	})
 }
 
@@ -178,7 +179,7 @@ func TestAfterSIGKILLNoVMSurvivesAndTheNextStartSweeps(t *testing.T) {
 
 func TestFailingBootsShowInReadyzUntilTheHostIsMended(t *testing.T) {
 	programs := t.TempDir()
-	s := harness.HTTP(t, harness.Options{Env: []string{"PATH=" + programs}})
+	s := harness.HTTP(t, harness.Options{Env: []string{"PATH=" + programs, "COFFERDAM_DRIVER=auto"}})
 	c, args := s.Connect(t), harness.Args{"code": "print(6 * 7)"}
 	c.Call(t, "run_code", args).Want(t, tools.Error, "QEMU is not installed")
 	harness.Eventually(t, "/readyz names the failure", func() bool {
