@@ -39,18 +39,19 @@ func command(name string, argv ...string) peer {
 	return peer{name, func() string {
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Env, cmd.Dir = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.TempDir()}, "/usr/share/misc"
-		return string(must(cmd.Output()))
+		return output(cmd)
 	}}
 }
 
-// jailed is the plainest process sandbox, started cold.
-func jailed(name string, argv ...string) peer {
-	return command(name+" under bubblewrap", append([]string{
-		"bwrap", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--unshare-all", "--die-with-parent",
-	}, argv...)...)
+// output gives a failure as the answer, so that it costs one row and not the run.
+func output(cmd *exec.Cmd) string {
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "(it failed)"
+	}
+	return string(out)
 }
-
-func jailedPython(code string) peer { return jailed("python3", "/usr/bin/python3", "-c", code) }
 
 // sandboxRuntime returns it as a command and as a library.
 func sandboxRuntime(t *testing.T, line string) []peer {

@@ -59,14 +59,16 @@ func (t *table) add(cells ...any) {
 	t.rows = append(t.rows, row)
 }
 
-func (t *table) print() {
+func (t *table) String() string {
 	if len(t.rows) == 2 {
-		return
+		return ""
 	}
-	fmt.Printf("\n%s\n\n", t.title)
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n## %s\n\n", t.title)
 	for _, row := range t.rows {
-		fmt.Printf("| %s |\n", strings.Join(row, " | "))
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(row, " | "))
 	}
+	return text.String()
 }
 
 // short keeps two or three figures.

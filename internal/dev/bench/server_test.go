@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,8 +24,11 @@ type subject struct {
 	client *harness.Client
 }
 
-func start(t *testing.T, args ...string) subject {
-	s := harness.Stdio(t, harness.Options{Args: append([]string{"--pool", *poolSize}, args...)})
+func (b *bench) start(t *testing.T, args ...string) subject {
+	if !slices.Contains(args, "--pool") {
+		args = append(args, "--pool", *poolSize)
+	}
+	s := harness.Stdio(t, harness.Options{Args: append(args, "--driver", b.driver)})
 	return subject{s, s.Connect(t)}
 }
 
@@ -45,7 +50,7 @@ func (s subject) do(t *testing.T, w work) tools.Meta {
 
 // timeWarm is the median of a few calls, each on a pool that has settled.
 func (s subject) timeWarm(t *testing.T, w func() work) float64 {
-	const unmeasured, measured = 1, 7
+	const unmeasured, measured = 1, 3
 	var times series
 	for range unmeasured + measured {
 		s.settle()
@@ -58,8 +63,9 @@ func (s subject) timeWarm(t *testing.T, w func() work) float64 {
 // would also slow the peers down.
 func (s subject) settle() {
 	const window, quiet = 150 * time.Millisecond, 3 * time.Millisecond
-	for before := time.Duration(-1); ; time.Sleep(window) {
-		now := s.vmTime()
+	const patience = 10 * time.Second // A box that never rests shows in its own row.
+	for before, began := time.Duration(-1), time.Now(); time.Since(began) < patience; time.Sleep(window) {
+		now := s.boxTime()
 		if before > 0 && (now-before).Abs() < quiet {
 			return
 		}
@@ -67,19 +73,46 @@ func (s subject) settle() {
 	}
 }
 
-func (s subject) vms() (pids []int) {
-	for _, p := range proctree.Descendants(s.PID) {
-		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", p.PID)); string(name) != "bwrap\n" {
-			pids = append(pids, p.PID)
+// boxes lists the processes of each jail.
+func (s subject) boxes() (boxes [][]proctree.Process) {
+	for _, pid := range proctree.Children(s.PID) {
+		if inside := proctree.Descendants(pid); len(inside) > 0 {
+			boxes = append(boxes, inside)
 		}
 	}
-	return pids
+	return boxes
 }
 
-// vmTime is the CPU time of the VMs that exist, to the nanosecond.
-func (s subject) vmTime() (total time.Duration) {
-	for _, pid := range s.vms() {
-		for _, file := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
+// ownMemory is what ending a box would free, in MB. Pages of the snapshot and
+// the image are page cache, even while one box alone maps them.
+func ownMemory(box []proctree.Process) (total float64) {
+	counted := map[uint64]bool{}
+	for _, p := range box {
+		total += megabytes(p.PID, "smaps_rollup", "Pss_Anon")
+		// gVisor keeps a box's memory in files, which need not be mapped.
+		for _, fd := range must(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID))) {
+			var file syscall.Stat_t
+			if name, _ := os.Readlink(fd); strings.HasPrefix(name, "/memfd:") && syscall.Stat(fd, &file) == nil && !counted[file.Ino] {
+				counted[file.Ino] = true
+				total += float64(file.Blocks) * 512 / 1e6
+			}
+		}
+	}
+	return total
+}
+
+// idleCPU is the percentage of a core that each box uses while no call runs.
+func (s subject) idleCPU(window time.Duration) float64 {
+	time.Sleep(time.Second)
+	before := s.boxTime()
+	time.Sleep(window)
+	return 100 * (s.boxTime() - before).Seconds() / window.Seconds() / float64(len(s.boxes()))
+}
+
+// boxTime is the CPU time of the boxes that exist, to the nanosecond.
+func (s subject) boxTime() (total time.Duration) {
+	for _, p := range proctree.Descendants(s.PID) {
+		for _, file := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID))) {
 			var ns time.Duration
 			content, _ := os.ReadFile(file)
 			fmt.Sscan(string(content), &ns)
