@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"fmt"
 
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
@@ -50,10 +51,23 @@ func (c callFiles) contents(ctx context.Context, folder *roots.File) (*roots.Str
 		return nil, err
 	}
 	c.atEnd(func() { _ = stream.Close() }) // its reader has had the error
-	if err := c.reads(ctx, stream.Paths()...); err != nil {
+	if err := c.readsMany(ctx, stream.Paths()); err != nil {
 		return nil, err
 	}
 	return stream, nil
+}
+
+// maxRecorded bounds a call's audit line. The paths that were asked for come
+// first, and cover the rest.
+const maxRecorded = 10_000
+
+// readsMany is reads for what a folder holds.
+func (c callFiles) readsMany(ctx context.Context, paths []string) error {
+	err := c.reads(ctx, paths...)
+	if read := c.record.FilesRead; len(read) > maxRecorded {
+		c.record.FilesRead = append(read[:maxRecorded], fmt.Sprintf("and %d more in the folders above", len(read)-maxRecorded))
+	}
+	return err
 }
 
 // pathReply explains an error from package roots.

@@ -51,7 +51,7 @@ func (c callFiles) openWorkspace(ctx context.Context, p program, job *wire.Call,
 		return nil, err
 	}
 	if w.selection != nil {
-		if err := c.reads(ctx, w.transfer.Reads()...); err != nil {
+		if err := c.readsMany(ctx, w.transfer.Reads()); err != nil {
 			return nil, err
 		}
 	}

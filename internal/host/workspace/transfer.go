@@ -132,14 +132,16 @@ func isGone(name string, c *copied, listed map[string]*roots.Item) bool {
 	}
 }
 
-// Reads returns where on the host the named folders are, and the files that will be read.
+// Reads returns where on the host the named paths are, and then the other files
+// that will be read.
 func (t *Transfer) Reads() (paths []string) {
+	named := map[string]bool{}
 	for _, it := range t.selection.Named {
-		if it.Kind == wire.Folder {
-			paths = append(paths, it.HostPath)
+		if !named[it.HostPath] {
+			paths, named[it.HostPath] = append(paths, it.HostPath), true
 		}
 	}
-	return append(paths, roots.HostPaths(t.due)...)
+	return append(paths, slices.DeleteFunc(roots.HostPaths(t.due), func(path string) bool { return named[path] })...)
 }
 
 // Start begins to read the files, and returns the call's source 0.

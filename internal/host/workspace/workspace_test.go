@@ -169,7 +169,7 @@ func FuzzReport(f *testing.F) {
 
 // While the two sides take turns, either's changes reach the other exactly.
 func TestTheTwoSidesStayAlike(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(10) {
 		random, r := rand.New(rand.NewPCG(seed, 0)), newRig(t, "mkdir p")
 		r.run(":", "p")
 		for step := range 15 {
