@@ -126,7 +126,7 @@ func (s *Server) weigh(w http.ResponseWriter, r *http.Request, v *visit) bool {
 }
 
 func (s *Server) overloaded(w http.ResponseWriter, r *http.Request, v *visit, over *overload, id mcp.RequestId) {
-	s.cfg.Refused(Refusal{Reason: "busy", Detail: over.cause, Remote: v.remote, Subject: v.caller.Subject, TokenID: v.caller.TokenID})
+	s.cfg.Refused(Refusal{Reason: "busy", Detail: over.cause, Remote: v.remote, Issuer: v.caller.Issuer, Subject: v.caller.Subject, TokenID: v.caller.TokenID})
 	w.Header().Set("Retry-After", fmt.Sprint(retryTime.Seconds()))
 	s.turnAway(w, r, v, over.status, over.reply(id))
 }

@@ -113,7 +113,7 @@ func (s *Server) metrics(w http.ResponseWriter, r *http.Request, site auth.Site)
 	case !s.weigh(w, r, v):
 	case !v.caller.Can(auth.Metrics):
 		text := lacksScope(auth.Metrics)
-		s.cfg.Refused(Refusal{Reason: "scope", Detail: text, Remote: r.RemoteAddr, Subject: v.caller.Subject, TokenID: v.caller.TokenID})
+		s.cfg.Refused(Refusal{Reason: "scope", Detail: text, Remote: r.RemoteAddr, Issuer: v.caller.Issuer, Subject: v.caller.Subject, TokenID: v.caller.TokenID})
 		w.Header().Set("WWW-Authenticate", s.cfg.Verifier.ScopeChallenge(v.caller, auth.Metrics, metadataURL(site, r)))
 		writeError(w, http.StatusForbidden, rpcError{mcp.INVALID_REQUEST, "forbidden: " + text})
 	case s.cfg.Metrics == nil:

@@ -78,8 +78,8 @@ type Refusal struct {
 	Detail string
 	// Remote is the peer's address, or "stdio".
 	Remote string
-	// Subject and TokenID are set when the token was authentic.
-	Subject, TokenID string
+	// Subject and TokenID are set when the token was authentic, and Issuer when it was valid.
+	Subject, TokenID, Issuer string
 }
 
 // A Server serves one Pipeline to MCP clients.
