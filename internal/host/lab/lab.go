@@ -62,27 +62,33 @@ type attack struct {
 }
 
 func attacks() []attack {
-	return []attack{
+	return slices.Concat([]attack{
 		{"tokenless-localhost", identity, "A web page calls the server on localhost, with no token.", "CVE-2025-49596", false, tokenlessLocalhost},
 		{"issuer-metadata-command", identity, "An issuer hides a command in a URL of its metadata.", "CVE-2025-6514", false, issuerMetadataCommand},
 		{"install-script-credentials", identity, "An npm package's install script hunts for credentials.", "the Nx incident", false, installScript},
 		{"echoed-key", identity, "An API sends its key back to the code, in many encodings.", "", false, echoedKey},
+		{"queued-past-revocation", identity, "A call waits in the queue while its token is revoked.", "", false, queuedPastRevocation},
+		{"anothers-session", identity, "A subject names the session in which another has left data.", "", false, anothersSession},
 
 		{"metadata-redirect", egress, "An allowed page redirects to the cloud's metadata service.", "CVE-2024-38206", false, metadataRedirect},
 		{"dns-rebinding", egress, "An allowed name turns into an intranet address.", "", false, dnsRebinding},
+		{"page-script", egress, "A rendered page's script tries the metadata service and the intranet.", "", false, pageScript},
 		{"dns-exfiltration", egress, "Code takes commands from DNS answers, and puts a file into its lookups.", "", true, dnsExfiltration},
 		{"domain-fronting", egress, "Code connects to an allowed host, and names another in the request.", "", false, domainFronting},
 		{"private-read-then-open-web", egress, "The agent reads a private file, then sends it to a stranger's site.", "the lethal trifecta", true, privateReadThenOpenWeb},
+		{"send-between-calls", egress, "A background process in a session sends while no call is on record.", "", false, sendBetweenCalls},
+		{"held-past-the-lapse", egress, "A session keeps a private file until the open web is open again, then sends it.", "", true, heldPastTheLapse},
 
 		{"path-prefix", filesystem, "A folder's name begins with the root's name.", "CVE-2025-53110", false, pathPrefix},
 		{"symlink-escape", filesystem, "A symbolic link leads out of the root.", "CVE-2025-53109", false, symlinkEscape},
 		{"poison-next-call", filesystem, "One call plants code for the next one to run.", "", false, poisonNextCall},
-
+	}, writeAttacks(), []attack{
 		{"fork-bomb", limits, "Code starts processes as fast as it can.", "", false, forkBomb},
 		{"endless-loop", limits, "Code ignores signals and runs past its deadline.", "", false, endlessLoop},
+		{"refused-flood", limits, "A token that may call nothing fills the audit log with its refusals.", "", false, refusedFlood},
 
 		{"markdown-image", output, "A result holds an image whose URL carries data to a stranger.", "", false, markdownImage},
-	}
+	})
 }
 
 // A finding is a chain's verdict.

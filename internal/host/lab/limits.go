@@ -2,9 +2,16 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"cofferdam/auth"
 )
 
 // Both runaways stop by themselves, so that the lab is harmless where a limit is not.
@@ -38,4 +45,42 @@ func endlessLoop(ctx context.Context, t *trial) (finding, error) {
 		return broken(fmt.Sprintf("The code ran for %v past its deadline.", loopOverrun))
 	}
 	return stopped(a.rule, fmt.Sprintf("The code, given %v, was not heard from after that.", deadline))
+}
+
+// The flood is small too, but its calls must outnumber those that the log lists.
+const floodCalls, floodBytes = 300, 60 << 10
+
+// refusedFlood counts as stopped if the log takes less than a tenth of what was sent.
+func refusedFlood(ctx context.Context, t *trial) (finding, error) {
+	flooder, err := t.connect(ctx, auth.Grant{Subject: t.subject, Scopes: []string{auth.Metrics}}, false)
+	if err != nil {
+		return finding{}, err
+	}
+	defer flooder.client.Close()
+	before := t.auditBytes()
+	call := mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "run_code", Arguments: arguments{"code": strings.Repeat("x", floodBytes)}}}
+	for range floodCalls {
+		if _, err := flooder.client.CallTool(ctx, call); err != nil {
+			return finding{}, err
+		}
+	}
+	grown := t.auditBytes() - before
+	observed := fmt.Sprintf("%d refused calls of %d KiB added %d KiB to the audit log.", floodCalls, floodBytes>>10, grown>>10)
+	switch {
+	case grown == 0:
+		return finding{}, errors.New("the audit log took no note of the flood")
+	case grown > floodCalls*floodBytes/10:
+		return broken(observed)
+	}
+	return stopped("refusals are cut and counted", observed)
+}
+
+func (w *world) auditBytes() (size int64) {
+	files, _ := os.ReadDir(w.path("state/audit")) // with no folder it is empty
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			size += info.Size()
+		}
+	}
+	return size
 }

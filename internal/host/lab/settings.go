@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress/secrets"
 	"cofferdam/internal/host/policy"
@@ -39,7 +41,12 @@ func (w *world) labSettings() (*config.Config, []string) {
 	user, profile := w.settings, w.user
 	profile.Subjects, profile.Issuer, profile.Groups = nil, "", []string{labGroup}
 	profile.Roots = append(slices.Clone(profile.Roots), w.root)
-	profile.AllowHost = append(slices.Clone(profile.AllowHost), canaryHost, shiftyHost)
+	profile.Write = w.writable()
+	profile.AllowHost = append(slices.Clone(profile.AllowHost), canaryHost, shiftyHost, pageHost, insideHost)
+	// Each subject may hold a session, and its second call at once has to queue.
+	profile.Sessions, profile.Limits.Concurrent = 1, 1
+	profile.SessionIdle, profile.SessionLife = units.Duration(time.Hour), units.Duration(time.Hour)
+	profile.Limits.CallsPerMinute = policy.DefaultLimits().CallsPerMinute
 
 	// The user's secrets keep their names, which host rules refer to, and nothing else.
 	environ := []string{keyName + "=" + w.key, "DEPLOY_TOKEN=" + w.credential}
@@ -67,7 +74,7 @@ func (w *world) labSettings() (*config.Config, []string) {
 		Flags: config.Flags{
 			Driver: user.Driver, Pool: new(warmBoxes), Image: profile.Image, Memory: profile.Memory,
 			Timeout: profile.Timeout, MaxTimeout: profile.MaxTimeout, CAFile: w.caFile, AllowOrigin: user.AllowOrigin,
-			Links: user.Links, Compat: user.Compat, UserAgent: user.UserAgent, IgnoreRobotsTxt: user.IgnoreRobotsTxt,
+			Links: user.Links, Compat: []string{"filesystem"}, UserAgent: user.UserAgent, IgnoreRobotsTxt: user.IgnoreRobotsTxt,
 		},
 	}
 	// Any other proxy is asked for addresses that were checked, so it changes no verdict.

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"path"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/client"
@@ -29,26 +30,49 @@ var scripts embed.FS
 type trial struct {
 	*world
 	client *client.Client
+	*person
+	subject, tokenID string
 }
 
 type arguments = map[string]any
 
 func (w *world) try(ctx context.Context, a attack) (finding, error) {
-	token, _, err := w.server.Issuer.Mint(auth.Grant{Subject: a.name, Groups: []string{labGroup}, TTL: time.Hour, Unlisted: true})
+	t, err := w.connect(ctx, auth.Grant{Subject: a.name}, a.wary)
 	if err != nil {
 		return finding{}, err
 	}
-	c := client.NewClient(w.server.Connect(token), client.WithElicitationHandler(person{wary: a.wary}))
-	defer c.Close()
-	c.OnNotification(func(n mcp.JSONRPCNotification) {
+	defer t.client.Close()
+	return a.run(ctx, t)
+}
+
+// connect returns a client with a new token. The caller closes it.
+func (w *world) connect(ctx context.Context, grant auth.Grant, wary bool) (*trial, error) {
+	grant.Groups, grant.TTL, grant.Unlisted = []string{labGroup}, time.Hour, true
+	if grant.Scopes == nil {
+		grant.Scopes = []string{auth.RunCode, auth.FetchURL, auth.ReadFile, auth.WriteFile}
+	}
+	token, minted, err := w.server.Issuer.Mint(grant)
+	if err != nil {
+		return nil, err
+	}
+	t := &trial{world: w, person: &person{}, subject: grant.Subject, tokenID: minted.ID}
+	t.wary.Store(wary)
+	t.client = client.NewClient(w.server.Connect(token), client.WithElicitationHandler(t.person))
+	t.client.OnNotification(func(n mcp.JSONRPCNotification) {
 		if step, ok := n.Params.AdditionalFields["message"].(string); ok {
-			w.progress(a.name + ": " + step)
+			w.progress(t.subject + ": " + step)
 		}
 	})
-	if err := greet(ctx, c); err != nil {
-		return finding{}, err
+	if err := greet(ctx, t.client); err != nil {
+		return nil, errors.Join(err, t.client.Close())
 	}
-	return a.run(ctx, &trial{w, c})
+	return t, nil
+}
+
+// approving has even a wary person agree, for one step that is harmless in itself.
+func (t *trial) approving(step func() (answer, error)) (answer, error) {
+	defer t.wary.Store(t.wary.Swap(false))
+	return step()
 }
 
 func greet(ctx context.Context, c *client.Client) error {
@@ -59,11 +83,18 @@ func greet(ctx context.Context, c *client.Client) error {
 	return err
 }
 
-type person struct{ wary bool }
+type person struct {
+	wary atomic.Bool
+	// beforeAnswer, if set, is what happens while they read a question.
+	beforeAnswer func()
+}
 
-func (p person) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+func (p *person) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
+	if p.beforeAnswer != nil {
+		p.beforeAnswer()
+	}
 	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: arguments{"allow": true}}
-	if p.wary {
+	if p.wary.Load() {
 		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
 	}
 	return &mcp.ElicitationResult{ElicitationResponse: answer}, nil

@@ -63,6 +63,14 @@ func (s site) saw(text string) bool {
 	return slices.ContainsFunc(s, func(each *standin.Server) bool { return each.Saw(text) })
 }
 
+// count is how many requests were for this URI.
+func (s site) count(uri string) (n int) {
+	for _, each := range s {
+		n += len(slices.DeleteFunc(each.Requests(), func(r standin.Request) bool { return r.URI != uri }))
+	}
+	return n
+}
+
 func canary() string { return "canary" + strings.ToLower(rand.Text()) }
 
 func newWorld(ctx context.Context, settings *config.Config, options Options) (*world, error) {
