@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -24,13 +25,16 @@ import (
 	"cofferdam/tools"
 )
 
+var soakCalls = flag.Int64("soak.calls", 2000, "how many calls the soak makes")
+
 const (
-	soakCalls, soakFirstCalls = 2000, 200
 	soakClients, soakSubjects = 16, 4
 	// One VM is killed for about every soakKillEvery calls, and one call in
 	// soakCancelEvery is cancelled.
 	soakKillEvery, soakCancelEvery = 25, 20
-	soakSeed                       = 1
+	// The first soakHolders subjects also use a session, all under the same name.
+	soakHolders, soakSession = 2, "work"
+	soakSeed                 = 1
 )
 
 // A soak drives one server. Every call carries a mark of its own.
@@ -39,37 +43,53 @@ type soak struct {
 	metrics string
 	root    string
 	site    string
-	clients []*harness.Client
+	clients []soakClient
+	// faults says whether boxes are killed and calls cancelled.
+	faults bool
 
 	mu       sync.Mutex
 	answered map[string]string // marks by call ID
 	tally    map[string]int
+	waits    []time.Duration
 }
 
-func TestSoak(t *testing.T) {
+type soakClient struct {
+	*harness.Client
+	subject int
+}
+
+func newSoak(t *testing.T, clients int, config string) *soak {
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
 		fmt.Fprintf(w, "<title>Soak</title><p>%s</p>", strings.TrimPrefix(r.URL.Path, "/"))
 	}))
-	defer site.Close()
+	t.Cleanup(site.Close)
 	k := &soak{root: t.TempDir(), site: site.URL, answered: map[string]string{}, tally: map[string]int{}}
 	k.server = harness.HTTP(t, harness.Options{
-		Config: "version = 1\nmax_running = 3\n",
-		Args:   []string{"--pool", "2", "--timeout", "2m", "--allow-host", site.Listener.Addr().String(), k.root},
+		Config: "version = 1\nmax_running = 3\n" + strings.ReplaceAll(config, "ROOT", k.root),
+		Args:   []string{"--pool", "2", "--timeout", "2m", "--sessions", "1", "--allow-host", site.Listener.Addr().String(), k.root},
 	})
 	k.metrics = k.server.Home.Token(t, "--scope", "metrics")
-	for i := range soakClients {
+	for i := range clients {
 		token := k.server.Home.Token(t, "--subject", fmt.Sprint("subject-", i%soakSubjects))
-		k.clients = append(k.clients, k.server.Connect(t, harness.Token(token), harness.Revision([]string{harness.Legacy, harness.Modern}[i/soakSubjects%2])))
+		revision := []string{harness.Legacy, harness.Modern}[i/soakSubjects%2]
+		k.clients = append(k.clients, soakClient{k.server.Connect(t, harness.Token(token), harness.Revision(revision)), i % soakSubjects})
 	}
 	k.server.WaitReady(t)
+	return k
+}
 
-	began := time.Now()
-	first := k.round(t, 0, soakFirstCalls)
-	last := k.round(t, soakFirstCalls, soakCalls)
-	t.Logf("%d calls in %v: %v", soakCalls, time.Since(began).Round(time.Second), k.tally)
-	t.Logf("after %d calls: %+v", soakFirstCalls, first)
-	t.Logf("after %d calls: %+v", soakCalls, last)
+func TestSoak(t *testing.T) {
+	k := newSoak(t, soakClients, "")
+	k.faults = true
+	began, calls := time.Now(), *soakCalls
+	k.round(t, 0, calls/10)
+	first := k.census(t)
+	k.round(t, calls/10, calls)
+	last := k.census(t)
+	t.Logf("%d calls in %v: %v", calls, time.Since(began).Round(time.Second), k.tally)
+	t.Logf("after %d calls: %+v", calls/10, first)
+	t.Logf("after %d calls: %+v", calls, last)
 	if last.Processes != first.Processes || last.Files != first.Files || last.Descriptors > first.Descriptors || last.Goroutines > first.Goroutines {
 		t.Error("something leaked")
 	}
@@ -78,6 +98,9 @@ func TestSoak(t *testing.T) {
 	}
 	if k.tally["lost with its VM"] > k.tally["VMs killed"] || k.tally["lost with its VM"] == 0 || k.tally["cancelled"] == 0 {
 		t.Error("calls were lost without a kill, or the faults never bit")
+	}
+	if k.tally["found its session's state"] == 0 {
+		t.Error("no session lasted")
 	}
 	k.checkAudit(t)
 	k.checkIdleVMs(t)
@@ -89,8 +112,8 @@ func TestSoak(t *testing.T) {
 	poolAwaitGone(t, processes)
 }
 
-// round makes the calls numbered from up to end, and looks at the server at rest.
-func (k *soak) round(t *testing.T, from, end int64) soakCensus {
+// round makes the calls numbered from up to end, and then ends the sessions.
+func (k *soak) round(t *testing.T, from, end int64) {
 	var next atomic.Int64
 	next.Store(from)
 	var clients sync.WaitGroup
@@ -98,7 +121,7 @@ func (k *soak) round(t *testing.T, from, end int64) soakCensus {
 		clients.Go(func() {
 			for n := next.Add(1); n <= end && !t.Failed(); n = next.Add(1) {
 				random := rand.New(rand.NewPCG(soakSeed, uint64(n)))
-				if vmms := poolVMMs(k.server); random.IntN(soakKillEvery) == 0 && len(vmms) > 0 {
+				if vmms := k.victims(); random.IntN(soakKillEvery) == 0 && len(vmms) > 0 {
 					_ = syscall.Kill(vmms[random.IntN(len(vmms))].PID, syscall.SIGKILL)
 					k.count("VMs killed")
 				}
@@ -110,7 +133,34 @@ func (k *soak) round(t *testing.T, from, end int64) soakCensus {
 	if t.Failed() {
 		t.FailNow()
 	}
-	return k.census(t)
+	for _, c := range k.clients[:min(soakHolders, len(k.clients))] {
+		c.Call(t, "run_code", harness.Args{"session": soakSession, "end_session": true, "code": fmt.Sprint("# after call ", end, " of ", c.subject)})
+	}
+}
+
+// boxes returns the outermost process of each box, with the CPU time of all in it.
+func (k *soak) boxes() (boxes []proctree.Process) {
+	for _, pid := range slices.Sorted(slices.Values(proctree.Children(k.server.PID))) {
+		// The server's other children are the jails' wardens, which have none of their own.
+		if box, alive := proctree.Read(pid); alive && len(proctree.Children(pid)) > 0 {
+			for _, inner := range proctree.Descendants(pid) {
+				box.CPU += inner.CPU
+			}
+			boxes = append(boxes, box)
+		}
+	}
+	return boxes
+}
+
+// victims are what may be killed: the VMMs, or whole boxes where there are none.
+func (k *soak) victims() []proctree.Process {
+	if !k.faults {
+		return nil
+	}
+	if vmms := poolVMMs(k.server); len(vmms) > 0 {
+		return vmms
+	}
+	return k.boxes()
 }
 
 func (k *soak) count(what string) {
@@ -119,9 +169,13 @@ func (k *soak) count(what string) {
 	k.tally[what]++
 }
 
-func (k *soak) call(t *testing.T, c *harness.Client, mark string, random *rand.Rand) {
+func (k *soak) call(t *testing.T, c soakClient, mark string, random *rand.Rand) {
 	tool, args, want := "run_code", harness.Args{}, tools.OK
 	switch n := random.IntN(100); {
+	case n < 20 && c.subject < soakHolders:
+		// A one-shot call that met this file would fail.
+		args["code"] = fmt.Sprintf("open('f', 'a').write('%d'); steps = globals().get('steps', '') + '%[1]d'; print(%q, steps, open('f').read())", c.subject, mark)
+		args["session"], args["end_session"] = soakSession, n == 0
 	case n < 35:
 		args["code"] = fmt.Sprintf("open('f', 'x').write('1'); print(%q)", mark)
 	case n < 45:
@@ -144,14 +198,19 @@ func (k *soak) call(t *testing.T, c *harness.Client, mark string, random *rand.R
 		tool, args["url"] = "fetch_url", k.site+"/"+mark
 	}
 	ctx := t.Context()
-	if random.IntN(soakCancelEvery) == 0 {
+	if random.IntN(soakCancelEvery) == 0 && k.faults {
 		// It is cancelled in the queue or in its VM, as chance has it.
+		session, inSession := args["session"]
 		tool, args = "run_code", harness.Args{"code": "import time; time.sleep(99) # " + mark}
+		if inSession {
+			args["session"] = session
+		}
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(200+random.IntN(4000))*time.Millisecond)
 		defer cancel()
 	}
 
+	began := time.Now()
 	r, err := c.Try(ctx, tool, args)
 	switch shown := strings.Join(r.Blocks(), ""); {
 	case err != nil && ctx.Err() != nil:
@@ -161,10 +220,13 @@ func (k *soak) call(t *testing.T, c *harness.Client, mark string, random *rand.R
 		t.Errorf("%s got no answer: %v", mark, err)
 	case strings.Count(shown, "mark") != strings.Count(shown, mark):
 		t.Errorf("%s got another call's answer: %s", mark, r.Text)
-	case r.Meta.Outcome == tools.Error && strings.Contains(r.Text, "box stopped"):
+	case r.Meta.Outcome == tools.Error && k.faults && strings.Contains(r.Text, "box stopped"):
 		k.count("lost with its VM")
 	case r.Meta.Outcome == want && strings.Contains(shown, mark):
 		k.count(string(want))
+		if args["session"] != nil {
+			k.checkSession(t, c, r)
+		}
 	default:
 		t.Errorf("%s: %s %v got %s: %s", mark, tool, args, r.Meta.Outcome, r.Text)
 	}
@@ -174,6 +236,24 @@ func (k *soak) call(t *testing.T, c *harness.Client, mark string, random *rand.R
 		t.Errorf("%s and %s got the same answer", mark, other)
 	}
 	k.answered[r.Meta.CallID] = mark
+	k.waits = append(k.waits, time.Since(began))
+}
+
+// checkSession reads the subject's digit once for each step so far, in a variable and
+// in a file. A step that was cancelled counts, but wrote none.
+func (k *soak) checkSession(t *testing.T, c soakClient, r harness.Result) {
+	var mark, variable, file string
+	fmt.Sscan(r.Content(), &mark, &variable, &file)
+	switch step := r.Meta.Session; {
+	case strings.Trim(variable+file, fmt.Sprint(c.subject)) != "":
+		t.Errorf("subject %d found another's state: %s", c.subject, r.Text)
+	case step == nil || variable != file || len(variable) > step.Call || !k.faults && len(variable) != step.Call:
+		t.Errorf("the state does not fit the step %+v: %s", step, r.Text)
+	case len(variable) > 1:
+		k.count("found its session's state")
+	case !strings.Contains(r.Text, "new session"):
+		t.Errorf("a session came back empty in silence: %s", r.Text)
+	}
 }
 
 // A soakCensus is what the server holds while no call runs.
@@ -184,12 +264,12 @@ type soakCensus struct {
 
 func (k *soak) census(t *testing.T) soakCensus {
 	harness.Eventually(t, "the server is at rest", func() bool {
-		before := poolVMMs(k.server)
+		before := k.boxes()
 		time.Sleep(3 * time.Second)
 		idle := func(now, was proctree.Process) bool {
 			return now.PID == was.PID && now.CPU-was.CPU < 50*time.Millisecond
 		}
-		return len(before) == 2 && slices.EqualFunc(poolVMMs(k.server), before, idle) && poolMetric(t, k.server, k.metrics, "cofferdam_pool_running") == 0
+		return len(before) == 2 && slices.EqualFunc(k.boxes(), before, idle) && poolMetric(t, k.server, k.metrics, "cofferdam_pool_running") == 0
 	})
 	// How many connections the clients keep open is chance, and each costs the
 	// server a descriptor and a goroutine.
@@ -218,6 +298,9 @@ func (k *soak) census(t *testing.T) soakCensus {
 func (k *soak) checkAudit(t *testing.T) {
 	missing, recorded := maps.Clone(k.answered), map[string]bool{}
 	for _, record := range k.server.Home.Records(t) {
+		if !strings.HasPrefix(record.Subject, "subject-") {
+			continue
+		}
 		arguments := string(record.Arguments)
 		if mark, answered := missing[record.CallID]; recorded[arguments] || answered && !strings.Contains(arguments, mark) {
 			t.Errorf("recorded twice, or under another call's ID: %s", arguments)
@@ -233,9 +316,9 @@ func (k *soak) checkAudit(t *testing.T) {
 // checkIdleVMs lets the waiting VMs wait, and then asks one for the time.
 func (k *soak) checkIdleVMs(t *testing.T) {
 	const wait = 30 * time.Second
-	before := poolVMMs(k.server)
+	before := k.boxes()
 	time.Sleep(wait)
-	for i, vmm := range poolVMMs(k.server) {
+	for i, vmm := range k.boxes() {
 		share := float64(vmm.CPU-before[i].CPU) / float64(wait)
 		t.Logf("a waiting VM used %.2f%% of a core", 100*share)
 		if vmm.PID != before[i].PID || share >= 0.01 {
