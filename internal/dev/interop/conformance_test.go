@@ -25,7 +25,7 @@ var suites = []struct {
 	scenarios      []string
 }{
 	{"conformance-legacy", harness.Legacy, []string{
-		"server-initialize", "ping", "tools-list", "prompts-list", "server-sse-multiple-streams", "dns-rebinding-protection",
+		"server-initialize", "ping", "tools-list", "prompts-list", "resources-list", "server-sse-multiple-streams", "dns-rebinding-protection",
 	}},
 	{"conformance-modern", harness.Legacy, []string{"server-session-lifecycle"}},
 	{"conformance-modern", harness.Modern, []string{

@@ -37,8 +37,17 @@ export const sdk = await {
   'v2-2026-07-28': () => second({ pin: '2026-07-28' }),
 }[settings.sdk]();
 
-// call returns a result's text along with its cofferdam/call metadata.
+export function connect(client) {
+  const headers = { Authorization: `Bearer ${settings.token}` };
+  return client.connect(
+    settings.url
+      ? new sdk.StreamableHTTPClientTransport(new URL(settings.url), { requestInit: { headers } })
+      : new sdk.StdioClientTransport(settings.stdio),
+  );
+}
+
+// call returns a result's text and content, along with its cofferdam/call metadata.
 export async function call(client, name, args, options = {}) {
   const result = await sdk.call(client, { name, arguments: args }, { timeout: 300_000, ...options });
-  return { text: result.content[0].text, ...result._meta['cofferdam/call'] };
+  return { text: result.content[0].text, content: result.content, ...result._meta['cofferdam/call'] };
 }

@@ -46,7 +46,7 @@ func TestTypeScriptSDK(t *testing.T) {
 		for _, sdk := range sdks() {
 			t.Run(sdk, func(t *testing.T) {
 				token := s.Home.Token(t, "--subject", sdk)
-				runNode(t, map[string]any{"sdk": sdk, "root": root, "page": site.URL, "url": s.URL, "token": token}, "session.mjs")
+				runNode(t, map[string]any{"sdk": sdk, "root": root, "page": site.URL, "url": s.URL, "token": token}, "client.mjs")
 			})
 		}
 	})
@@ -60,7 +60,7 @@ func TestTypeScriptSDK(t *testing.T) {
 				env[name] = value
 			}
 			stdio := map[string]any{"command": cmd.Path, "args": cmd.Args[1:], "env": env}
-			runNode(t, map[string]any{"sdk": sdk, "root": root, "page": site.URL, "stdio": stdio}, "session.mjs")
+			runNode(t, map[string]any{"sdk": sdk, "root": root, "page": site.URL, "stdio": stdio}, "client.mjs")
 		})
 	}
 }

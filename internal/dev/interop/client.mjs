@@ -1,21 +1,15 @@
-// One client's whole session with the server, through the official SDK.
+// One client's whole visit to the server, through the official SDK.
 import assert from 'node:assert/strict';
 import { pathToFileURL } from 'node:url';
 
-import { call, sdk, settings } from './sdk.mjs';
+import { call, connect, sdk, settings } from './sdk.mjs';
 
 const client = sdk.client({ elicitation: {}, roots: { listChanged: true } });
 const answers = [{ action: 'decline' }, { action: 'accept', content: { allow: true } }];
 sdk.handle(client, 'elicitation/create', () => answers.shift());
 sdk.handle(client, 'roots/list', () => ({ roots: [{ uri: pathToFileURL(`${settings.root}/project`).href }] }));
 
-await client.connect(
-  settings.url
-    ? new sdk.StreamableHTTPClientTransport(new URL(settings.url), {
-        requestInit: { headers: { Authorization: `Bearer ${settings.token}` } },
-      })
-    : new sdk.StdioClientTransport(settings.stdio),
-);
+await connect(client);
 
 async function expect(outcome, pattern, ...request) {
   const result = await call(client, ...request);
