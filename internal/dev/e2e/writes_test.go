@@ -48,7 +48,9 @@ func TestWrites(t *testing.T) {
 		t.Helper()
 		return c.Call(t, "run_code", harness.Args{"language": "bash", "code": code, "files": []string{files}}).Want(t, tools.OK)
 	}
-	write := func(path, content string) harness.Args { return harness.Args{"path": string(dir) + "/" + path, "content": content} }
+	write := func(path, content string) harness.Args {
+		return harness.Args{"path": string(dir) + "/" + path, "content": content}
+	}
 
 	t.Run("it takes a folder, a scope and a yes", func(t *testing.T) {
 		for _, c := range []*harness.Client{s.Connect(t), as(t, "reader")} {

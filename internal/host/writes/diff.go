@@ -82,7 +82,7 @@ func oneHunk(before, after string, yield func(string) bool) {
 func (s step) texts() (before, after, note string) {
 	if old := Decode(s.old); old.width > 1 && old.mark != "" {
 		if updated := Decode(s.new); old.encoding == updated.encoding {
-			return old.text, updated.text, "\t" + old.encoding.String()
+			return old.text, updated.text, "\t" + old.String()
 		}
 	}
 	return string(s.old), string(s.new), ""

@@ -147,7 +147,7 @@ func (t Text) Replace(content string) (data []byte, note string) {
 	case t.legacy && !isASCII(content):
 		t.encoding, note = encoding{width: 1}, "The old file was not UTF-8, and the new one is."
 	case t.width > 1:
-		note = "The file is still " + t.encoding.String() + "."
+		note = "The file is still " + t.String() + "."
 	}
 	if end := lineEnd(t.text); end != "\n" && !strings.Contains(content, "\r") && strings.Contains(content, "\n") {
 		content = strings.ReplaceAll(content, "\n", end)
