@@ -24,6 +24,7 @@ const patience = time.Minute
 type fixture struct {
 	*Server
 	issuer *auth.Issuer
+	home   string
 	// started and cancelled get a value for each call that blocks; release lets
 	// one of them finish.
 	started, cancelled, release chan struct{}
@@ -39,7 +40,8 @@ func newFixture(t testing.TB, adjust ...func(*Config)) *fixture {
 	t.Helper()
 	f := &fixture{started: make(chan struct{}, 100), cancelled: make(chan struct{}, 100), release: make(chan struct{})}
 	var err error
-	f.issuer, err = auth.OpenIssuer(t.TempDir(), func() time.Time {
+	f.home = t.TempDir()
+	f.issuer, err = auth.OpenIssuer(f.home, func() time.Time {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		return time.Now().Add(f.skew)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -70,11 +71,17 @@ func answerCORS(w http.ResponseWriter, r *http.Request) bool {
 	return true
 }
 
-// admit authenticates r, or answers it with 401 and returns nil. The caller must
+// admit authenticates r, or answers it and returns nil. The caller must
 // close the ticket of the visit.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request, site auth.Site) *visit {
 	token := auth.Bearer(r)
 	v, err := s.authenticate(r.Context(), func() (string, error) { return token, nil }, r.RemoteAddr)
+	if e, ok := errors.AsType[*auth.TokenError](err); ok && e.Reason == "unavailable" && s.cfg.Peers != nil {
+		// The shared state comes back by itself. A 401 would have every client sign in again.
+		w.Header().Set("Retry-After", "1")
+		s.turnAway(w, r, nil, http.StatusServiceUnavailable, rpcError{mcp.INTERNAL_ERROR, err.Error()}.JSONRPCError())
+		return nil
+	}
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", s.cfg.Verifier.Challenge(err, metadataURL(site, r)))
 		s.turnAway(w, r, nil, http.StatusUnauthorized, unauthorized(err).JSONRPCError())

@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -124,6 +126,14 @@ func TestTheSecondReplicaChecksTheTokenAgain(t *testing.T) {
 	if resp.Body.Close(); resp.StatusCode != http.StatusUnauthorized {
 		t.Errorf("a replica with no token got %d", resp.StatusCode)
 	}
+}
+
+func TestAReplicaThatCannotJudgeATokenDoesNotBlameIt(t *testing.T) {
+	p := newPair(t)
+	token := p.a.token(t, "alice")
+	p.want(http.StatusOK, post, mcpPath, initialize, bearer(token)...)
+	must(t, os.WriteFile(filepath.Join(p.a.home, "issuer", "keys.json"), []byte("damaged"), 0o600))
+	p.want(http.StatusServiceUnavailable, post, mcpPath, initialize, bearer(token)...)
 }
 
 func TestAnMCPSessionRoamsWithItsAnswersAndCancellations(t *testing.T) {
