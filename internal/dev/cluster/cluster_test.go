@@ -20,7 +20,7 @@ import (
 var calls = flag.Int64("calls", 5000, "how many calls to make at least")
 
 // slowRate is the calls_per_minute of the subject "slow".
-const slowRate = 10
+const slowRate = 2
 
 func TestReplicasKeepEveryPromiseThroughFaults(t *testing.T) {
 	makeBridge(t)
