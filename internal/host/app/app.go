@@ -155,7 +155,7 @@ func (a *App) start() (err error) {
 		return nil
 	})
 	a.refused = func(r server.Refusal) {
-		refusal := audit.Refusal{Kind: r.Reason, Reason: r.Detail, Remote: r.Remote, Subject: r.Subject, TokenID: r.TokenID}
+		refusal := audit.Refusal{Kind: r.Reason, Reason: r.Detail, Remote: r.Remote, Issuer: r.Issuer, Subject: r.Subject, TokenID: r.TokenID}
 		auditLog.Refused(refusal)
 		signals.Refused(refusal)
 	}
