@@ -70,9 +70,6 @@ const (
 	DefaultOpenFiles = 1024
 )
 
-// MaxInputBytes is the room that every box has for input.
-const MaxInputBytes = 256 << 20
-
 // A Limit names a resource that ran out, as results and audit records do.
 type Limit string
 

@@ -29,10 +29,10 @@ func TestASessionsInterpretersFollowEachCallsNetwork(t *testing.T) {
 	// Each has read the certificates by the time that it fails.
 	clients := map[string]string{
 		"python": `import os, urllib.request as u
-print(u.urlopen(u.Request("https://api.test/hello", headers={"X-Key": os.environ.get("API_KEY", "")})).read())`,
+print(u.urlopen(u.Request("https://api.test/hello", headers={"Authorization": os.environ.get("API_KEY", "")})).read())`,
 		"javascript": `require("tls").createSecureContext()
-await (await fetch("https://api.test/hello", { headers: { "X-Key": process.env.API_KEY ?? "" } })).text()`,
-		"bash": `curl -sS -H "X-Key: $API_KEY" https://api.test/hello`,
+await (await fetch("https://api.test/hello", { headers: { "Authorization": process.env.API_KEY ?? "" } })).text()`,
+		"bash": `curl -sS -H "Authorization: $API_KEY" https://api.test/hello`,
 	}
 	for language, code := range clients {
 		run(language, code).Want(t, tools.Failed, "--allow-host api.test")

@@ -13,7 +13,10 @@ import (
 
 // inspectorAddress is where Node listens, on the box's own loopback, once it has
 // had SIGUSR1. The usual port is left to the code.
-const inspectorAddress = "127.0.0.1:19229"
+const (
+	inspectorAddress = "127.0.0.1:19229"
+	inspectorPort    = 19229
+)
 
 // terminateScript has V8 abandon whatever JavaScript it is running, which keeps
 // the heap. It tries until it has asked, or until ctx ends.

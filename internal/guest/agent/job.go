@@ -64,6 +64,8 @@ func (j *job) encode() string {
 
 // The lines that a script may send before it is done.
 const (
+	// saidHeard says that it has had an interrupt, so it is not stuck in a loop.
+	saidHeard = "heard"
 	// saidEnding says that it has left a session's code, and is only tidying up.
 	saidEnding = "ending"
 	// saidOutOfFiles says that it is about to die with no descriptor to spare.

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -78,25 +77,21 @@ func (b *box) background(pids []int) (others []proctree.Process) {
 	return others
 }
 
-// killEvery kills what list returns. It first stops them, until no new one turns
-// up, since each process that dies would make room for another's fork.
+// killEvery kills what list returns, until that is nothing. Forks cannot outrun
+// it, since the dead keep their places under the limit until they are reaped.
+// Stopping them first would have gVisor hang up on their whole process group.
 func killEvery(list func() []int) {
-	const rounds = 100
-	stopped := map[int]bool{}
-	for range rounds {
-		before := len(stopped)
-		for _, pid := range list() {
-			stopped[pid] = true
-			_ = unix.Kill(pid, unix.SIGSTOP)
+	const patience = 2 * time.Second
+	for start := time.Now(); ; {
+		pids := list()
+		for _, pid := range pids {
+			_ = unix.Kill(pid, unix.SIGKILL)
 		}
-		if len(stopped) == before {
-			break
+		if len(pids) == 0 || time.Since(start) > patience {
+			return
 		}
+		awaitDeath(pids...)
 	}
-	for pid := range stopped {
-		_ = unix.Kill(pid, unix.SIGKILL)
-	}
-	awaitDeath(slices.Collect(maps.Keys(stopped))...)
 }
 
 // awaitDeath gives killed processes a moment to be gone.

@@ -167,16 +167,19 @@ func (w *watch) awaitCode() {
 }
 
 func (w *watch) hear(line string) {
-	if line == saidEnding {
+	switch line {
+	case saidHeard:
+		if w.stopping != nil {
+			w.stopping.hear()
+		}
+	case saidEnding:
 		w.stopping.end()
-		return
-	}
-	if line == saidOutOfFiles {
+	case saidOutOfFiles:
 		w.hit(wire.LimitFiles)
-		return
+	default:
+		code, refused := parseDone(line)
+		w.done, w.result.ExitCode, w.result.Limit = true, code, cmp.Or(w.result.Limit, refused)
 	}
-	code, refused := parseDone(line)
-	w.done, w.result.ExitCode, w.result.Limit = true, code, cmp.Or(w.result.Limit, refused)
 }
 
 // stop ends the code. A session's is asked, more firmly at each tick.

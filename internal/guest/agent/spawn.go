@@ -32,7 +32,10 @@ func newSpawner(boot wire.Boot, report func(line string)) (*spawner, error) {
 		}
 	}()
 	if boot.GVisor() {
-		return s, s.onThread(forgoPrivileges)
+		return s, s.onThread(func() error {
+			_, err := installFilter(seccomp.Hardening(), 0)
+			return err
+		})
 	}
 	var listener int
 	err := s.onThread(func() (err error) {
@@ -56,27 +59,31 @@ func (s *spawner) confineThread() (int, error) {
 	rules := []seccomp.Rule{{Call: unix.SYS_EXECVE, Action: seccomp.Notify}, {Call: unix.SYS_EXECVEAT, Action: seccomp.Notify}}
 	// A later filter with a listener of its own would take those over.
 	rules = append(rules, seccomp.Rule{Call: unix.SYS_SECCOMP, Argument: 1, AnyOf: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, Action: seccomp.Deny})
-	program, err := seccomp.Assemble(append(rules, seccomp.Hardening()...))
+	var err error
+	if s.oneUser {
+		err = dropCapabilities()
+	} else {
+		err = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 0)
+	}
 	if err != nil {
 		return 0, err
 	}
-	if !s.oneUser {
-		err = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 0)
-	} else {
-		err = dropCapabilities()
-	}
-	if err = errors.Join(err, forgoPrivileges()); err != nil {
+	return installFilter(append(rules, seccomp.Hardening()...), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+}
+
+// installFilter holds this thread to the rules, and returns the listener if the flags ask for one.
+func installFilter(rules []seccomp.Rule, flags uintptr) (int, error) {
+	program, err := seccomp.Assemble(rules)
+	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
 		return 0, err
 	}
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&filter)))
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
 	if errno != 0 {
 		return 0, os.NewSyscallError("seccomp", errno)
 	}
 	return int(listener), nil
 }
-
-func forgoPrivileges() error { return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) }
 
 // dropCapabilities leaves this thread, and whatever it executes, with none. In
 // a jail there is one user, so that is all that sets the code apart from the agent.

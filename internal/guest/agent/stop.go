@@ -15,9 +15,11 @@ import (
 type stopping struct {
 	began time.Time
 	steps int
-	// obeyed is done once the script has left the code, which needs no more signals.
-	obeyed context.Context
-	obey   context.CancelFunc
+	// heard is done once the script has had the signal, and obeyed set once it has
+	// left the code, which then needs no more.
+	heard  context.Context
+	hear   context.CancelFunc
+	obeyed bool
 	// inspected says that Node's inspector was opened.
 	inspected bool
 }
@@ -32,7 +34,7 @@ const (
 func (w *watch) press() {
 	if w.stopping == nil {
 		w.stopping = &stopping{began: time.Now()}
-		w.stopping.obeyed, w.stopping.obey = context.WithCancel(context.Background())
+		w.stopping.heard, w.stopping.hear = context.WithCancel(context.Background())
 	}
 	s := w.stopping
 	steps := []struct {
@@ -44,7 +46,7 @@ func (w *watch) press() {
 		{insistAfter, func() { w.runner.signal(unix.SIGINT); killEvery(w.own) }},
 		{wire.StopWithin, func() { w.runner.signal(unix.SIGKILL) }},
 	}
-	if s.steps < len(steps) && s.obeyed.Err() == nil && time.Since(s.began) >= steps[s.steps].after {
+	if s.steps < len(steps) && !s.obeyed && time.Since(s.began) >= steps[s.steps].after {
 		steps[s.steps].take()
 		s.steps++
 	}
@@ -64,16 +66,18 @@ func (w *watch) interruptAll() {
 
 // breakIntoNode is for a loop in a callback, where Node never gets to a signal's handler.
 func (w *watch) breakIntoNode() {
-	if w.runner.kind == node {
+	if w.runner.kind == node && w.stopping.heard.Err() == nil {
 		w.stopping.inspected = true
 		w.runner.signal(unix.SIGUSR1)
-		go terminateScript(w.stopping.obeyed)
+		w.network.Overlook(inspectorPort)
+		go terminateScript(w.stopping.heard)
 	}
 }
 
 func (s *stopping) end() {
 	if s != nil {
-		s.obey()
+		s.hear()
+		s.obeyed = true
 	}
 }
 

@@ -145,6 +145,13 @@ func (s *Service) Grant(network *wire.Network) error {
 // it when the code has ended, before the result is sent.
 func (s *Service) Flush() { s.refusals.flush() }
 
+// Overlook keeps a port of the box's own loopback out of the refused traffic.
+func (s *Service) Overlook(port uint16) {
+	s.refusals.mu.Lock()
+	defer s.refusals.mu.Unlock()
+	s.refusals.accepted[port] = true
+}
+
 // listen leads an endpoint to the broker. The caller holds the lock.
 func (s *Service) listen(endpoint netip.AddrPort) error {
 	addr, port := endpoint.Addr(), endpoint.Port()

@@ -56,8 +56,6 @@ def run_line(text: str, assigned: bool) -> object:
         return shell(f"{shlex.quote(sys.executable)} -m pip {quote_versions(expand(rest, scope))}", assigned)
     if name == "time":
         return time_statement(rest.strip(), scope)
-    if name == "timeit":
-        return repeat_statement(rest, scope)
     if name == "pwd":
         return os.getcwd()
     if name == "env":
@@ -65,6 +63,8 @@ def run_line(text: str, assigned: bool) -> object:
     if name == "cd":
         os.chdir(os.path.expanduser(expand(rest.strip(), scope).strip("'\"") or "~"))
         print(os.getcwd())
+    elif name == "timeit":
+        repeat_statement(rest, scope)
     elif name == "matplotlib":
         CELL.inline_plots = True
     elif name not in IGNORED:
@@ -106,7 +106,7 @@ def expand(text: str, scope: tuple[Any, Any]) -> str:
 
 def quote_versions(arguments: str) -> str:
     """To the shell, pandas>=2 would be a redirection."""
-    return re.sub(r"(?<!\S)[A-Za-z][\w.\[\],-]*[<>]=?\d[\w.,<>=!*]*", lambda found: f"'{found[0]}'", arguments)
+    return re.sub(r"(?<!\S)[A-Za-z][\w.\[\],-]*[<>]=?\d[\w.,<>=!*]*", r"'\g<0>'", arguments)
 
 
 def shell(command: str, assigned: bool) -> list[str] | None:
@@ -146,7 +146,8 @@ def repeat_statement(text: str, scope: tuple[Any, Any]) -> None:
         options[found[1]], text = int(found[2]), text[found.end() :]
     timer = timeit.Timer(text.strip(), globals={**scope[0], **scope[1]})
     loops, runs = options.get("n") or timer.autorange()[0], options.get("r", 3)
-    print(f"{duration(min(timer.repeat(runs, loops)) / loops)} per loop (best of {runs} runs, {loops} loops each)")
+    best = min(timer.repeat(runs, loops)) / loops
+    print(f"{duration(best)} per loop (best of {runs} runs, {loops} loops each)")
 
 
 def duration(seconds: float) -> str:

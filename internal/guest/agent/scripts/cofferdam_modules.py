@@ -37,8 +37,9 @@ def advice(module: str) -> str:
         return "\nThere is no IPython here, but display(), %magics and !commands work without importing it.\n"
     package = PACKAGES.get(module, module)
     return (
-        f"\nIf {module} is a file of yours, bring it in with `files`. If it comes from the package {package}, "
-        f"put `%pip install {package}` before the import, which needs the network to allow PyPI; "
+        f"\nIf {module} is a file of yours, bring it in with `files`. "
+        f"If it comes from the package {package}, put `%pip install {package}` before the import, "
+        "which needs the network to allow PyPI; "
         f"or the operator can add it with `cofferdam image build --pip {package}`.\n"
     )
 

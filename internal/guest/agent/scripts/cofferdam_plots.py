@@ -7,12 +7,11 @@ import sys
 from typing import Any
 
 import matplotlib.backends
+from cofferdam_notebook import CELL, FIGURES, figure_path
 from matplotlib._pylab_helpers import Gcf
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import FigureManagerBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-
-from cofferdam_notebook import CELL, FIGURES, figure_path
 
 WORK = "/work/"
 PICTURES = (".png", ".jpg", ".jpeg", ".webp")

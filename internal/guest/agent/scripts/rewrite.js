@@ -6,12 +6,18 @@
 const vm = require("node:vm");
 const acorn = require("internal/deps/acorn/acorn/dist/acorn");
 
+// Judging regular expressions is left to V8, which knows newer ones.
+class Parser extends acorn.Parser {
+  validateRegExpFlags() {}
+  validateRegExpPattern() {}
+}
+
 const blank = (text) => text.replace(/[^\n]/g, " ");
 
 function parse(source) {
   // This parser may be older than import attributes. The loader supplies them.
   const plain = source.replace(/(?<=\bfrom\s*(['"])[^'"\n]+\.json\1\s*)(with|assert)\s*\{[^}]*\}/g, blank);
-  const { body } = acorn.parse(plain, {
+  const { body } = Parser.parse(plain, {
     ecmaVersion: "latest", allowHashBang: true,
     allowAwaitOutsideFunction: true, allowImportExportEverywhere: true, allowReturnOutsideFunction: true,
   });

@@ -21,7 +21,10 @@ class Session {
   // required holds when each of the working directory's modules was last changed.
   required = new Map();
   jobs = listen((job) => this.run(job));
-  onSignal = () => this.stop(130);
+  onSignal = () => {
+    if (this.call) say("heard");
+    this.stop(130);
+  };
 
   constructor() {
     process.on("beforeExit", () => this.idle());
@@ -42,7 +45,7 @@ class Session {
     try {
       this.start(job, call);
     } catch (error) {
-      if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") this.stop(130);
+      if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") this.onSignal();
       else this.fail(error);
     }
   }
@@ -98,10 +101,8 @@ class Session {
     // As in Node, waiting for what can never come is a failure.
     const exitCode = call.exitCode ?? process.exitCode ?? (waiting && call.awaits ? 13 : 0);
     [this.call, process.exitCode] = [undefined, undefined];
-    if (call.exitCode !== undefined) {
-      say("ending");
-      require("node:inspector").close();
-    }
+    // An inspector that the agent opened stays open: closing it as a client leaves can crash Node.
+    if (call.exitCode !== undefined) say("ending");
     this.hearInterrupts();
     this.noteRequired();
     this.jobs.ref();

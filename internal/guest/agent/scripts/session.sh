@@ -59,6 +59,7 @@ cofferdam_exiting() {
 cofferdam_return() { builtin return "$1"; }
 
 # The trap on EXIT is ours, so the code's is kept aside and run when its call ends.
+# shellcheck disable=SC2064 # the actions are the code's, and passed on as they are
 trap() {
 	{ builtin local - && builtin set +eux; } 2>/dev/null
 	if [[ $BASHPID != "$$" || $1 == -[lp] ]]; then
@@ -110,7 +111,7 @@ if [[ ${1-} == resume ]]; then
 	builtin trap : INT
 	# shellcheck source=/dev/null
 	builtin source "$cofferdam_state" 2>/dev/null
-	builtin : >|"$cofferdam_state" >|"$cofferdam_state.names"
+	builtin : >|"$cofferdam_state"
 	cofferdam_await
 else
 	# Scripts use the low descriptors for themselves.
