@@ -62,3 +62,13 @@ func TestGVisor(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitingGVisorBoxIsStoppedUntilItsCall(t *testing.T) {
+	s := harness.Stdio(t, harness.Options{Args: []string{"--driver", "gvisor"}})
+	c := s.Connect(t)
+	harness.Eventually(t, "a box is stopped", func() bool {
+		return slices.ContainsFunc(proctree.Descendants(s.PID), func(p proctree.Process) bool { return p.State == 'T' })
+	})
+	// The sleep is longer than a box waits before it dozes.
+	c.Call(t, "run_code", harness.Args{"code": "import time; time.sleep(0.5); print(6 * 7)"}).Want(t, tools.OK, "42")
+}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from reportlab.pdfgen.canvas import Canvas
 
-ROWS, CUSTOMERS = 850_000, 5_000
+ROWS, CUSTOMERS = 888_000, 5_000
 PRODUCTS = ["  Sheet pile", "sheet PILE ", "Bilge pump", "bilge pump ", "Sandbag", ""]
 PRICES = [f"${cents / 100:.2f}" for cents in range(100, 90_000, 37)] + ["n/a"] * 50
 random = np.random.default_rng(1)
