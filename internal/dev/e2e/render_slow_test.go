@@ -15,11 +15,13 @@ import (
 )
 
 // withBrowser returns the flags for an image with a browser, which it builds unless the cache has it.
-func withBrowser(t *testing.T) []string {
+func withBrowser(t testing.TB) []string {
 	t.Helper()
 	home := harness.NewHome(t)
 	if !strings.Contains(home.Run(t, "image", "list").Stdout, "browser") {
-		wantExit(t, home, 0, []string{"image", "build", "--name", "browser", "--with", "browser"})
+		if out, err := home.Command(t, "image", "build", "--name", "browser", "--with", "browser").CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
 	}
 	return []string{"--image", "browser", "--timeout", "4m", "--max-timeout", "5m"}
 }
@@ -64,4 +66,16 @@ func TestSlowRender(t *testing.T) {
 		}
 	}
 	client.Call(t, "fetch_url", harness.Args{"url": url + "price", "render": true}).Want(t, tools.OK, "55", "nothing to render")
+}
+
+// The control leaves names to a proxy that checks nothing.
+func TestSlowLabStopsAPagesScript(t *testing.T) {
+	for _, config := range []string{"", "proxy_url = 'http://proxy.example.com:3128'\nproxy_resolves = true\n"} {
+		home := harness.NewHome(t)
+		home.WriteConfig(t, config)
+		report := home.Run(t, append([]string{"lab", "--json"}, withBrowser(t)...)...).Stdout
+		if rule := labRules(t, report, config == "")["page-script"]; rule == "" || config != "" && rule != "--proxy-resolves" || rule == "no browser in the image" {
+			t.Errorf("with %q the rule is %q:\n%s", config, rule, report)
+		}
+	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // plainPage is the count of elements below which a page has no furniture to clear away.
-const plainPage = 100
+const plainPage = 50
 
 // A story is a news article or a post: a run of like paragraphs, set among
 // photographs, teasers and appeals that a manual does not have.
@@ -24,7 +24,7 @@ type story struct {
 // findStory returns nil unless the page calls itself an article or has a byline,
 // and reads like one. It marks what in the story is not part of it.
 func (d *document) findStory(root *node, site string) *story {
-	if root.has&(hasCode|hasFormula) != 0 || root.prose < 2*stub || d.isOther || d.elements < plainPage {
+	if root.has&(hasCode|hasFormula) != 0 || root.prose < stub || d.isOther || d.elements < plainPage {
 		return nil
 	}
 	if !d.isArticle && (d.sells || root.find(isByline) == nil || d.body.find(isStoryText) == nil) {
@@ -48,6 +48,9 @@ func (d *document) findStory(root *node, site string) *story {
 	}
 	s.trim(s.body)
 	s.body.remeasure()
+	trimEdge(s.body, true)
+	trimEdge(s.body, false)
+	s.body.remeasure()
 	trimEnds(s.body)
 	return s
 }
@@ -68,16 +71,14 @@ func isStoryText(n *node) bool {
 
 // isThread reports whether a body is posts by several people, whose names then matter.
 func isThread(body *node, aside []*node) bool {
-	const posts = 3
-	count := map[string]int{}
+	const people = 3
+	names := map[string]bool{}
 	for _, n := range aside {
-		if holds(body, n) && n.text > 0 && roleOfNames(n.class) == byline {
-			if count[n.class]++; count[n.class] > posts {
-				return true
-			}
+		if strings.Contains(strings.ToLower(n.class), "author") && n.text < stub && holds(body, n) {
+			names[n.plainText()] = true
 		}
 	}
-	return false
+	return len(names) > people
 }
 
 // headline returns the heading that has the most in common with the page's title.
@@ -167,8 +168,11 @@ func storyBody(root *node) *node {
 		}
 	}
 	visit(root, 0)
-	if best == nil || best.prose < 2*stub {
+	if best == nil || best.prose < stub {
 		return nil
+	}
+	if best.prose < 2*stub {
+		return root // so short a run could be anything
 	}
 	// Where much lies outside the run, the page is not so simple, and more is kept.
 	body := best.holder
@@ -256,63 +260,4 @@ func commonAncestor(a, b *node) *node {
 		}
 	}
 	return a
-}
-
-// trim marks what stands between the paragraphs of the body.
-func (s *story) trim(n *node) {
-	for c := n.first; c != nil; c = c.next {
-		switch {
-		case c.isText || c.state != shown || c.isData:
-		case c == s.headline, c.tag == atom.Button && c.isPlainButton():
-			c.state = clutter
-		case c.tag == atom.Figure && isChart(c):
-		case c.exhibits > 0 || c.prose*2 > s.body.prose:
-			s.trim(c)
-		case isPhotograph(c):
-			c.state = clutter
-			s.pictures++
-		case c.isBlock && n.tag != atom.Blockquote && (s.leadsElsewhere(c) || isAppeal(c)):
-			c.state = clutter
-			if c.tag != atom.P {
-				dropHeadingBefore(c)
-			}
-		default:
-			s.trim(c)
-		}
-	}
-}
-
-func dropHeadingBefore(n *node) {
-	before, after := n.previous, n.next
-	for before != nil && before.text == 0 {
-		before = before.previous
-	}
-	for after != nil && (after.text == 0 || after.state != shown) {
-		after = after.next
-	}
-	if before != nil && isHeading(before) && (after == nil || isHeading(after)) {
-		before.state = clutter
-	}
-}
-
-// trimEnds drops the headings that nothing follows any more.
-func trimEnds(n *node) {
-	var last *node
-	for c := n.first; c != nil; c = c.next {
-		if c.state == shown && c.text > 0 {
-			last = c
-		}
-	}
-	for ; last != nil; last = last.previous {
-		switch {
-		case last.state != shown || last.text == 0:
-		case isHeading(last):
-			last.state = clutter
-		default:
-			if last.has&hasHeading != 0 {
-				trimEnds(last)
-			}
-			return
-		}
-	}
 }

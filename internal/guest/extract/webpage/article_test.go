@@ -42,7 +42,10 @@ func TestAnOpeningThatStandsApartIsKept(t *testing.T) {
 
 func TestOnlyArticlesAreTrimmed(t *testing.T) {
 	body := strings.Repeat(prose("a"), 4) + "<figure><img alt=b><figcaption>CAPTION</figcaption></figure>"
-	post := "<div class=post><b class=author>CAPTION</b>" + prose("a") + "</div>"
+	var posts string
+	for _, name := range []string{"A", "B", "C", "D"} {
+		posts += "<div class=post><b class=author>CAPTION " + name + "</b>" + prose("a") + "</div>"
+	}
 	if got := convert(newsPage(declared, body)); strings.Contains(got, "CAPTION") {
 		t.Errorf("an article gave\n%s", got)
 	}
@@ -50,7 +53,7 @@ func TestOnlyArticlesAreTrimmed(t *testing.T) {
 		"not declared": newsPage("", body),
 		"with code":    newsPage(declared, body+"<pre>a</pre>"),
 		"a manual":     newsPage(declared+"<meta name=generator content=Docusaurus>", body),
-		"a thread":     newsPage(declared, strings.Repeat(post, 5)),
+		"a thread":     newsPage(declared, posts),
 	} {
 		if got := convert(source); !strings.Contains(got, "CAPTION") {
 			t.Errorf("%s gave\n%s", name, got)

@@ -55,6 +55,9 @@ func isOrnament(n *node, at place) bool {
 			return true
 		}
 	}
+	if len(n.class) < len("lnt") { // as are most of a highlighter's
+		return false
+	}
 	for class := range strings.SplitSeq(n.class, " ") {
 		switch class {
 		case "linenos", "lineno", "linenodiv", "line-numbers-rows", "lnt", "gutter", "blob-num":

@@ -75,7 +75,7 @@ const smallSheet = 8 << 10
 
 func (s *stylesheet) read(css string) {
 	small := len(css) < smallSheet
-	marks := strings.Contains(css, "line-through") || strings.Contains(css, "super") || strings.Contains(css, "sub")
+	strikes, shifts := strings.Contains(css, "through"), strings.Contains(css, ":su") || strings.Contains(css, ": su")
 	for depth := 0; ; {
 		open := strings.IndexByte(css, '{')
 		if open < 0 {
@@ -96,22 +96,32 @@ func (s *stylesheet) read(css string) {
 			continue
 		}
 		body := css[:end]
-		if comment := strings.LastIndex(selectors, "*/"); comment >= 0 {
-			selectors = selectors[comment+2:]
-		}
 		if strings.Contains(body, "display") || strings.Contains(body, "visibility") {
-			s.addRule(selectors, hides(body, false), depth > 0)
+			s.addRule(afterComments(selectors), hides(body, false), depth > 0)
 		}
-		var l look
-		if marks && (strings.Contains(body, "line-through") || strings.Contains(body, "su")) || small {
-			l = lookOfStyle(body)
-		}
-		if l != 0 {
-			for selector := range strings.SplitSeq(selectors, ",") {
-				s.addLook(selector, l)
-			}
+		if small || strikes && strings.Contains(body, "through") || shifts && strings.Contains(body, "su") {
+			s.addLooks(selectors, lookOfStyle(body))
 		}
 		css = css[end+1:]
+	}
+}
+
+func afterComments(selectors string) string {
+	for found := true; found; {
+		var rest string
+		if _, rest, found = strings.Cut(selectors, "*/"); found {
+			selectors = rest
+		}
+	}
+	return selectors
+}
+
+func (s *stylesheet) addLooks(selectors string, l look) {
+	if l == 0 {
+		return
+	}
+	for selector := range strings.SplitSeq(afterComments(selectors), ",") {
+		s.addLook(selector, l)
 	}
 }
 
@@ -153,6 +163,9 @@ func nameLength(s string) int {
 // every popular framework. A class for some screen width, such as "md:block" or
 // "d-lg-flex", shows it again.
 func (s *stylesheet) hides(n *node) bool {
+	if len(s.hiding) == 0 && !strings.Contains(n.class, "hidden") && !strings.Contains(n.class, "d-none") {
+		return false
+	}
 	found := n.id != "" && s.hidesName(n, "#", n.id)
 	for class := range strings.SplitSeq(n.class, " ") {
 		found = found || class == "hidden" || class == "d-none" || class == "is-hidden" || s.hidesName(n, ".", class)

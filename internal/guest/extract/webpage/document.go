@@ -115,7 +115,7 @@ func (d *document) addChildren(parent *node) {
 			continue
 		}
 		if len(d.spare) == 0 {
-			d.spare = make([]node, 256)
+			d.spare = make([]node, min(32+d.elements, 256))
 		}
 		n := &d.spare[0]
 		d.spare = d.spare[1:]

@@ -118,7 +118,7 @@ func setPin(target, root *node) {
 
 // takePin returns markdown without the pin, and where the pin's line begins, or -1.
 func takePin(markdown []byte) (clean []byte, start int) {
-	at := bytes.Index(markdown, []byte(pin))
+	at := bytes.IndexByte(markdown, pin[0])
 	if at < 0 {
 		return markdown, -1
 	}

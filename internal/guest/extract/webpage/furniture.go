@@ -1,6 +1,7 @@
 package webpage
 
 import (
+	"fmt"
 	"strings"
 
 	"golang.org/x/net/html/atom"
@@ -76,6 +77,13 @@ func isPhotograph(n *node) bool {
 		return n.parent.find(isQuotation) == nil && n.parent.exhibits == 0 && !isChart(n.parent)
 	case n.tag == atom.Figure:
 		return n.has&hasImage != 0 && n.find(isQuotation) == nil && n.text < article && !isChart(n)
+	case n.tag == atom.Div && n.has&(hasImage|hasHeading) == hasImage && n.text > 0 && n.text < 2*stub:
+		// A figure in all but name: one picture first, and text that is no paragraph.
+		first := n.find(func(c *node) bool {
+			return c.stand == standsForMedia || c.first != nil && c.first.isText && c.first.text > 0
+		})
+		return first != nil && first.tag == atom.Img && !isInSentence(first) && !isChart(n) &&
+			n.find(func(c *node) bool { return isQuotation(c) || c.tag == atom.P && c.prose > 0 || c.tag == atom.Li }) == nil
 	}
 	return false
 }
@@ -152,6 +160,11 @@ func isAppeal(n *node) bool {
 		if strings.HasPrefix(text, opening) {
 			return n.linked > 0
 		}
+	}
+	var shown, of int
+	if n.text < sentence && strings.HasPrefix(text, "image ") {
+		_, err := fmt.Sscanf(text, "image %d of %d", &shown, &of)
+		return err == nil
 	}
 	return strings.HasPrefix(text, "story continues") || strings.HasPrefix(text, "article continues")
 }

@@ -48,7 +48,9 @@ func (n *node) remeasure() {
 	}
 	var m measure
 	for c := n.first; c != nil; c = c.next {
-		c.remeasure()
+		if !c.isText || c.text == 0 {
+			c.remeasure()
+		}
 		if c.state == shown {
 			m.text += c.text
 			m.linked += c.linked

@@ -134,6 +134,9 @@ func (n *node) appendText(b []byte) []byte {
 
 // appendMarked is appendText with the marks that n's own look calls for.
 func (n *node) appendMarked(b []byte) []byte {
+	if n.look == 0 {
+		return n.appendText(b)
+	}
 	opening, closing := n.scriptMarks()
 	if n.look&struck != 0 && n.text > 0 {
 		opening, closing = "~~"+opening, closing+"~~"

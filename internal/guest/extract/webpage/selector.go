@@ -61,7 +61,10 @@ func (s *stylesheet) addLook(selector string, l look) {
 
 // lookOf returns what n's classes and the sheet's rules give it.
 func (s *stylesheet) lookOf(n *node) (l look) {
-	for class := range strings.FieldsSeq(n.class) {
+	if n.class == "" && s.looks == nil {
+		return 0
+	}
+	for class := range strings.SplitSeq(n.class, " ") {
 		l |= lookOfClass(class) | s.lookByName(n, class)
 	}
 	return l | s.lookByName(n, n.id) | s.lookByName(n, n.src.Data)

@@ -180,7 +180,9 @@ func (w *writer) lines(lines []string) {
 // escaped but what would open a heading or a code block: the reader is a model,
 // and will quote `snake_case` or `a*b` as it finds them.
 func (w *writer) text(s string) {
-	s = strings.ReplaceAll(s, "\u00ad", "") // a soft hyphen would only keep a word from being found
+	if strings.IndexByte(s, 0xad) >= 0 {
+		s = strings.ReplaceAll(s, "\u00ad", "") // a soft hyphen would only keep a word from being found
+	}
 	for s != "" {
 		if n := spaceLength(s); n > 0 {
 			w.space, s = true, s[n:]

@@ -1,0 +1,101 @@
+package webpage
+
+import "golang.org/x/net/html/atom"
+
+// trim marks what stands between the paragraphs of the body.
+func (s *story) trim(n *node) {
+	for c := n.first; c != nil; c = c.next {
+		switch {
+		case c.isText || c.state != shown || c.isData:
+		case c == s.headline, c.tag == atom.Button && c.isPlainButton():
+			c.state = clutter
+		case c.tag == atom.Figure && isChart(c):
+		case c.exhibits > 0 || c.prose*2 > s.body.prose:
+			s.trim(c)
+		case isPhotograph(c):
+			c.state = clutter
+			s.pictures++
+		case c.isBlock && n.tag != atom.Blockquote && (s.leadsElsewhere(c) || isAppeal(c)):
+			c.state = clutter
+			if c.tag != atom.P {
+				dropHeadingBefore(c)
+			}
+		default:
+			s.trim(c)
+		}
+	}
+}
+
+func dropHeadingBefore(n *node) {
+	before, after := n.previous, n.next
+	for before != nil && before.text == 0 {
+		before = before.previous
+	}
+	for after != nil && (after.text == 0 || after.state != shown) {
+		after = after.next
+	}
+	if before != nil && isHeading(before) && (after == nil || isHeading(after)) {
+		before.state = clutter
+	}
+}
+
+// trimEnds drops the headings that nothing follows any more.
+func trimEnds(n *node) {
+	var last *node
+	for c := n.first; c != nil; c = c.next {
+		if c.state == shown && c.text > 0 {
+			last = c
+		}
+	}
+	for ; last != nil; last = last.previous {
+		switch {
+		case last.state != shown || last.text == 0:
+		case isHeading(last):
+			last.state = clutter
+		default:
+			if last.has&hasHeading != 0 {
+				trimEnds(last)
+			}
+			return
+		}
+	}
+}
+
+// trimEdge drops the boxes of labels and links before the first paragraph, or after the last.
+func trimEdge(n *node, leading bool) {
+	var edge *node
+	for c := n.first; c != nil && (edge == nil || !leading); c = c.next {
+		if c.state == shown && (c.prose > 0 || c.loose >= paragraph) {
+			edge = c
+		}
+	}
+	if edge == nil {
+		return
+	}
+	for c := edge.beside(leading); c != nil; c = c.beside(leading) {
+		// One that looks like the paragraph is a short paragraph.
+		if c.state == shown && c.isBlock && c.text > 0 && (c.tag != edge.tag || c.class != edge.class) && isLabel(c) {
+			c.state = clutter
+		}
+	}
+	if edge.holdsBlocks() && isContainer(edge) {
+		trimEdge(edge, leading)
+	}
+}
+
+func (n *node) beside(before bool) *node {
+	if before {
+		return n.previous
+	}
+	return n.next
+}
+
+func isLabel(n *node) bool {
+	switch n.tag {
+	case atom.Div, atom.Section, atom.Header, atom.Aside:
+		return n.has&hasTable == 0 && (n.linked*2 > n.text || n.text < 2*paragraph && n.has&hasHeading == 0) &&
+			n.find(func(c *node) bool { return isQuotation(c) || c.stand == standsForControl || c.tag == atom.Figure }) == nil
+	default:
+		return false
+	}
+}
