@@ -3,7 +3,8 @@ package e2e
 import (
 	"bytes"
 	"image"
-	_ "image/png" // registers the format
+	_ "image/jpeg" // registers the format
+	_ "image/png"  // registers the format
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -79,6 +80,7 @@ func TestFormatsOfPages(t *testing.T) {
 		{name: "brotli", content: br.Bytes(), contentType: "text/html", coding: "br", has: table},
 		{name: "zstd", content: zst.EncodeAll(manual, nil), contentType: "text/html", coding: "zstd", has: table},
 		{name: "pdf", content: sample.PDF("Tide table", "High water"), contentType: "application/pdf", has: []string{"--- Page 2 ---\nHigh water"}},
+		{name: "scan", content: sample.PDF("", ""), contentType: "application/pdf", has: []string{"page 1 of 2", "#page=2"}, width: 1212},
 		{name: "picture", content: sample.PNG(t, sample.Flag(40, 30)), contentType: "image/png", width: 40},
 		{name: "gzip bomb", content: sample.GzipBomb(t), contentType: "text/html", coding: "gzip", outcome: tools.Limit, limit: "download"},
 	}
@@ -119,6 +121,16 @@ func TestFormatsOfFiles(t *testing.T) {
 		{name: "docx", content: sample.Docx(t, sample.Paragraph(`<w:pStyle w:val="Heading1"/>`, "Minutes"), nil), has: []string{"# Minutes"}},
 		{name: "xlsx", content: sample.Xlsx(t, `<row><c t="inlineStr"><is><t>north</t></is></c><c><v>12.5</v></c></row>`, nil), has: []string{"north,12.5"}},
 		{name: "pdf", content: sample.PDF("Tide table"), has: []string{"--- Page 1 ---\nTide table"}},
+		{name: "scan", content: sample.PDF("", ""), args: harness.Args{"offset": 2}, has: []string{"page 2 of 2"}, width: 1212},
+		{name: "pdf comment", content: bytes.Replace(sample.PDF("Tide table"), []byte("/Type /Page "), []byte("/Type /Page /Annots [<< /Subtype /Text /Contents (Wet) >>] "), 1),
+			has: []string{"[comment: Wet]"}},
+		{name: "hebrew", content: sample.File(t, "hebrew.pdf"), has: []string{"\nמחיר הספר 45\n"}},
+		{name: "notebook", content: sample.File(t, "plot-output.ipynb"), has: []string{"[image/png left out]"}},
+		{name: "doc", content: sample.File(t, "terms.doc"), has: []string{"Цена 45 €", "reads as 6014", "Saved as docx"}},
+		{name: "xls", content: sample.File(t, "costs.xls"), has: []string{"12.5 kg,-€3.25,7.5%,2024-02-01,~~80~~"}},
+		{name: "odt", content: sample.File(t, "terms.odt"), has: []string{"10^6 of H_2O within ~~60~~14", "~~No refunds~~", "by the buyer today", "1. Drive", "| P-40 | | 40 |"}},
+		{name: "rtf", content: []byte(`{\rtf1\ansi\ansicpg1251 \'d6\'e5\'ed\'e0 {\strike 60}14\par}`), has: []string{"Цена ~~60~~14"}},
+		{name: "zip", content: sample.Zip(t, sample.Parts{"docs/a.txt": "abc"}), has: []string{"listing", "docs/a.txt"}},
 		{name: "picture", content: sample.PNG(t, sample.Flag(2000, 100)), width: 1568},
 		{name: "binary", content: append([]byte("\x7fELF"), make([]byte, 996)...), outcome: tools.Failed, has: []string{"ELF", "1000 bytes"}},
 		{name: "zip bomb", content: sample.Docx(t, strings.Repeat(" ", 20<<20), nil), outcome: tools.Limit, limit: "memory", has: []string{"zip bomb"}},

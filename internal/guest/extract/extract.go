@@ -7,10 +7,12 @@
 package extract
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -78,7 +80,15 @@ func readBinary(ctx context.Context, job wire.Extract, src *source, k kind) (wir
 	case asPDF:
 		return readPDF(ctx, job, src)
 	case asOffice:
-		return readOffice(ctx, job, src, k)
+		return readOffice(ctx, job, src)
+	case asOldOffice:
+		return readOldOffice(ctx, job, src)
+	case asRTF, asNotebook:
+		return readMarkup(ctx, job, src, k)
+	case asTar:
+		return listTar(ctx, job, src, k)
+	case asArchive:
+		return listArchive(ctx, job, src, k)
 	case asPicture:
 		return readPicture(job, src)
 	default:
@@ -86,21 +96,58 @@ func readBinary(ctx context.Context, job wire.Extract, src *source, k kind) (wir
 	}
 }
 
-func readOffice(ctx context.Context, job wire.Extract, src *source, archive kind) (wire.Document, error) {
+// readMarkup converts a format that is itself text, unless that text is asked for.
+func readMarkup(ctx context.Context, job wire.Extract, src *source, k kind) (wire.Document, error) {
+	var notes []string
+	if job.Encoding == "" && (job.Page == nil || !job.Page.Raw) {
+		read := readNotebook
+		if k.reader == asRTF {
+			read = readRTF
+		}
+		doc, err := read(ctx, job, src)
+		if !errors.Is(err, errNotNotebook) {
+			return doc, err
+		} else if strings.HasSuffix(job.Name, ".ipynb") {
+			notes = []string{sentence(err.Error() + ", so it is shown as it is")}
+		}
+	}
+	var doc wire.Document
+	var err error
+	if job.Page != nil {
+		doc, err = readTextResponse(job, src.head)
+	} else {
+		doc, err = readText(ctx, job, src)
+	}
+	doc.Notes = append(doc.Notes, notes...)
+	return doc, err
+}
+
+func readOffice(ctx context.Context, job wire.Extract, src *source) (wire.Document, error) {
 	file, err := office.Open(newBlocks(src), src.Size())
 	if errors.Is(err, office.ErrOtherArchive) {
-		return wire.Document{}, archive.refuse(src.Size())
+		return listZip(ctx, job, src)
 	} else if err != nil {
 		return wire.Document{}, err
 	}
-	return convert(ctx, job, file.Format, func(_ context.Context, d *draft) error { return file.WriteText(d) })
+	doc, err := convert(ctx, job, file.Format, func(ctx context.Context, d *draft) error {
+		if file.Format != "odt" {
+			return file.WriteText(d)
+		}
+		var plainer bytes.Buffer
+		if err := file.WriteText(&plainer); err != nil {
+			return err
+		}
+		return writeByPandoc(ctx, d, "odt", &plainer)
+	})
+	doc.Notes = append(doc.Notes, file.Notes...)
+	return doc, err
 }
 
 func readPicture(job wire.Extract, src *source) (wire.Document, error) {
 	if job.TextOnly {
 		return wire.Document{}, fmt.Errorf("this is a picture, %s long; read it with read_media_file or read_file", byteCount(src.Size()))
 	}
-	fitted, err := picture.Fit(io.NewSectionReader(newBlocks(src), 0, src.Size()), wire.MaxPictureBytes)
+	fitted, err := picture.Fit(src.reader(), wire.MaxPictureBytes)
 	if err != nil {
 		return wire.Document{}, err
 	}

@@ -83,9 +83,8 @@ func TestBinaryFilesAreNamedNotShown(t *testing.T) {
 		"zeros":      {make([]byte, 100_000), "binary data"},
 		"short":      {[]byte("\x00\x01\x02\x03data"), "8 bytes"},
 		"executable": {append([]byte("\x7fELF"), noise(100)...), "ELF"},
-		"zip":        {sample.Zip(t, sample.Parts{"a.txt": "a"}), "ZIP archive"},
 		"gzip bomb":  {sample.GzipBomb(t), "gzip archive"},
-		"old office": {append([]byte("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"), noise(600)...), "save it as docx"},
+		"old office": {append([]byte("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"), noise(600)...), "damaged"},
 		"heic":       {append([]byte("\x00\x00\x00\x18ftypheic"), noise(600)...), "convert it to PNG"},
 		"sound":      {append([]byte("RIFF\x00\x00\x00\x00WAVEfmt "), noise(600)...), "audio/wave"},
 		"payload":    {append(bytes.Repeat([]byte("# an installer\n"), 1000), noise(5000)...), "binary"},
@@ -126,6 +125,9 @@ func FuzzDocument(f *testing.F) {
 	for _, name := range []string{"manual-page.html", "streamed-article.html", "cp1251-meta-only.html", "gbk-notes.txt", "utf16-powershell.log"} {
 		f.Add(sample.File(f, name), true, uint8(0))
 		f.Add(sample.File(f, name), false, uint8(2))
+	}
+	for _, name := range []string{"struck.docx", "levels.pptx", "costs.ods", "talk.odp"} {
+		f.Add(sample.File(f, name), false, uint8(0))
 	}
 	f.Fuzz(func(t *testing.T, content []byte, asPage bool, tail uint8) {
 		job := wire.Extract{Tail: int64(tail), MaxChars: 1000}

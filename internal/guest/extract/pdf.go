@@ -12,48 +12,57 @@ import (
 	"cofferdam/internal/wire"
 )
 
-// maxPDF fits the box's disk, where the file must lie for pdftotext to seek in it.
-const maxPDF = 200 << 20
+const notePDF = "A PDF does not say which text is raised, lowered or struck out, so ten to the sixth may read as 106."
 
-// readPDF returns a PDF's text, each page under a mark.
+// A pdf is a file that is being read, and what its pages have turned out to be.
+type pdf struct {
+	job    wire.Extract
+	path   string
+	traits pdfTraits
+	// remarks are each page's form values and comments.
+	remarks map[int]string
+	notes   []string
+	pages   int
+	scans   []scan
+	// stamped counts the scans that have a few words on them.
+	stamped int
+}
+
+// readPDF returns a PDF's text, each page under a mark, or one scanned page as a picture.
 func readPDF(ctx context.Context, job wire.Extract, src *source) (wire.Document, error) {
-	if src.Size() > maxPDF {
-		return wire.Document{}, limitError{wire.LimitDisk,
-			fmt.Errorf("this is a PDF of %s, and at most %d MiB are read; split it first", byteCount(src.Size()), maxPDF>>20)}
-	}
-	file, err := os.CreateTemp("", "*.pdf")
-	if err != nil {
-		return wire.Document{}, fmt.Errorf("the PDF could not be stored in the box: %w", err)
-	}
-	defer os.Remove(file.Name())
-	_, err = io.Copy(file, io.NewSectionReader(newBlocks(src), 0, src.Size()))
-	if err = errors.Join(err, file.Close()); err != nil {
-		return wire.Document{}, fmt.Errorf("the PDF could not be stored in the box: %w", err)
-	}
-
-	var count pageCount
-	doc, err := convert(ctx, job, formatPDF, func(ctx context.Context, d *draft) error {
-		return writePDF(ctx, d, file.Name(), &count)
-	})
-	switch {
-	case err != nil:
+	p := &pdf{job: job}
+	var err error
+	if p.path, err = src.store("PDF"); err != nil {
 		return wire.Document{}, err
-	case count.unreadable == count.all:
-		return wire.Document{}, fmt.Errorf("this PDF of %s has no text that can be read: its pages are scans or drawings, "+
-			"or its fonts do not say which letters they hold; use run_code with pdftoppm to see them as pictures", byteCount(src.Size()))
-	case count.unreadable > 0:
-		doc.Notes = append(doc.Notes, fmt.Sprintf("Pages with no text that can be read: %d. They may be scans.", count.unreadable))
 	}
+	defer os.Remove(p.path)
+	if p.traits, err = traitsOf(p.path); err != nil {
+		return wire.Document{}, err
+	}
+	finished := false
+	doc, err := convert(ctx, job, formatPDF, func(ctx context.Context, d *draft) error {
+		p.readRemarks(ctx)
+		err := p.write(ctx, d)
+		finished = err == nil
+		return err
+	})
+	if number := p.pictureWanted(finished); number > 0 && (err == nil || finished) {
+		return p.picture(ctx, number, finished)
+	} else if err != nil {
+		return wire.Document{}, err
+	}
+	if len(p.scans) > 0 {
+		doc.Notes = append(doc.Notes, p.scansNote(finished))
+	}
+	doc.Notes = append(append(doc.Notes, p.notes...), notePDF)
 	return doc, nil
 }
 
-type pageCount struct{ all, unreadable int }
-
-// writePDF keeps each page's layout, which keeps the rows of its tables together.
+// write keeps each page's layout, which keeps the rows of its tables together.
 // That would interleave columns of prose, so such a page is taken from a second
 // run that follows the reading order.
-func writePDF(ctx context.Context, w io.Writer, path string, count *pageCount) error {
-	laidOut, err := startPdftotext(ctx, path, 1, "-layout")
+func (p *pdf) write(ctx context.Context, d *draft) error {
+	laidOut, err := startPdftotext(ctx, p.path, 1, "-layout")
 	if err != nil {
 		return err
 	}
@@ -66,7 +75,7 @@ func writePDF(ctx context.Context, w io.Writer, path string, count *pageCount) e
 		}
 		if err == nil && inColumns(page) {
 			if flowing == nil {
-				if flowing, err = startPdftotext(ctx, path, number); err != nil {
+				if flowing, err = startPdftotext(ctx, p.path, number); err != nil {
 					return err
 				}
 				defer flowing.stop()
@@ -76,16 +85,13 @@ func writePDF(ctx context.Context, w io.Writer, path string, count *pageCount) e
 		if err != nil {
 			return err
 		}
-		count.all++
-		if page = tidy(page); !legible(page) {
-			page = "(no text)\n"
-			count.unreadable++
-		}
-		mark := fmt.Sprintf("\n--- Page %d ---\n", number)
+		p.pages++
+		mark, line := fmt.Sprintf("\n--- Page %d ---\n", number), d.lines+2
 		if number == 1 {
-			mark = mark[1:]
+			mark, line = mark[1:], 1
 		}
-		if _, err := io.WriteString(w, mark+page); err != nil {
+		page = p.markScan(tidy(inReadingOrder(page)), line)
+		if _, err := io.WriteString(d, mark+page+p.remarks[number]); err != nil {
 			return err
 		}
 	}

@@ -15,12 +15,8 @@ import (
 	"cofferdam/internal/wire"
 )
 
-const (
-	// maxPDFPage is more text than any real page holds.
-	maxPDFPage = 4 << 20
-	// The guest's agent has no PATH.
-	pdftotextPath = "/usr/bin/pdftotext"
-)
+// maxPDFPage is more text than any real page holds.
+const maxPDFPage = 4 << 20
 
 // pdftotext is a running Poppler process, which is read a page at a time.
 type pdftotext struct {
@@ -32,7 +28,7 @@ type pdftotext struct {
 
 func startPdftotext(ctx context.Context, path string, firstPage int, options ...string) (*pdftotext, error) {
 	args := slices.Concat(options, []string{"-enc", "UTF-8", "-f", strconv.Itoa(firstPage), path, "-"})
-	p := &pdftotext{cmd: exec.CommandContext(ctx, pdftotextPath, args...), next: firstPage}
+	p := &pdftotext{cmd: exec.CommandContext(ctx, programs+"pdftotext", args...), next: firstPage}
 	p.cmd.Stderr = &p.stderr
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
@@ -42,7 +38,7 @@ func startPdftotext(ctx context.Context, path string, firstPage int, options ...
 		p.stop()
 		return nil, context.Cause(ctx)
 	} else if err != nil {
-		return nil, fmt.Errorf("reading a PDF needs poppler-utils in the guest image: %w", err)
+		return nil, notStarted("pdftotext", err)
 	}
 	p.pages = bufio.NewScanner(stdout)
 	p.pages.Buffer(nil, maxPDFPage)
@@ -90,14 +86,4 @@ func (p *pdftotext) stop() {
 		_ = p.cmd.Process.Kill() // it may have ended by itself
 		_ = p.cmd.Wait()         // only to reap it
 	}
-}
-
-// lastBytes keeps the end of what is written to it.
-type lastBytes []byte
-
-func (l *lastBytes) Write(p []byte) (int, error) {
-	const keep = 512
-	*l = append(*l, p...)
-	*l = (*l)[max(len(*l)-keep, 0):]
-	return len(p), nil
 }

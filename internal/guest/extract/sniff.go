@@ -16,6 +16,11 @@ const (
 	asText reader = iota
 	asPDF
 	asOffice
+	asOldOffice
+	asRTF
+	asNotebook
+	asTar
+	asArchive
 	asPicture
 	asNothing
 )
@@ -24,7 +29,7 @@ const (
 // headers are wrong too often to be asked.
 type kind struct {
 	reader reader
-	// name and cure explain why it is not read.
+	// name and cure explain why it is not read, if it is not.
 	name, cure string
 }
 
@@ -42,9 +47,9 @@ var signatures = []struct {
 	weak  bool
 	kind  kind
 }{
-	{at: 30, magic: "mimetypeapplication/vnd.oasis.opendocument", kind: kind{asNothing,
-		"an OpenDocument file (odt, ods, odp)", "save it as docx, xlsx, pptx or PDF"}},
-	{magic: "PK\x03\x04", kind: kind{asOffice, "a ZIP archive (application/zip)", cureUnpack}},
+	{magic: "PK\x03\x04", kind: kind{reader: asOffice}},
+	{magic: "PK\x05\x06", kind: kind{reader: asOffice}},
+	{magic: `{\rtf`, kind: kind{reader: asRTF}},
 	{magic: "\x89PNG\r\n\x1a\n", kind: kind{reader: asPicture}},
 	{magic: "\xff\xd8\xff", kind: kind{reader: asPicture}},
 	{magic: "II*\x00", kind: kind{reader: asPicture}},
@@ -55,15 +60,14 @@ var signatures = []struct {
 	{at: 8, magic: "WEBPVP8", weak: true, kind: kind{reader: asPicture}},
 	{at: 4, magic: "ftyphei", weak: true, kind: kind{asNothing, "a HEIC image (image/heic)", cureConvert}},
 	{at: 4, magic: "ftypavi", weak: true, kind: kind{asNothing, "an AVIF image (image/avif)", cureConvert}},
-	{magic: "\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", kind: kind{asNothing,
-		"an Office file in the old binary format (doc, xls, ppt), or one that is encrypted with a password",
-		"save it as docx, xlsx, pptx or PDF, without a password"}},
-	{magic: "\x1f\x8b\x08", kind: kind{asNothing, "a gzip archive (application/gzip)", cureUnpack}},
-	{magic: "\x28\xb5\x2f\xfd", kind: kind{asNothing, "a Zstandard archive (application/zstd)", cureUnpack}},
-	{magic: "\xfd7zXZ\x00", kind: kind{asNothing, "an xz archive (application/x-xz)", cureUnpack}},
-	{magic: "7z\xbc\xaf\x27\x1c", kind: kind{asNothing, "a 7-Zip archive (application/x-7z-compressed)", cureUnpack}},
-	{at: 4, magic: "1AY&SY", kind: kind{asNothing, "a bzip2 archive (application/x-bzip2)", cureUnpack}},
-	{at: 257, magic: "ustar", weak: true, kind: kind{asNothing, "a tar archive (application/x-tar)", cureUnpack}},
+	{magic: "\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", kind: kind{reader: asOldOffice}},
+	{magic: "\x1f\x8b\x08", kind: kind{asTar, "a gzip archive (application/gzip)", cureUnpack}},
+	{magic: "\x28\xb5\x2f\xfd", kind: kind{asTar, "a Zstandard archive (application/zstd)", cureUnpack}},
+	{magic: "\xfd7zXZ\x00", kind: kind{asArchive, "an xz archive (application/x-xz)", cureUnpack}},
+	{magic: "7z\xbc\xaf\x27\x1c", kind: kind{asArchive, "a 7-Zip archive (application/x-7z-compressed)", cureUnpack}},
+	{magic: "Rar!\x1a\x07", kind: kind{asArchive, "a RAR archive (application/vnd.rar)", cureUnpack}},
+	{at: 4, magic: "1AY&SY", kind: kind{asTar, "a bzip2 archive (application/x-bzip2)", cureUnpack}},
+	{at: 257, magic: "ustar", weak: true, kind: kind{asTar, "a tar archive (application/x-tar)", cureUnpack}},
 	{magic: "\x7fELF", kind: kind{asNothing, "an ELF executable or library", cureCode}},
 	{magic: "MZ", weak: true, kind: kind{asNothing, "a Windows executable or library", cureCode}},
 	{magic: "SQLite format 3\x00", kind: kind{asNothing, "an SQLite database", "query it with run_code"}},
@@ -79,6 +83,9 @@ func sniff(head []byte) kind {
 		if len(start) > s.at && bytes.HasPrefix(start[s.at:], []byte(s.magic)) && (!s.weak || charset.Binary(start)) {
 			return s.kind
 		}
+	}
+	if isNotebook(start) {
+		return kind{reader: asNotebook}
 	}
 	return kind{reader: asText}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strconv"
 	"strings"
 )
 
@@ -18,8 +19,24 @@ type cursor struct {
 	part  string
 	dec   *xml.Decoder
 	depth int
-	done  bool
-	err   error
+	// open numbers the elements that are open, in the order of their starts.
+	open    [maxDepth + 2]int
+	started int
+	done    bool
+	err     error
+}
+
+// A scope names one element, to ask later whether it is still open.
+type scope struct{ depth, number int }
+
+// scope returns the open element that is up levels above the current one.
+func (x *cursor) scope(up int) scope {
+	depth := max(x.depth-up, 0)
+	return scope{depth, x.open[depth]}
+}
+
+func (x *cursor) within(s scope) bool {
+	return s.depth > 0 && s.depth <= x.depth && x.open[s.depth] == s.number
 }
 
 // An element is a start tag, named without its prefix.
@@ -39,6 +56,18 @@ func (e element) attr(name string) string {
 		}
 	}
 	return ""
+}
+
+// number returns an attribute that counts something. Nonsense is zero.
+func (e element) number(name string) int {
+	n, _ := strconv.ParseInt(e.attr(name), 10, 32)
+	return int(n)
+}
+
+// flag reads an attribute that is false unless it is given.
+func (e element) flag(name string) bool {
+	value := e.attr(name)
+	return value == "1" || value == "true"
 }
 
 // relationship returns the r:id attribute, which may stand beside a plain id.
@@ -68,8 +97,12 @@ func (x *cursor) next(depth int) xml.Token {
 		if x.depth++; x.depth > maxDepth {
 			err = errors.New("it is nested too deeply")
 		}
+		x.started++
+		x.open[x.depth] = x.started
 	case xml.EndElement:
-		x.depth--
+		if x.depth--; x.depth < 0 {
+			err = errors.New("it closes an element that is not open")
+		}
 	}
 	if err != nil {
 		x.done = true
@@ -89,6 +122,25 @@ func (x *cursor) descendants() iter.Seq[element] {
 		for token := x.next(depth); token != nil; token = x.next(depth) {
 			if start, ok := token.(xml.StartElement); ok && !yield(element{start.Name.Local, start.Attr}) {
 				return
+			}
+		}
+	}
+}
+
+// content is like descendants, and also yields the text between elements, with no element.
+func (x *cursor) content() iter.Seq2[element, []byte] {
+	depth := x.depth
+	return func(yield func(element, []byte) bool) {
+		for token := x.next(depth); token != nil; token = x.next(depth) {
+			switch token := token.(type) {
+			case xml.StartElement:
+				if !yield(element{token.Name.Local, token.Attr}, nil) {
+					return
+				}
+			case xml.CharData:
+				if !yield(element{}, token) {
+					return
+				}
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func writeDocument(f *File, w io.Writer) error {
 		case "footnotes", "endnotes", "comments":
 			err = f.writeNotes(out, rel, style)
 		case "header", "footer":
-			err = f.writeMargin(out, rel, margins)
+			err = f.writeMargin(out, rel, style, margins)
 		}
 		if err != nil {
 			return err
@@ -41,13 +41,13 @@ func writeDocument(f *File, w io.Writer) error {
 	return nil
 }
 
-func (f *File) prose(part string, style *styling) (prose, error) {
+func (f *File) prose(part string, style *styling) (*prose, error) {
 	rels, err := f.relationships(part)
 	if err != nil {
-		return prose{}, err
+		return nil, err
 	}
 	x, err := f.open(part, true)
-	return prose{x, rels, style}, err
+	return &prose{file: f, x: x, rels: rels, style: style}, err
 }
 
 func (f *File) writeNotes(out *blockWriter, rel relationship, style *styling) error {
@@ -74,8 +74,8 @@ func (f *File) writeNotes(out *blockWriter, rel relationship, style *styling) er
 }
 
 // writeMargin writes a page header or footer, unless its text has been seen.
-func (f *File) writeMargin(out *blockWriter, rel relationship, seen map[string]bool) error {
-	p, err := f.prose(rel.target, &styling{})
+func (f *File) writeMargin(out *blockWriter, rel relationship, style *styling, seen map[string]bool) error {
+	p, err := f.prose(rel.target, style)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,20 @@ func (o *blockWriter) write(b block) error {
 	return err
 }
 
-func (o *blockWriter) writeAll(p prose) error {
+// writeTexts writes each text that is not empty as a block.
+func (o *blockWriter) writeTexts(texts ...string) error {
+	for _, text := range texts {
+		if text == "" {
+			continue
+		}
+		if err := o.write(block{text: text}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *blockWriter) writeAll(p *prose) error {
 	for b := range p.blocks() {
 		if err := o.write(b); err != nil {
 			return err

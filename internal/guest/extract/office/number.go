@@ -7,112 +7,90 @@ import (
 	"time"
 )
 
-// A numberFormat is what a cell's format says its number means. How it looks is
-// left out: a date comes out in ISO 8601 and an amount unrounded and ungrouped,
-// whatever the locale, so that neither can be misread.
-type numberFormat struct {
-	date, clock, elapsed, percent bool
-	// digits is the width to pad to with zeros, as for a postal code.
-	digits int
-}
-
-// readNumberFormats returns the format of each cell style.
-func readNumberFormats(x *cursor) ([]numberFormat, error) {
-	custom := map[string]string{}
-	var formats []numberFormat
-	for e := range x.descendants() {
-		switch e.name {
-		case "numFmt":
-			custom[e.attr("numFmtId")] = e.attr("formatCode")
-		case "cellXfs":
-			for e := range x.descendants() {
-				if e.name != "xf" {
-					continue
-				}
-				code, ok := custom[e.attr("numFmtId")]
-				if !ok {
-					code = builtInFormat(e.attr("numFmtId"))
-				}
-				formats = append(formats, parseNumberFormat(code))
-			}
-		}
-	}
-	return formats, x.err
-}
-
-// builtInFormat returns a code that means the same as a format that files give only by number.
-func builtInFormat(id string) string {
-	switch n, _ := strconv.Atoi(id); { // nonsense is General
-	case n == 9 || n == 10:
-		return "0%"
-	case n >= 18 && n <= 21, n == 32, n == 33, n == 45, n == 47:
-		return "h:mm:ss"
-	case n == 22:
-		return "yyyy-mm-dd h:mm"
-	case n == 46:
-		return "[h]:mm:ss"
-	case n >= 14 && n <= 17, n >= 27 && n <= 36, n >= 50 && n <= 58:
-		return "yyyy-mm-dd"
-	}
-	return ""
-}
-
-func parseNumberFormat(code string) (f numberFormat) {
-	if strings.Trim(code, "0") == "" {
-		return numberFormat{digits: min(len(code), 32)}
-	}
-	var month bool
-	for code = strings.ToLower(code); code != "" && code[0] != ';'; {
-		c := code[0]
-		switch code = code[1:]; c {
-		case '"':
-			_, code, _ = strings.Cut(code, `"`)
-		case '\\', '_', '*':
-			code = code[min(1, len(code)):]
-		case '[':
-			var inside string
-			inside, code, _ = strings.Cut(code, "]")
-			f.elapsed = f.elapsed || inside != "" && strings.Trim(inside, "hms") == ""
-		case '%':
-			f.percent = true
-		case 'y', 'd':
-			f.date = true
-		case 'h', 's':
-			f.clock = true
-		case 'm':
-			month = true
-		}
-	}
-	f.date = f.date || month && !f.clock
-	return f
-}
-
 // lastDay is 9999-12-31, after which Excel shows no date.
 const lastDay = 2958465
 
-func (f numberFormat) show(stored string, from1904 bool) string {
+// show returns what a stored number means in this format. How it looks is left
+// out: a date comes out in ISO 8601 and an amount unrounded and ungrouped, with
+// its unit and a minus sign, whatever the locale, so that neither can be misread.
+func (format numberFormat) show(stored string, from1904 bool) string {
 	n, err := strconv.ParseFloat(stored, 64)
-	switch {
-	case err != nil:
+	if err != nil {
 		return stored
+	}
+	f := format.sectionFor(n)
+	whole := strings.Trim(stored, "0123456789") == ""
+	switch {
+	case (f.clock || f.elapsed) && !f.date && n < 0 && n >= -lastDay:
+		return "-" + f.showTime(-n, from1904)
 	case (f.date || f.clock || f.elapsed) && n >= 0 && n <= lastDay:
 		return f.showTime(n, from1904)
-	case f.percent:
-		return significant(n*100) + "%"
-	case strings.Trim(stored, "0123456789") == "":
-		return strings.Repeat("0", max(f.digits-len(stored), 0)) + stored
+	case f.date || f.clock || f.elapsed:
+		return significant(n)
+	case f.wordsOnly && strings.Trim(f.before, " -–—") != "" && (n != 0 || !strings.Contains(f.before, "-")):
+		return significant(n) + " (shown as " + strings.TrimSpace(f.before) + ")"
+	case f.wordsOnly:
+		return significant(n)
+	case n == 0 && strings.HasSuffix(f.before, "-"): // accountants' way to write it
+		return strings.TrimSuffix(f.before, "-") + "0" + f.after
+	case whole && f.pattern != "":
+		return f.before + fillPattern(f.pattern, stored) + f.after
+	case whole && f.scale == 0:
+		return f.before + stored + f.after
 	}
-	return significant(n)
+	before, after, sign := f.before, f.after, ""
+	if n < 0 {
+		// A format has its own way to show that, which may be only a colour.
+		if sign = "-"; strings.Contains(before, "(") && strings.Contains(after, ")") {
+			before, after = strings.Replace(before, "(", "", 1), strings.Replace(after, ")", "", 1)
+		}
+		before, after = strings.TrimLeft(strings.NewReplacer("-", "", "−", "").Replace(before), " "), strings.TrimRight(after, " -")
+	}
+	return sign + before + significant(math.Abs(n)*math.Pow10(f.scale)) + after
+}
+
+// showText adds what the format puts around a text.
+func (format numberFormat) showText(text string) string {
+	for _, f := range format {
+		if f.text {
+			return f.before + text + f.after
+		}
+	}
+	return text
+}
+
+// fillPattern sets digits into a pattern such as 000-0000, from the right.
+func fillPattern(pattern, digits string) string {
+	var out string
+	for i := len(pattern) - 1; i >= 0; i-- {
+		switch c := pattern[i]; {
+		case c != zeroPlace && c != sparePlace:
+			out = pattern[i:i+1] + out
+		case digits != "":
+			digits, out = digits[:len(digits)-1], digits[len(digits)-1:]+out
+		case c == zeroPlace:
+			out = "0" + out
+		}
+	}
+	return digits + out
+}
+
+func parseFloat(s string) float64 {
+	n, _ := strconv.ParseFloat(strings.TrimSpace(s), 64) // nonsense is zero
+	return n
 }
 
 // significant keeps the 15 digits that Excel does, which hides binary rounding.
 func significant(n float64) string { return strconv.FormatFloat(n, 'g', 15, 64) }
 
-func (f numberFormat) showTime(days float64, from1904 bool) string {
+func (f section) showTime(days float64, from1904 bool) string {
 	const day = 24 * 60 * 60
-	seconds := int64(math.Round(days * day))
-	if f.elapsed {
-		return strconv.FormatInt(seconds/3600, 10) + time.Unix(seconds, 0).UTC().Format(":04:05")
+	seconds, fraction := int64(math.Round(days*day)), ""
+	if ms := int64(math.Round(days * day * 1000)); f.split && ms%1000 != 0 {
+		seconds, fraction = ms/1000, strings.TrimRight("."+strconv.FormatInt(1000+ms%1000, 10)[1:], "0")
+	}
+	if f.elapsed || !f.date && days >= 1 && days < 367 { // a sum of hours, not a day in 1900
+		return strconv.FormatInt(seconds/3600, 10) + time.Unix(seconds, 0).UTC().Format(":04:05") + fraction
 	}
 	epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)
 	if from1904 {
@@ -123,9 +101,9 @@ func (f numberFormat) showTime(days float64, from1904 bool) string {
 	t := time.Unix(epoch.Unix()+seconds, 0).UTC()
 	switch {
 	case !f.date && days < 1:
-		return t.Format(time.TimeOnly)
+		return t.Format(time.TimeOnly) + fraction
 	case !f.clock && seconds%day == 0:
 		return t.Format(time.DateOnly)
 	}
-	return t.Format(time.DateTime)
+	return t.Format(time.DateTime) + fraction
 }

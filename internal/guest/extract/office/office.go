@@ -1,6 +1,9 @@
-// Package office reads the text of docx, xlsx and pptx files. It trusts nothing
-// in them: sizes are checked before a part is unpacked, nothing is unpacked to
-// disk, and no macro, formula or outside reference is followed.
+// Package office reads the documents that are ZIP archives of XML. It trusts
+// nothing in them: sizes are checked before a part is unpacked, nothing is
+// unpacked to disk, and no macro, formula or outside reference is followed.
+//
+// Whatever changes the meaning is kept, or marked as left out, in the notation
+// that web pages get.
 //
 // Text is written as it is read, so a caller that has enough can stop the work
 // by failing a write.
@@ -12,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -25,16 +29,18 @@ const (
 )
 
 var (
-	// ErrOtherArchive is returned for a ZIP archive that is none of the three formats.
-	ErrOtherArchive = errors.New("not a docx, xlsx or pptx file")
+	// ErrOtherArchive is returned for a ZIP archive that is not a document.
+	ErrOtherArchive = errors.New("not a document")
 	// ErrTooLarge is wrapped by the error for a file that unpacks to too much.
 	ErrTooLarge = errors.New("the file is too large once unpacked, and may be a zip bomb")
 )
 
-// A File is an open docx, xlsx or pptx file.
+// A File is an open document.
 type File struct {
-	// Format is "docx", "xlsx" or "pptx".
+	// Format is "docx", "xlsx", "pptx", "odt", "ods", "odp" or "epub".
 	Format string
+	// Notes say how the text written so far differs from the file.
+	Notes []string
 
 	main     string
 	write    func(*File, io.Writer) error
@@ -70,10 +76,47 @@ func Open(r io.ReaderAt, size int64) (*File, error) {
 			return f, nil
 		}
 	}
-	return nil, ErrOtherArchive
+	return f, f.openByMediaType()
+}
+
+// openByMediaType knows the formats that name themselves in their first part.
+func (f *File) openByMediaType() error {
+	var mediaType string
+	if part := f.parts["mimetype"]; part != nil && part.UncompressedSize64 < 100 {
+		b, err := f.read("mimetype")
+		if err != nil {
+			return err
+		}
+		mediaType = strings.TrimSuffix(strings.TrimSpace(string(b)), "-template")
+	}
+	switch strings.TrimPrefix(mediaType, "application/vnd.oasis.opendocument.") {
+	case "text":
+		f.Format, f.write = "odt", writeForPandoc
+	case "spreadsheet":
+		f.Format, f.write = "ods", writeOpenSheets
+	case "presentation", "graphics":
+		f.Format, f.write = "odp", writeOpenSlides
+	case "application/epub+zip":
+		f.Format, f.write = "epub", writeBook
+		return nil
+	default:
+		return ErrOtherArchive
+	}
+	manifest, err := f.tree("META-INF/manifest.xml", false)
+	if manifest.find("encryption-data") != nil {
+		return errors.New("the file is encrypted with a password; save a copy without one")
+	}
+	return err
+}
+
+func (f *File) note(text string) {
+	if !slices.Contains(f.Notes, text) {
+		f.Notes = append(f.Notes, text)
+	}
 }
 
 // WriteText writes the file's text to w, and returns w's error as it is.
+// Of an odt file it writes a plainer odt file, for pandoc to read.
 func (f *File) WriteText(w io.Writer) error { return f.write(f, w) }
 
 // partKey allows for part names not being case-sensitive, and for Windows' slashes.
@@ -83,12 +126,43 @@ func partKey(name string) string {
 
 // open starts on a part. An optional one that is missing reads as empty.
 func (f *File) open(name string, required bool) (*cursor, error) {
+	if !required && f.parts[partKey(name)] == nil {
+		return newCursor(name, strings.NewReader("")), nil
+	}
+	r, err := f.unpack(name)
+	if err != nil {
+		return nil, err
+	}
+	return newCursor(name, r), nil
+}
+
+// tree returns the whole of a part, as the child of a node with no name.
+func (f *File) tree(name string, required bool) (*node, error) {
+	x, err := f.open(name, required)
+	if err != nil {
+		return nil, err
+	}
+	n := x.tree(element{})
+	return n, x.err
+}
+
+func (f *File) read(name string) ([]byte, error) {
+	r, err := f.unpack(name)
+	if err != nil {
+		return nil, err
+	}
+	b, err := io.ReadAll(r)
+	if err != nil {
+		return nil, fmt.Errorf("the file is damaged: its part %q cannot be unpacked (%w)", name, err)
+	}
+	return b, nil
+}
+
+// unpack is the one way to a part's bytes.
+func (f *File) unpack(name string) (io.Reader, error) {
 	part := f.parts[partKey(name)]
 	if part == nil {
-		if required {
-			return nil, fmt.Errorf("the file is damaged: its part %q is missing", name)
-		}
-		return newCursor(name, strings.NewReader("")), nil
+		return nil, fmt.Errorf("the file is damaged: its part %q is missing", name)
 	}
 	// archive/zip fails a part that outgrows its declared size, so that can be believed.
 	size := part.UncompressedSize64
@@ -99,7 +173,7 @@ func (f *File) open(name string, required bool) (*cursor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the file is damaged: its part %q cannot be unpacked (%w)", name, err)
 	}
-	return newCursor(name, r), nil
+	return r, nil
 }
 
 // A relationship leads from one part to another, or to an outside address.
@@ -108,7 +182,9 @@ type relationship struct{ kind, target string }
 // relationships are those of one part, by ID and in order.
 type relationships struct {
 	byID map[string]string
-	all  []relationship
+	// addresses are the targets, by ID, that are not in the file.
+	addresses map[string]string
+	all       []relationship
 }
 
 func (f *File) relationships(part string) (relationships, error) {
@@ -117,7 +193,7 @@ func (f *File) relationships(part string) (relationships, error) {
 	if err != nil {
 		return relationships{}, err
 	}
-	rels := relationships{byID: map[string]string{}}
+	rels := relationships{byID: map[string]string{}, addresses: map[string]string{}}
 	for e := range x.descendants() {
 		if e.name != "Relationship" {
 			continue
@@ -125,6 +201,7 @@ func (f *File) relationships(part string) (relationships, error) {
 		target := e.attr("Target")
 		switch {
 		case e.attr("TargetMode") == "External":
+			rels.addresses[e.attr("Id")] = target
 		case strings.HasPrefix(target, "/"):
 			target = target[1:]
 		default:

@@ -72,7 +72,7 @@ func TestDocx(t *testing.T) {
 			`<w:lvlOverride w:ilvl="0"><w:startOverride w:val="7"/></w:lvlOverride></w:num></w:numbering>`,
 	}), "## Works\n\nDry by June\t[plan](https://example.com/plan)[^footnote-2]\n\n"+
 		"1. Piles\n   1(i) drive\n   1(ii) seal\n2. Pumps\n   2(i) hire\n7. Again\n- loose\n\n"+
-		"| wide | | c |\n| --- | --- | --- |\n| a\\|1<br>more | b | |\n\n[^footnote-2]: If dry.\n\n[page header: Draft]\n")
+		"| wide | ← | c |\n| --- | --- | --- |\n| a\\|1<br>more | b | |\n\n[^footnote-2]: If dry.\n\n[page header: Draft]\n")
 }
 
 func TestPptx(t *testing.T) {
@@ -119,7 +119,7 @@ func TestXlsx(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantText(t, file.Bytes(), "## Sheet: Sheet1\n\"Sales, \"\"net\"\"\nof tax\"\n\n"+
-			"2024-02-01,2024-02-01 13:30:05,,1234567.891,0.3\n7.5%,00501,TRUE,18:00:00,36:00:00,=SUM(D4:E4)\n\n## Sheet: Old (hidden)\n,größer\n")
+			"2024-02-01,2024-02-01 13:30:05,,1234567.891 days,0.3\n7.5%,00501,TRUE,18:00:00,36:00:00,=SUM(D4:E4)\n\n## Sheet: Old (hidden)\n,größer\n")
 	}
 }
 
@@ -161,6 +161,7 @@ func TestPartsThatAreReadAgainCountAgain(t *testing.T) {
 
 func TestElementsInAnyOrderGiveTextOrNameTheDamage(t *testing.T) {
 	names := strings.Fields("p pPr r rPr t vanish hyperlink tbl tr tc gridSpan gridBefore txbxContent numId ilvl pStyle " +
+		"sdt sdtPr checkbox fldChar fldSimple instrText oMath sSup nary sym drawing cNvPr chart vMerge del strike position " +
 		"style name abstractNum num abstractNumId lvl lvlOverride lvlText start row c v f is si cellXfs xf numFmt")
 	values := []string{"", "0", "1", "-1", "99999999999", "1e300", "s", "B2", "%1", "[h", "yy\\"}
 	random := rand.New(rand.NewPCG(1, 2))

@@ -1,11 +1,12 @@
 package office
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 )
 
-// writePresentation writes each slide's text and tables, then its speaker's notes.
+// writePresentation writes each slide's shapes, then its speaker's notes and comments.
 func writePresentation(f *File, w io.Writer) error {
 	deck, err := f.prose(f.main, &styling{})
 	if err != nil {
@@ -30,21 +31,52 @@ func (f *File) writeSlide(out *blockWriter, number int, part string) error {
 	if err != nil {
 		return err
 	}
-	if err := out.write(block{text: fmt.Sprintf("## Slide %d", number)}); err != nil {
+	heading := fmt.Sprintf("## Slide %d", number)
+	for root := range slide.x.descendants() {
+		if root.attr("show") != "" && !root.flag("show") {
+			heading += " (hidden)"
+		}
+		break
+	}
+	slide.shapes.onSlide = true
+	if err := out.writeTexts(heading); err != nil {
 		return err
 	}
 	if err := out.writeAll(slide); err != nil {
 		return err
 	}
-	if part = slide.rels.target("notesSlide", ""); part == "" {
-		return nil
-	}
-	notes, err := f.prose(part, &styling{})
+	notes, err := f.speakerNotes(slide.rels.target("notesSlide", ""))
 	if err != nil {
 		return err
 	}
-	if text := notes.joined("\n"); text != "" && notes.x.err == nil {
-		return out.write(block{text: "Notes: " + text})
+	if err := out.writeTexts(slide.shapes.connections(), notes); err != nil {
+		return err
 	}
-	return notes.x.err
+	comments, err := f.tree(slide.rels.target("comments", ""), false)
+	if err != nil {
+		return err
+	}
+	for comment := range comments.all("cm") {
+		if err := out.writeTexts(labelled("comment", cmp.Or(comment.child("text").text(), drawnText(comment.child("txBody"))))); err != nil {
+			return err
+		}
+		for reply := range comment.all("reply") {
+			if err := out.writeTexts(labelled("reply", drawnText(reply))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *File) speakerNotes(part string) (string, error) {
+	if part == "" {
+		return "", nil
+	}
+	notes, err := f.prose(part, &styling{})
+	if err != nil {
+		return "", err
+	}
+	text := notes.joined("\n")
+	return enclose(text, [2]string{"Notes: ", ""}), notes.x.err
 }

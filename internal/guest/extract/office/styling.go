@@ -15,9 +15,13 @@ type paragraphFormat struct {
 	heading int
 	list    string
 	level   int
+	// bullet is the element that chooses the mark on a slide.
+	bullet     element
+	bulletFont string
 }
 
-func readParagraphFormat(x *cursor) (f paragraphFormat) {
+func readParagraphFormat(x *cursor, pPr element) (f paragraphFormat) {
+	f.level = listLevel(pPr.attr("lvl"))
 	for e := range x.descendants() {
 		switch e.name {
 		case "pStyle":
@@ -30,6 +34,10 @@ func readParagraphFormat(x *cursor) (f paragraphFormat) {
 			if n, err := strconv.Atoi(e.attr("val")); err == nil && n >= 0 && n < listLevels {
 				f.heading = n + 1
 			}
+		case "buNone", "buChar", "buBlip", "buAutoNum":
+			f.bullet = e
+		case "buFont":
+			f.bulletFont = e.attr("typeface")
 		case "pPrChange":
 			x.skip()
 		}
@@ -45,17 +53,20 @@ func listLevel(s string) int {
 // styling is a document's styles and lists. Its zero value has none.
 type styling struct {
 	styles map[string]paragraphFormat
+	runs   map[string]runFormat
 	lists  map[string]*list
 }
 
 // A list is how items are labelled at each level, and how many there have been.
 type list [listLevels]struct {
-	format, pattern string
-	start, count    int
+	format, pattern, font string
+	start, count          int
+	// legal shows the levels above as plain numbers, and endless never starts again.
+	legal, endless bool
 }
 
 func (s *styling) readStyles(x *cursor) error {
-	s.styles = map[string]paragraphFormat{}
+	s.styles, s.runs = map[string]paragraphFormat{}, map[string]runFormat{}
 	for style := range x.descendants() {
 		if style.name != "style" {
 			continue
@@ -69,7 +80,11 @@ func (s *styling) readStyles(x *cursor) error {
 			case "basedOn":
 				basedOn = e.attr("val")
 			case "pPr":
-				f = readParagraphFormat(x)
+				f = readParagraphFormat(x, e)
+			case "rPr":
+				s.runs[style.attr("styleId")] = readRunFormat(x, e)
+			case "tblStylePr":
+				x.skip()
 			}
 		}
 		f.style, f.heading = basedOn, cmp.Or(f.heading, headingByName(name))
@@ -94,6 +109,8 @@ func headingByName(name string) int {
 func (s *styling) readLists(x *cursor) error {
 	s.lists = map[string]*list{}
 	templates := map[string]*list{}
+	// A template may only point to a list style, which another one defines.
+	linked, defined := map[*list]string{}, map[string]*list{}
 	var current *list
 	var id string
 	var level int
@@ -107,13 +124,23 @@ func (s *styling) readLists(x *cursor) error {
 			id, current = e.attr("numId"), nil
 		case e.name == "abstractNumId":
 			// Lists of one template count on together, unless one is told to start again.
-			s.lists[id] = templates[value]
+			s.lists[id] = cmp.Or(defined[linked[templates[value]]], templates[value])
 		case e.name == "lvlOverride" && s.lists[id] != nil:
 			own := *s.lists[id]
 			current, s.lists[id], level = &own, &own, listLevel(e.attr("ilvl"))
 		case current == nil:
 		case e.name == "lvl":
 			level = listLevel(e.attr("ilvl"))
+		case e.name == "numStyleLink":
+			linked[current] = value
+		case e.name == "styleLink" && value != "":
+			defined[value] = current
+		case e.name == "isLgl":
+			current[level].legal = e.on()
+		case e.name == "lvlRestart":
+			current[level].endless = value == "0"
+		case e.name == "rFonts":
+			current[level].font = e.attr("ascii")
 		case e.name == "numFmt":
 			current[level].format = value
 		case e.name == "lvlText":
@@ -125,9 +152,21 @@ func (s *styling) readLists(x *cursor) error {
 	return x.err
 }
 
+// maxAncestors ends the search, as styles can be based on each other in a circle.
+const maxAncestors = 8
+
+// completeRun fills in what f leaves to its own style, and then to its paragraph's.
+func (s *styling) completeRun(f runFormat, paragraphStyle string) runFormat {
+	for _, id := range [...]string{f.style, paragraphStyle} {
+		for n := 0; id != "" && n < maxAncestors; n++ {
+			f, id = f.over(s.runs[id]), s.styles[id].style
+		}
+	}
+	return f
+}
+
 // complete fills in what f leaves to its style, and that to the one it is based on.
 func (s *styling) complete(f paragraphFormat) paragraphFormat {
-	const maxAncestors = 8 // styles can be based on each other in a circle
 	for id, n := f.style, 0; id != "" && n < maxAncestors; n++ {
 		style, ok := s.styles[id]
 		if !ok {
@@ -150,34 +189,25 @@ func (s *styling) label(f paragraphFormat) (label, indent string) {
 	}
 	indent = strings.Repeat("   ", f.level)
 	l := s.lists[f.list]
-	if l == nil || l[f.level].format == "bullet" {
+	if l == nil {
 		return "- ", indent
+	} else if l[f.level].format == "bullet" {
+		return bullet(inFont(l[f.level].font, l[f.level].pattern)), indent
 	}
 	l[f.level].count++
 	for deeper := f.level + 1; deeper < listLevels; deeper++ {
-		l[deeper].count = 0
+		if !l[deeper].endless {
+			l[deeper].count = 0
+		}
 	}
 	if label = l[f.level].pattern; label == "" || l[f.level].format == "none" {
 		return "", ""
 	}
 	for i, level := range l[:f.level+1] {
+		if l[f.level].legal {
+			level.format = "decimal"
+		}
 		label = strings.ReplaceAll(label, "%"+strconv.Itoa(i+1), numeral(level.start+max(level.count, 1)-1, level.format))
 	}
 	return label + " ", indent
-}
-
-func numeral(n int, format string) string {
-	var s string
-	switch {
-	case n >= 1 && n <= 26 && strings.HasSuffix(format, "Letter"):
-		s = string(rune('a' + n - 1))
-	case n >= 1 && n < 40 && strings.HasSuffix(format, "Roman"):
-		s = strings.Repeat("x", n/10) + [...]string{"", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"}[n%10]
-	default:
-		return strconv.Itoa(n)
-	}
-	if strings.HasPrefix(format, "upper") {
-		return strings.ToUpper(s)
-	}
-	return s
 }

@@ -1,0 +1,102 @@
+package extract
+
+import (
+	"bytes"
+	"context"
+	_ "embed" // for the script
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/richardlehane/mscfb"
+
+	"cofferdam/internal/guest/extract/office"
+	"cofferdam/internal/wire"
+)
+
+//go:embed scripts/xls_to_xlsx.py
+var xlsToXlsx string
+
+// What the converters of the formats before 2007 lose.
+const (
+	noteDoc = "An old Word file gives only its plain text. Strikes, tracked deletions, hidden, raised and lowered text are not marked, " +
+		"so a struck 60 before 14 reads as 6014. List numbers, formulas, ticks and pictures are left out, and an empty cell splits a table's row. " +
+		"Saved as docx, it would be read whole."
+	notePpt = "An old PowerPoint file gives only its plain text, which may include deleted slides and the master's prompts. Strikes, raised and " +
+		"lowered text are not marked, and formulas, charts and pictures are left out. Saved as pptx, it would be read whole."
+	noteXls = "Any charts, pictures and text boxes in an old Excel file are left out."
+)
+
+// readOldOffice tells the formats apart by the streams in their common container.
+func readOldOffice(ctx context.Context, job wire.Extract, src *source) (wire.Document, error) {
+	path, err := src.store("Office file")
+	if err != nil {
+		return wire.Document{}, err
+	}
+	defer os.Remove(path)
+	format, err := oldFormat(path)
+	if err != nil {
+		return wire.Document{}, err
+	}
+	notes := []string{map[string]string{"doc": noteDoc, "ppt": notePpt, "xls": noteXls}[format]}
+	doc, err := convert(ctx, job, format, func(ctx context.Context, d *draft) error {
+		if format == "xls" {
+			xlsx, err := output(ctx, nil, "python3", "-I", "-c", xlsToXlsx, path)
+			if err != nil {
+				return err
+			}
+			file, err := office.Open(bytes.NewReader(xlsx), int64(len(xlsx)))
+			if err != nil {
+				return err
+			}
+			return file.WriteText(d)
+		}
+		args := []string{"-d", "utf-8", path}
+		if format == "doc" {
+			args = append([]string{"-w"}, args...)
+		}
+		text, err := output(ctx, nil, "cat"+format, args...)
+		if err != nil {
+			return err
+		} else if len(bytes.TrimSpace(text)) == 0 {
+			return fmt.Errorf("no text could be read from this %s file; save it as %[1]sx or PDF", format)
+		}
+		return writeLines(d, strings.ReplaceAll(strings.TrimSpace(string(text)), "\f", "\n")+"\n")
+	})
+	doc.Notes = append(doc.Notes, notes...)
+	return doc, err
+}
+
+func oldFormat(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	container, err := mscfb.New(file)
+	if err != nil {
+		return "", fmt.Errorf("the file starts as a doc, xls or ppt file, but is damaged or cut short (%w)", err)
+	}
+	for _, stream := range container.File {
+		if len(stream.Path) > 0 { // an object inside the document
+			continue
+		}
+		switch strings.ToLower(stream.Name) {
+		case "encryptedpackage", "encryptedsummary":
+			return "", errEncrypted
+		case "worddocument":
+			const flagsAt, encrypted = 11, 1
+			var header [flagsAt + 1]byte
+			if _, err := stream.Read(header[:]); err == nil && header[flagsAt]&encrypted != 0 {
+				return "", errEncrypted
+			}
+			return "doc", nil
+		case "workbook", "book":
+			return "xls", nil
+		case "powerpoint document":
+			return "ppt", nil
+		}
+	}
+	return "", errors.New("this is a Microsoft compound file that is not doc, xls or ppt, such as an Outlook message or an installer; " + cureCode)
+}
