@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/rehearse"
 )
 
@@ -54,8 +55,16 @@ func (l *lease) become(next load) { l.shelf.pool.change(func() { l.bear(next) })
 func (p *Pool) acquire(ctx context.Context, req Request) (*lease, error) {
 	for {
 		l, err := p.awaitBox(ctx, req.Subject, req.Shape, rehearse.KindOf(req.Call.Job), req.Progress)
-		if err != nil || l.box.Runnable() {
-			return l, err
+		if err != nil {
+			return nil, err
+		}
+		// Runnable cannot tell a stopped box from one that dozes. The job wakes both
+		// once the box counts as dozing.
+		if dozer, can := l.box.Box.(driver.Dozer); can {
+			dozer.Doze()
+		}
+		if l.box.Runnable() {
+			return l, nil
 		}
 		l.box.discard(false)
 		p.change(func() {

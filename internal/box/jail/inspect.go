@@ -15,14 +15,19 @@ func (p *Process) chain() []int {
 				break
 			}
 		}
+		if p.nests {
+			p.nested = proctree.Children(p.pids[len(p.pids)-1])
+		}
 	})
 	return p.pids
 }
 
 // Runnable says that nobody has killed or stopped the jail, once its program has
-// answered. It learns of that sooner than Exited does.
+// answered. It learns of that sooner than Exited does. A nested sandbox may be
+// stopped, since it may be dozing.
 func (p *Process) Runnable() bool {
-	return !slices.ContainsFunc(p.chain(), func(pid int) bool { return !proctree.ReadStatus(pid).Runnable() })
+	return !slices.ContainsFunc(p.chain(), func(pid int) bool { return !proctree.ReadStatus(pid).Runnable() }) &&
+		!slices.ContainsFunc(p.nested, func(pid int) bool { return !proctree.ReadStatus(pid).Alive() })
 }
 
 // FiltersItself says that the program, once it has answered, has added a seccomp

@@ -101,7 +101,7 @@ func Start(spec Spec) (_ *Process, err error) {
 
 	filterFD, optionsFD := strconv.Itoa(3+len(spec.Files)), strconv.Itoa(4+len(spec.Files))
 	options := spec.options(filterFD, os.Geteuid() == 0)
-	p := &Process{exited: make(chan struct{}), output: tail.Buffer{Size: lastBytes}}
+	p := &Process{nests: spec.Nests, exited: make(chan struct{}), output: tail.Buffer{Size: lastBytes}}
 	p.cmd = &exec.Cmd{
 		Path: bwrap, Args: slices.Concat([]string{"bwrap", "--args", optionsFD, "--"}, spec.Command),
 		Env: []string{}, Dir: "/", Stdout: &p.output, Stderr: &p.output,

@@ -29,6 +29,9 @@ type Process struct {
 
 	findChain sync.Once
 	pids      []int
+	// nested are the children of a program that nests: its own sandbox.
+	nests  bool
+	nested []int
 	// stopped are the processes that Freeze has signalled.
 	stopped []*os.Process
 

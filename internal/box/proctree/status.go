@@ -29,11 +29,15 @@ func (s Status) Name() string { return s.field("Name") }
 // SeccompFilters counts the filters on the process's first thread.
 func (s Status) SeccompFilters() int { return number(s.field("Seccomp_filters")) }
 
-// Runnable is false for a process that is gone or stopped, and from the instant
-// that it is sent SIGKILL, which is milliseconds before its descriptors close.
-func (s Status) Runnable() bool {
+// Alive is false for a process that is gone, and from the instant that it is sent
+// SIGKILL, which is milliseconds before its descriptors close.
+func (s Status) Alive() bool { return s.isNot("ZX", syscall.SIGKILL) }
+
+// Runnable says that the process is alive, and neither stopped nor about to be.
+func (s Status) Runnable() bool { return s.Alive() && s.isNot("T", syscall.SIGSTOP) }
+
+func (s Status) isNot(states string, signal syscall.Signal) bool {
 	state := s.field("State")
 	pending, _ := strconv.ParseUint(s.field("ShdPnd"), 16, 64)
-	const fatal = 1<<(syscall.SIGKILL-1) | 1<<(syscall.SIGSTOP-1)
-	return state != "" && !strings.ContainsAny(state[:1], "TZX") && pending&fatal == 0
+	return state != "" && !strings.ContainsAny(state[:1], states) && pending&(1<<(signal-1)) == 0
 }
