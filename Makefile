@@ -11,7 +11,7 @@ export COFFERDAM_TEST_BIN := $(CURDIR)/bin
 # The guest is x86-64 Linux, and so must its host be.
 GO := GOOS=linux GOARCH=amd64 go
 
-.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-install test-kvm test-qemu10 test-apparmor test-cluster soak install uninstall dist clean
+.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-office test-install test-kvm test-qemu10 test-apparmor test-cluster soak install uninstall dist clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -50,8 +50,12 @@ interop: image ## Check the server with outside MCP clients and suites
 bench: image ## Time the server beside its peers; ARGS="-test.run=/warm" runs a part
 	@internal/dev/bench/run.sh $(ARGS)
 
-test-images: image ## Build images from Debian packages and from a registry, and export one (slow)
+test-images: image ## Build other images, export one, and render pages in the browser's (slow)
 	@internal/dev/setup/test.sh -tags slow -run '^TestSlow' ./internal/dev/e2e
+
+test-office: toolchain ## Compare the document converters with LibreOffice (slow)
+	@. internal/dev/setup/apt.sh; command -v soffice >/dev/null || apt_install libreoffice-writer libreoffice-calc libreoffice-impress
+	@internal/dev/setup/test.sh -tags slow -run '^TestSlow' ./internal/guest/extract
 
 test-install: setup dist ## Install the .deb in a clean Debian root, and use it as an ordinary user (slow)
 	internal/dev/setup/trial.sh $(or $(SUITE),trixie)

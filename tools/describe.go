@@ -69,7 +69,7 @@ func describeFetchURL(_ *Pipeline, grant *policy.Grant) string {
 		hosts += " The user is asked about any other public host."
 	}
 	return strings.Join([]string{
-		"Fetch a URL with GET. A web page comes back as Markdown of its main content, PDF and Office files as text, " +
+		"Fetch a URL with GET. A web page comes back as Markdown of its main content, documents as read_file reads them, " +
 			"JSON and plain text unchanged, and a picture as an image. Redirects are followed.",
 		"A long document comes in parts: the result gives the start_index of the next, which needs no second download. " +
 			"find returns only the matching lines, and a #fragment starts at that place.",
@@ -104,7 +104,8 @@ func describeHosts(grant *policy.Grant, reach egress.Reach, named []string, open
 
 func describeReadFile(_ *Pipeline, grant *policy.Grant) string {
 	return strings.Join([]string{
-		"Read a file or list a folder. Text in any common encoding, PDF, docx and xlsx come back as text, and a picture as an image.",
+		"Read a file or list a folder. Text in any common encoding, PDF, Word, Excel, PowerPoint, OpenDocument, EPUB, RTF and notebooks come back as text, " +
+			"a zip or tar archive as a listing, and a picture or a scanned page as an image.",
 		"Choose lines with offset and limit, or head, or tail, which is quick even in a huge file. A result that is cut says how to go on. " +
 			"find searches a file, a document or a folder.",
 		describeFolders(grant),
