@@ -23,8 +23,6 @@ const (
 	noteDoc = "An old Word file gives only its plain text. Strikes, tracked deletions, hidden, raised and lowered text are not marked, " +
 		"so a struck 60 before 14 reads as 6014. List numbers, formulas, ticks and pictures are left out, and an empty cell splits a table's row. " +
 		"Saved as docx, it would be read whole."
-	notePpt = "An old PowerPoint file gives only its plain text, which may include deleted slides and the master's prompts. Strikes, raised and " +
-		"lowered text are not marked, and formulas, charts and pictures are left out. Saved as pptx, it would be read whole."
 	noteXls = "Any charts, pictures and text boxes in an old Excel file are left out."
 )
 
@@ -39,7 +37,7 @@ func readOldOffice(ctx context.Context, job wire.Extract, src *source) (wire.Doc
 	if err != nil {
 		return wire.Document{}, err
 	}
-	notes := []string{map[string]string{"doc": noteDoc, "ppt": notePpt, "xls": noteXls}[format]}
+	notes := []string{map[string]string{"doc": noteDoc, "xls": noteXls}[format]}
 	doc, err := convert(ctx, job, format, func(ctx context.Context, d *draft) error {
 		if format == "xls" {
 			xlsx, err := output(ctx, nil, "python3", "-I", "-c", xlsToXlsx, path)
@@ -52,15 +50,11 @@ func readOldOffice(ctx context.Context, job wire.Extract, src *source) (wire.Doc
 			}
 			return file.WriteText(d)
 		}
-		args := []string{"-d", "utf-8", path}
-		if format == "doc" {
-			args = append([]string{"-w"}, args...)
-		}
-		text, err := output(ctx, nil, "cat"+format, args...)
+		text, err := output(ctx, nil, "catdoc", "-w", "-d", "utf-8", path)
 		if err != nil {
 			return err
 		} else if len(bytes.TrimSpace(text)) == 0 {
-			return fmt.Errorf("no text could be read from this %s file; save it as %[1]sx or PDF", format)
+			return errors.New("no text could be read from this doc file; save it as docx or PDF")
 		}
 		return writeLines(d, strings.ReplaceAll(strings.TrimSpace(string(text)), "\f", "\n")+"\n")
 	})
@@ -95,7 +89,8 @@ func oldFormat(path string) (string, error) {
 		case "workbook", "book":
 			return "xls", nil
 		case "powerpoint document":
-			return "ppt", nil
+			// The image's catppt prints nothing for the files that it was tried on.
+			return "", errors.New("this is an old PowerPoint file (ppt), which is not read; save it as pptx or PDF")
 		}
 	}
 	return "", errors.New("this is a Microsoft compound file that is not doc, xls or ppt, such as an Outlook message or an installer; " + cureCode)

@@ -91,7 +91,9 @@ func (p *pdf) write(ctx context.Context, d *draft) error {
 			mark, line = mark[1:], 1
 		}
 		page = p.markScan(tidy(inReadingOrder(page)), line)
-		if _, err := io.WriteString(d, mark+page+p.remarks[number]); err != nil {
+		_, err = io.WriteString(d, mark+page+p.remarks[number])
+		// Whether every page is a scan must not depend on the range that was asked for.
+		if err != nil && (!errors.Is(err, errEnough) || len(p.scans) < p.pages) {
 			return err
 		}
 	}

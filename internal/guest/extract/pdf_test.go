@@ -49,6 +49,7 @@ func TestScannedPagesComeBackAsPictures(t *testing.T) {
 		{scanned, wire.Extract{Offset: 2}, "page 2 of 3"},
 		{scanned, wire.Extract{Tail: 1}, "page 3 of 3"},
 		{scanned, fetch("page=2"), "page 2 of 3 as a picture. For the next, add #page=3"},
+		{sample.PDF(make([]string, 500)...), wire.Extract{Offset: 7, MaxChars: 1000}, "page 7 of 500"},
 		{mixed, wire.Extract{Offset: 4, Limit: 1}, "page 2 as a picture"},
 		{mixed, fetch("page=2"), "page 2 as a picture"},
 		{stamped, wire.Extract{}, "page 1 of 1"},

@@ -14,7 +14,13 @@ except ImportError:
 
 RADIO, PUSH_BUTTON, PASSWORD = 1 << 15, 1 << 16, 1 << 13
 HIDDEN = 2
-MARKUP = {"/StrikeOut": "struck out", "/Highlight": "highlighted", "/Underline": "underlined", "/Squiggly": "underlined", "/Redact": "to be redacted"}
+MARKUP = {
+    "/StrikeOut": "struck out",
+    "/Highlight": "highlighted",
+    "/Underline": "underlined",
+    "/Squiggly": "underlined",
+    "/Redact": "to be redacted",
+}
 # Each look-up of the words under a mark starts a process.
 MAX_LOOKUPS = 40
 
@@ -37,7 +43,9 @@ def form_field(widget: Any) -> str:
     fields = lineage(widget)
 
     def get(key: str, usual: Any = "") -> Any:
-        return next((f[key] for f in fields if key in f and not isinstance(f[key], pypdf.generic.NullObject)), usual)
+        return next(
+            (f[key] for f in fields if key in f and not isinstance(f[key], pypdf.generic.NullObject)), usual
+        )
 
     name = line(get("/TU") or ".".join(str(f["/T"]) for f in reversed(fields) if "/T" in f))
     kind, flags, value = get("/FT"), int(get("/Ff", 0)), get("/V")
@@ -57,8 +65,12 @@ def form_field(widget: Any) -> str:
         return f"{name}: [{'signed, which is not checked here' if value else 'not signed'}]"
     if kind == "/Ch":
         options = [option.get_object() for option in get("/Opt", [])]
-        labels = {str(option[0]): option[1] for option in options if isinstance(option, list) and len(option) == 2}
-        chosen = ", ".join(line(labels.get(str(v), v)) for v in (value if isinstance(value, list) else [value]))
+        labels = {
+            str(option[0]): option[1] for option in options if isinstance(option, list) and len(option) == 2
+        }
+        chosen = ", ".join(
+            line(labels.get(str(v), v)) for v in (value if isinstance(value, list) else [value])
+        )
         return f"{name}: [selected: {chosen or 'nothing'}]"
     if flags & PASSWORD:
         return f"{name}: [password field]"
@@ -71,7 +83,9 @@ class Remarks:
 
     def words_under(self, number: int, page: Any, mark: Any) -> str:
         corners = [float(n) for n in mark["/QuadPoints"]] if "/QuadPoints" in mark else []
-        boxes = [corners[i : i + 8] for i in range(0, len(corners) - 7, 8)] or [[float(n) for n in mark["/Rect"]]]
+        boxes = [corners[i : i + 8] for i in range(0, len(corners) - 7, 8)] or [
+            [float(n) for n in mark["/Rect"]]
+        ]
         self.lookups += len(boxes)
         if self.lookups > MAX_LOOKUPS or page.rotation % 360:
             return "some words on this page"
@@ -82,8 +96,21 @@ class Remarks:
             area = {"-x": min(xs) - float(page.mediabox.left) + 1, "-y": float(page.mediabox.top) - max(ys)}
             area |= {"-W": max(xs) - min(xs) - 2, "-H": max(ys) - min(ys)}
             options = [word for key, n in area.items() for word in (key, str(max(round(10 * n), 1)))]
-            command = ["/usr/bin/pdftotext", "-r", "720", "-f", str(number), "-l", str(number), *options, self.path, "-"]
-            words.append(subprocess.run(command, capture_output=True, check=False).stdout.decode(errors="replace"))
+            command = [
+                "/usr/bin/pdftotext",
+                "-r",
+                "720",
+                "-f",
+                str(number),
+                "-l",
+                str(number),
+                *options,
+                self.path,
+                "-",
+            ]
+            words.append(
+                subprocess.run(command, capture_output=True, check=False).stdout.decode(errors="replace")
+            )
         return line(" ".join(words)) or "some words on this page"
 
     def of(self, number: int, page: Any, note: Any) -> str:
@@ -94,8 +121,12 @@ class Remarks:
             return form_field(note)
         said = line(note["/Contents"]) if "/Contents" in note else ""
         if kind in MARKUP:
-            return f"[{MARKUP[kind]}: {self.words_under(number, page, note)}" + (f"; comment: {said}]" if said else "]")
-        label = {"/Caret": "inserted", "/FileAttachment": "attached file left out", "/Stamp": "stamp"}.get(kind)
+            return f"[{MARKUP[kind]}: {self.words_under(number, page, note)}" + (
+                f"; comment: {said}]" if said else "]"
+            )
+        label = {"/Caret": "inserted", "/FileAttachment": "attached file left out", "/Stamp": "stamp"}.get(
+            kind
+        )
         if kind == "/Stamp" and "/Name" in note:
             said = said or note["/Name"][1:]
         return f"[{label or 'comment'}: {said}]" if said else f"[{label}]" if label else ""
@@ -112,7 +143,9 @@ def main() -> None:
             except (AttributeError, LookupError, TypeError, ValueError):
                 lines.append("[a damaged form field or comment is left out]")
         if any(lines):
-            pages[number] = "\nForm fields and comments on this page:\n" + "".join(text + "\n" for text in lines if text)
+            pages[number] = "\nForm fields and comments on this page:\n" + "".join(
+                text + "\n" for text in lines if text
+            )
     json.dump(pages, sys.stdout)
 
 
