@@ -40,7 +40,17 @@ func readTextFile(ctx context.Context, h *handle) (reply, error) {
 	if file.Info.Dir {
 		return reply{}, notAFile(file.Path)
 	}
+	job.Encoding = unconverted(file.Path)
 	return readLines(ctx, h, file, job, false)
+}
+
+// unconverted names the encoding of a notebook, which has the box leave it as JSON.
+// That is what the reference returns, and what edit_file works on.
+func unconverted(path string) (encoding string) {
+	if strings.EqualFold(filepath.Ext(path), ".ipynb") {
+		return "utf-8"
+	}
+	return ""
 }
 
 func notAFile(path string) error {
@@ -130,7 +140,7 @@ func readSections(ctx context.Context, h *handle, paths []string) (sections []se
 			return nil, "", err
 		}
 		most := min(h.room.most(), maxCharsTogether/len(paths))
-		jobs = append(jobs, wire.Extract{Name: filepath.Base(file.Path), MaxChars: int64(most), TextOnly: true})
+		jobs = append(jobs, wire.Extract{Name: filepath.Base(file.Path), MaxChars: int64(most), TextOnly: true, Encoding: unconverted(file.Path)})
 		sources, opened = append(sources, file), append(opened, i)
 	}
 	if len(jobs) == 0 {

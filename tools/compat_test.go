@@ -114,3 +114,13 @@ func TestCompatSharesRoomBetweenFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReferencesToolsLeaveANotebookAsJSON(t *testing.T) {
+	r := newCompatRig(t, policy.Profile{})
+	r.write("a.ipynb", `{"cells": [{"cell_type": "code", "metadata": {}, "outputs": [], "source": ["x = 1"]}], "metadata": {}, "nbformat": 4, "nbformat_minor": 4}`)
+	r.want(request("read_text_file", args{"path": "a.ipynb"}), OK, `"cell_type"`)
+	r.want(request("read_multiple_files", args{"paths": []string{"a.ipynb"}}), OK, `"cell_type"`)
+	if text := r.want(request("read_file", args{"path": "a.ipynb"}), OK, "x = 1").Text; strings.Contains(text, "cell_type") {
+		t.Errorf("read_file gave %s", text)
+	}
+}
