@@ -1,8 +1,10 @@
 package webpage
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 func wantMarkdown(t *testing.T, cases map[string]string) {
@@ -182,6 +184,24 @@ func TestFragmentsNameALine(t *testing.T) {
 		}
 		if outside := strings.HasPrefix(fragment, "c") && fragment != "code"; (string(page.Markdown) != plain) != outside {
 			t.Errorf("#%s gave\n%s", fragment, page.Markdown)
+		}
+	}
+}
+
+func TestElementSoupWithAFragment(t *testing.T) {
+	pieces := strings.Split(`<p id=a>,</p>,<div class=flex>,</div>,<div hidden id=a>,<h1 id=a>,</h1>,<h2>,<a href=/b>,<a name=a>,</a>,<sup>,</sup>,<sub>,/,<del>,</del>,`+
+		`<pre id=a>,</pre>,<code>,</code>,<ul role=tablist>,<li role=tab>,<b role=tab aria-controls=a>,</ul>,<div role=tabpanel hidden>,<pre role=tabpanel>,`+
+		`<button aria-controls=a>,</button>,<label class=tab-label for=a>,<input id=a>,<select>,</select>,<textarea>`+"a\nb"+`</textarea>,<math>,<mfrac>,</math>,`+
+		`<span class=katex>,<span class=x>,</span>,<svg>,<text>,</svg>,<img>,<figure>,<figcaption>,</figure>,<table>,<tr>,<td colspan=2>,<th>,</table>,<ol reversed>,<li>,`+
+		`<bdo dir=rtl>,<x-y>,<nav>,</nav>,<article>,<div class=author>,<div class=caption>,<template id="B:0"></template>,<div hidden id="S:0">,1,é, ,`+prose("a")+","+prose("b"), ",")
+	random := rand.New(rand.NewPCG(5, 6))
+	for i := range 4000 {
+		source := []string{"", declared + strings.Repeat("<i></i>", plainPage)}[i%2]
+		for range random.IntN(40) {
+			source += pieces[random.IntN(len(pieces))]
+		}
+		if page := Convert([]byte(source), Options{URL: pageURL, Fragment: "a"}); !utf8.Valid(page.Markdown) || page.Start > len(page.Markdown) {
+			t.Fatalf("%q gave %q, starting at %d", source, page.Markdown, page.Start)
 		}
 	}
 }
