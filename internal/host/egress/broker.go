@@ -120,8 +120,9 @@ func (c *Call) serveClient(guest *peekConn, t hosts.Target) {
 		secure := tls.Server(guest, &tls.Config{GetConfigForClient: guestClient.configureTLS, MinVersion: tls.VersionTLS12})
 		defer secure.Close()
 		if err := secure.HandshakeContext(c.ctx); err != nil {
-			denial, ok := errors.AsType[*Denial](err)
-			if !ok {
+			// The error may be only the context's, since a client that is refused soon ends its call.
+			denial := guestClient.misnamed
+			if denial == nil {
 				denial = deny(t, ruleNotHTTP, "its TLS handshake with the broker failed", "the client must trust the box's CA file, and pin no certificate")
 			}
 			c.record.refuse(t, denial)
@@ -151,7 +152,8 @@ func (c *client) configureTLS(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if hello.ServerName != "" || t.Fixed() == nil {
 		name, _ := hosts.Canonical(hello.ServerName)
 		if t.Host = name; !slices.Contains(c.names, t) {
-			return nil, c.denyMismatch("its TLS server name", hello.ServerName)
+			c.misnamed = c.denyMismatch("its TLS server name", hello.ServerName)
+			return nil, c.misnamed
 		}
 	}
 	c.names = []hosts.Target{t}

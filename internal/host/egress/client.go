@@ -23,6 +23,8 @@ type client struct {
 	scheme string
 	// names are what the Host header may say. The first is what was dialled.
 	names []hosts.Target
+	// misnamed is why the TLS handshake was refused, if it was for its server name.
+	misnamed *Denial
 	// unparsed is set while bytes have come that are not yet a request.
 	unparsed atomic.Bool
 }
