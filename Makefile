@@ -11,7 +11,7 @@ export COFFERDAM_TEST_BIN := $(CURDIR)/bin
 # The guest is x86-64 Linux, and so must its host be.
 GO := GOOS=linux GOARCH=amd64 go
 
-.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-office test-install test-kvm test-qemu10 test-apparmor test-cluster soak install uninstall dist clean
+.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-office test-install test-kvm test-qemu10 test-apparmor test-cluster soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -69,8 +69,9 @@ test-qemu10: image ## Run the emulated driver's suite on Debian 13's QEMU 10, in
 test-apparmor: image ## Try the jail under Ubuntu's AppArmor profile, in an emulated machine (slow, as root)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestUnderAppArmor$$' ./vmpool
 
-test-cluster: image ## Check replicas behind HAProxy, the container and the chart (slow, as root)
+test-cluster: container ## Check replicas behind HAProxy, the container and the chart (slow, as root)
 	@internal/dev/cluster/run.sh $(ARGS)
+	@internal/dev/container/run.sh
 
 soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e
@@ -88,6 +89,9 @@ uninstall: ## Remove what install put under PREFIX
 
 dist: build ## Make a .deb and a .tar.gz in dist/
 	@internal/dev/setup/dist.sh $(VERSION)
+
+container: image ## Make an OCI archive of the server in dist/
+	@internal/dev/container/build.sh $(VERSION)
 
 clean: ## Remove what was built in this folder
 	rm -rf bin dist
