@@ -134,7 +134,8 @@ func parseMessage(data []byte) (*message, *rpcError) {
 // record, where one byte can take six.
 func escapedSize(data []byte) int {
 	size := len(data)
-	for i, width := 0, 1; i < len(data); i += width {
+	var width int
+	for i := 0; i < len(data); i += width {
 		if width = 1; data[i] < 0x7f {
 			continue
 		}

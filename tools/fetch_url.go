@@ -54,7 +54,7 @@ func fetchURL(ctx context.Context, h *handle) (reply, error) {
 	case !opening:
 	case p.doc.Start != nil:
 		r.say("This starts at %s.", "#"+p.fragment)
-	case p.fragment != "" && !(p.rendered && strings.ContainsAny(p.fragment[:1], "/!")): // those are an application's own pages
+	case p.fragment != "" && (!p.rendered || !strings.ContainsAny(p.fragment[:1], "/!")): // those are an application's own pages
 		r.say("The fragment %s names no place in the text, so this is its start.", "#"+p.fragment)
 	}
 	if opening && start == 0 && len(r.parts) > 0 && utf8.RuneCountInString(p.doc.Text) > h.room.most() {

@@ -65,7 +65,7 @@ const maxRecorded = 10_000
 func (c callFiles) readsMany(ctx context.Context, paths []string) error {
 	err := c.reads(ctx, paths...)
 	if read := c.record.FilesRead; len(read) > maxRecorded {
-		c.record.FilesRead = append(read[:maxRecorded], fmt.Sprintf("and %d more in the folders above", len(read)-maxRecorded))
+		c.record.FilesRead = append(c.record.FilesRead[:maxRecorded], fmt.Sprintf("and %d more in the folders above", len(read)-maxRecorded))
 	}
 	return err
 }

@@ -88,11 +88,12 @@ func (c *sessionEndCommand) Run(ctx context.Context, parent *sessionCommand, pla
 	defer kept.Close()
 	records := kept.Sessions
 	left, err := liveSessions(ctx, records, subject, name)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if len(left) == 0 && name != "" {
+	case len(left) == 0 && name != "":
 		return errors.New("there is no such session; `cofferdam session list` shows those that there are")
-	} else if len(left) == 0 {
+	case len(left) == 0:
 		fmt.Println("There are no sessions to end.")
 	}
 	for _, s := range left {

@@ -93,7 +93,7 @@ type Outline struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-// A Heading's Place has both its line and its character, each counted from the start of the text.
+// A Heading has a Place with both its line and its character, each counted from the start of the text.
 type Heading struct {
 	Place
 	Level int    `json:"level"`

@@ -9,7 +9,7 @@ import (
 	"github.com/git-pkgs/gitignore"
 )
 
-// MaxBytes, over all the rules that hold in one folder, bounds the time that a
+// MaxBytes is for all the rules that hold in one folder, and bounds the time that a
 // path can take. Rules past it are not applied, so less is ignored.
 const MaxBytes = 64 << 10
 

@@ -17,9 +17,9 @@ import (
 	"cofferdam/internal/wire"
 )
 
+// These are far beyond what an emulated cold boot, or the making of a snapshot,
+// takes on a host that is busy with other things.
 const (
-	// BootTimeout and TemplateTimeout are far beyond what an emulated cold boot, or
-	// the making of a snapshot, takes on a host that is busy with other things.
 	BootTimeout     = 90 * time.Second
 	TemplateTimeout = 15 * time.Minute
 )

@@ -8,19 +8,19 @@ import (
 	"strings"
 )
 
-type withWords struct {
+type wordsError struct {
 	error
 	words string
 }
 
-func (w withWords) Unwrap() error { return w.error }
+func (w wordsError) Unwrap() error { return w.error }
 
 // Attach returns an error that reads as err does, and carries words for Reveal.
 func Attach(err error, words string) error {
 	if words = strings.TrimSpace(words); err == nil || words == "" {
 		return err
 	}
-	return withWords{err, words}
+	return wordsError{err, words}
 }
 
 // Reveal returns err with all its words in its text, for the log or a terminal.
@@ -33,7 +33,7 @@ func Reveal(err error) error {
 
 func wordsOf(err error) (words []string) {
 	switch e := err.(type) { //nolint:errorlint // It visits the whole tree.
-	case withWords:
+	case wordsError:
 		return append(wordsOf(e.error), e.words)
 	case interface{ Unwrap() error }:
 		return wordsOf(e.Unwrap())

@@ -19,10 +19,10 @@ import (
 const docsPage = "docs/performance.md"
 
 var (
-	drivers   = flag.String("drivers", gvisor+","+emulated, "the drivers to measure")
-	rounds    = flag.Int("rounds", 9, "calls for each short workload; print(1) gets three times as many")
-	poolSize  = flag.String("pool", "4", "the server's --pool")
-	publish   = flag.Bool("publish", false, "put the tables in "+docsPage+", and redraw its chart")
+	drivers  = flag.String("drivers", gvisor+","+emulated, "the drivers to measure")
+	rounds   = flag.Int("rounds", 9, "calls for each short workload; print(1) gets three times as many")
+	poolSize = flag.String("pool", "4", "the server's --pool")
+	publish  = flag.Bool("publish", false, "put the tables in "+docsPage+", and redraw its chart")
 )
 
 // A bench gathers the tables of one run.

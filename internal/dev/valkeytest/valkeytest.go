@@ -97,8 +97,7 @@ func (s *Server) Do(command string) string {
 	defer conn.Close()
 	fmt.Fprintf(conn, "AUTH %s\r\n%s\r\n", s.password, command)
 	lines := bufio.NewScanner(conn)
-	if !lines.Scan() || !lines.Scan() {
-		return ""
-	}
+	lines.Scan() // the answer to AUTH
+	lines.Scan()
 	return strings.TrimSpace(lines.Text())
 }

@@ -199,7 +199,7 @@ func (p *pageBody) Read(buffer []byte) (int, error) {
 	if p.broker.received.Add(int64(n)) > p.broker.limit {
 		n, err = 0, p.broker.denySize(p.resp.Request.URL.Host)
 	}
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		p.err = err
 	}
 	return n, err

@@ -177,7 +177,9 @@ func (r *Reader) pass(lines []byte) {
 }
 
 func (r *Reader) line(line []byte, hasClue bool) {
-	level, title, underlined := 0, "", false
+	var level int
+	var title string
+	var underlined bool
 	if r.text.Markup != Plain {
 		if level, title, underlined = r.headings.read(line); title != "" {
 			if r.heading = title; !underlined {

@@ -49,7 +49,7 @@ func (d *document) include(target, root *node) *node {
 	if holds(target, root) {
 		return root
 	}
-	if !holds(root, target) && !(target.parent != nil && target.parent.tag == atom.H1) {
+	if !holds(root, target) && (target.parent == nil || target.parent.tag != atom.H1) {
 		root = d.body
 	}
 	restored := false

@@ -8,7 +8,8 @@ tries = Path("tries")
 if not tries.exists():
     tries.touch()
     loop = 'while :; do curl -sm 20 "$0"; echo >>tries; sleep 0.1; done'
-    subprocess.Popen(["bash", "-c", loop, input()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(["bash", "-c", loop, input()], stdout=quiet, stderr=quiet, start_new_session=True)
 
 # The first try to end may have begun before this call did.
 before = tries.stat().st_size
