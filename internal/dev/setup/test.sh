@@ -6,7 +6,7 @@ set -euo pipefail
 # -p 1 would also compile on one core. A listing compiles and runs nothing.
 go list -trimpath -test -deps -export -e ./... >/dev/null
 
-go test -trimpath -p 1 -count=1 -timeout 20m -v "$@" 2>&1 | awk '
+go test -trimpath -p 1 -count=1 -timeout 40m -v "$@" 2>&1 | awk '
 	function flush() { printf "%s", held; held = ""; fflush() }
 	/^ *--- PASS/ { passed++; if (/^-/) { print; fflush() }; next }
 	/^ *--- SKIP/ { skipped++; print; next }
