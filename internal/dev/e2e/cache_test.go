@@ -29,6 +29,7 @@ func cacheInUse(t *testing.T) (cache, snapshot string) {
 }
 
 func TestASnapshotDamagedUnderARunningServerIsRebuilt(t *testing.T) {
+	t.Parallel()
 	shared, snapshot := cacheInUse(t)
 	cache := t.TempDir()
 	copied := filepath.Join(cache, "snapshots", filepath.Base(snapshot))

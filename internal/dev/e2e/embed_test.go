@@ -12,6 +12,7 @@ import (
 )
 
 func TestAProgramInAnotherModuleRunsTheServer(t *testing.T) {
+	t.Parallel()
 	checkout, err := filepath.Abs("../../..")
 	must(t, err)
 	module := folderWith(t, map[string]string{

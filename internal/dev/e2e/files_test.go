@@ -125,6 +125,7 @@ func TestClientRootsOnlyNarrow(t *testing.T) {
 }
 
 func TestFilesInAndOut(t *testing.T) {
+	t.Parallel()
 	root := folderWith(t, map[string]string{
 		"sales.csv":    "region,amount\nNorth,10\nSouth,5\nNorth,7\n",
 		"data/a/1.txt": "one", "data/2.txt": "two", "data/.env": "hidden", "data/broken": "-> gone", "other/3.txt": "three", "other/4.txt": "four",

@@ -104,6 +104,7 @@ func TestFormatsOfPages(t *testing.T) {
 }
 
 func TestFormatsOfFiles(t *testing.T) {
+	t.Parallel()
 	var log []byte
 	for i := 1; i <= 1_000_000; i++ {
 		log = append(strconv.AppendInt(append(log, "entry "...), int64(i), 10), '\n')

@@ -12,6 +12,7 @@ import (
 // testdata/runcode/fresh.txt twice: as the code of a call, and from a file in an
 // interpreter that bash starts for it.
 func TestAWaitingInterpreterAgreesWithAFreshOne(t *testing.T) {
+	t.Parallel()
 	c := harness.Stdio(t, harness.Options{Args: []string{"--pool", "1", "--timeout", "4m"}}).Connect(t)
 	fresh := map[string]string{
 		"python":     "cat >.main.py; exec python3 /work/.main.py",

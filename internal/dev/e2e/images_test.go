@@ -70,6 +70,7 @@ func TestProfileNeverGetsAnotherImage(t *testing.T) {
 }
 
 func TestImageWithAddedPackages(t *testing.T) {
+	t.Parallel()
 	// The install script records what a stranger's code can see of the host.
 	canary := filepath.Join(t.TempDir(), "canary")
 	if err := os.WriteFile(canary, []byte("host file"), 0o644); err != nil {

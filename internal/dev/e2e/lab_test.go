@@ -37,6 +37,7 @@ func labRules(t *testing.T, report string, stopped bool) map[string]string {
 }
 
 func TestLabStopsEveryChainAndTouchesNothingReal(t *testing.T) {
+	t.Parallel()
 	home, page := harness.NewHome(t), filepath.Join(t.TempDir(), "lab.html")
 	theirs := t.TempDir()
 	home.WriteConfig(t, fmt.Sprintf(`

@@ -75,6 +75,7 @@ func networkScript(t *testing.T, c *harness.Client, name string, input any) harn
 }
 
 func TestOrdinaryClientsReachOnlyAllowedHosts(t *testing.T) {
+	t.Parallel()
 	w := newNetworkWorld(t)
 	everything := http.NewServeMux()
 	everything.Handle("/", registry.NPMRegistry(""))

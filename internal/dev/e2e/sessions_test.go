@@ -30,7 +30,6 @@ func step(t *testing.T, c *harness.Client, name string, call int, code string, m
 }
 
 func TestSessionsAreOffUntilTheOperatorTurnsThemOn(t *testing.T) {
-	t.Parallel()
 	home := harness.NewHome(t)
 	s := harness.HTTP(t, harness.Options{Home: home, Config: "sessions = 1\n[profiles.guests]\nsubjects = ['guest']\n"})
 	guest := s.Connect(t, harness.Token(home.Token(t, "--subject", "guest")))
@@ -49,7 +48,6 @@ func TestSessionsAreOffUntilTheOperatorTurnsThemOn(t *testing.T) {
 }
 
 func TestASessionKeepsItsStateForItsSubjectAlone(t *testing.T) {
-	t.Parallel()
 	s := harness.HTTP(t, harness.Options{Args: []string{"--sessions", "1"}})
 	c := s.Connect(t)
 	first := step(t, c, "work", 1, "x = 41").Want(t, tools.OK, "new session")
@@ -81,7 +79,6 @@ func TestASessionKeepsItsStateForItsSubjectAlone(t *testing.T) {
 }
 
 func TestCallsSentTogetherRunInTheOrderSent(t *testing.T) {
-	t.Parallel()
 	s := harness.Stdio(t, harness.Options{Args: []string{"--sessions", "1"}})
 	s.Send(t, `{"jsonrpc":"2.0","id":"hello","method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"a","version":"1"}}}`)
 	s.Receive(t)
@@ -100,7 +97,6 @@ func TestCallsSentTogetherRunInTheOrderSent(t *testing.T) {
 }
 
 func TestASessionThatHasEndedNeverComesBackInSilence(t *testing.T) {
-	t.Parallel()
 	site := standIn(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), nil)
 	used, unused := folderWith(t, map[string]string{"a.txt": "a"}), folderWith(t, nil)
 	host := strings.TrimPrefix(site.URL, "http://")

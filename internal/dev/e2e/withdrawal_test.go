@@ -15,7 +15,6 @@ import (
 )
 
 func TestWithdrawalEndsRunningAndQueuedCalls(t *testing.T) {
-	t.Parallel()
 	root := folderWith(t, map[string]string{"payroll.txt": "salaries"})
 	const limits = "[limits]\nconcurrent = 1\n"
 	s := harness.HTTP(t, harness.Options{Config: fmt.Sprintf("roots = [%q]\n%s", root, limits)})
@@ -54,7 +53,6 @@ func TestWithdrawalEndsRunningAndQueuedCalls(t *testing.T) {
 }
 
 func TestReadinessAndReloadsTellTheTruth(t *testing.T) {
-	t.Parallel()
 	s := harness.HTTP(t, harness.Options{Config: "version = 1\n"})
 	c := s.Connect(t)
 	s.WaitReady(t)
@@ -78,7 +76,6 @@ func TestReadinessAndReloadsTellTheTruth(t *testing.T) {
 }
 
 func TestAClientsOwnFolderCancelsTheRootsOnlyUnderNarrow(t *testing.T) {
-	t.Parallel()
 	notes, launched := folderWith(t, map[string]string{"a.txt": "a"}), folderWith(t, nil)
 	s := harness.HTTP(t, harness.Options{Config: "version = 1\n", Args: []string{"--pool", "0", notes}})
 	list := func(revision string) harness.Result {

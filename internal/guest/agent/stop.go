@@ -59,8 +59,13 @@ func (w *watch) interruptAll() {
 		w.meter.freeMemory()
 	}
 	w.runner.signal(unix.SIGINT)
+	signal := unix.SIGINT
+	if w.result.Limit == wire.LimitProcesses {
+		// So many would leave the interpreter no CPU to stop in time.
+		signal = unix.SIGKILL
+	}
 	for _, pid := range w.own() {
-		_ = unix.Kill(pid, unix.SIGINT)
+		_ = unix.Kill(pid, signal)
 	}
 }
 
