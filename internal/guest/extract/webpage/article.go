@@ -1,7 +1,6 @@
 package webpage
 
 import (
-	"cmp"
 	"strings"
 
 	"golang.org/x/net/html/atom"
@@ -16,6 +15,8 @@ type story struct {
 	body, headline *node
 	// lead is the paragraphs between those two.
 	lead []*node
+	// tables stand elsewhere on the page, and are written after the body.
+	tables []*node
 	// pictures counts those that were left out of the body.
 	pictures int
 	site     string
@@ -24,29 +25,50 @@ type story struct {
 // findStory returns nil unless the page calls itself an article or has a byline,
 // and reads like one. It marks what in the story is not part of it.
 func (d *document) findStory(root *node, site string) *story {
-	if root.has&(hasCode|hasFormula) != 0 || root.prose < stub || d.isOther || d.elements < plainPage {
+	if root.has&hasFormula != 0 || root.prose < stub || d.isOther || d.elements < plainPage {
 		return nil
 	}
-	if !d.isArticle && (d.sells || root.find(isByline) == nil || d.body.find(isStoryText) == nil) {
+	if !d.isArticle && (d.sells || !d.readsAsStory(root)) {
 		return nil
+	}
+	var aside []*node
+	if !findFields(root, &aside) {
+		return nil
+	}
+	for _, n := range aside {
+		n.state = clutter
 	}
 	s := &story{site: site, headline: d.headline(root)}
-	var aside []*node
+	if s.headline != nil && !holds(root, s.headline) && isAllComments(root) {
+		// They outweighed the story, and were taken for the page's content.
+		if wider := commonAncestor(root, s.headline); wider.state == shown && wider.has&(hasCode|hasFormula) == 0 {
+			root = wider
+		}
+	}
+	after := afterword{headline: s.headline, begun: !holds(root, s.headline)}
 	whole := root.prose
-	setAside(root, whole, &aside)
+	if after.setAside(root); len(after.found)+len(aside) > 0 {
+		root.remeasure()
+	}
+	setAside(root, root.prose, &aside)
 	root.remeasure()
 	// A page of teasers is an index, whatever it calls itself.
-	if s.body = storyBody(root); s.body == nil || s.body.prose < article && s.body.prose*4 < whole || isThread(s.body, aside) {
-		restore(root, aside)
+	if s.body = storyBody(root, s.headline); s.body == nil || s.body.prose < article && s.body.prose*4 < whole && (s.body == root || !s.body.isWholeStory(s.headline)) || isThread(s.body, aside) {
+		restore(root, append(aside, after.found...))
 		return nil
 	}
 	s.findLead(root)
+	if s.body != root {
+		s.findTables(root)
+	}
 	for _, n := range aside {
 		if holds(s.body, n) && n.has&hasImage != 0 {
 			s.pictures++
 		}
 	}
 	s.trim(s.body)
+	s.body.remeasure()
+	trimSignOff(s.body)
 	s.body.remeasure()
 	trimEdge(s.body, true)
 	trimEdge(s.body, false)
@@ -55,8 +77,24 @@ func (d *document) findStory(root *node, site string) *story {
 	return s
 }
 
+// readsAsStory looks for two signs of an article on a page that does not call itself one.
+func (d *document) readsAsStory(root *node) bool {
+	signed := root.find(isByline) != nil
+	if signed && d.isDated {
+		return true
+	}
+	return (signed || d.isDated) && d.body.find(isStoryText) != nil
+}
+
 func isByline(n *node) bool {
-	return n.text < stub && (n.tag == atom.Time || n.class != "" && roleOfNames(n.class) == byline)
+	return n.text < stub && (n.tag == atom.Time || n.class != "" && roleOfNames(n.class) == byline || n.tag == atom.A && n.attr("rel") == "author")
+}
+
+// isNewsAddress reports whether an address files its page under news, or under a year and a month.
+func isNewsAddress(address string) bool {
+	_, dated, _ := strings.Cut(address, "/20")
+	return len(dated) > len("20/01/") && isDigit(dated[0]) && isDigit(dated[1]) && dated[2] == '/' && isDigit(dated[3]) ||
+		containsAny(address, "/news/", "/story/", "/stories/", "/blog/")
 }
 
 // isStoryText knows the names that publishing systems give to an article's text.
@@ -120,111 +158,6 @@ func setAside(n *node, pageProse int, aside *[]*node) {
 		case c.tag != atom.P || c.has&hasImage != 0:
 			setAside(c, pageProse, aside)
 		}
-	}
-}
-
-// A run is the paragraphs whose parents look alike and stand equally deep.
-type run struct {
-	tag   atom.Atom
-	class string
-	depth int
-}
-
-// storyBody returns the element that holds the longest run of paragraphs.
-func storyBody(root *node) *node {
-	type extent struct {
-		prose  int
-		holder *node
-	}
-	runs := map[run]*extent{}
-	var best *extent
-	all := 0
-	var visit func(n *node, depth int)
-	visit = func(n *node, depth int) {
-		own := n.prose
-		for c := n.first; c != nil; c = c.next {
-			switch {
-			case c.state != shown || c.prose == 0:
-			case c.tag == atom.Ul && c.linked*5 > c.text:
-				own -= c.prose
-			case c.holdsBlocks() && isContainer(c):
-				own -= c.prose
-				visit(c, depth+1)
-			}
-		}
-		if own <= 0 {
-			return
-		}
-		all += own
-		key := run{n.tag, cmp.Or(n.class, n.parent.classOrNone()), depth}
-		e := runs[key]
-		if e == nil {
-			e = &extent{holder: n}
-			runs[key] = e
-		}
-		e.prose, e.holder = e.prose+own, commonAncestor(e.holder, n)
-		if best == nil || e.prose > best.prose {
-			best = e
-		}
-	}
-	visit(root, 0)
-	if best == nil || best.prose < stub {
-		return nil
-	}
-	if best.prose < 2*stub {
-		return root // so short a run could be anything
-	}
-	// Where much lies outside the run, the page is not so simple, and more is kept.
-	body := best.holder
-	for body != root && (body.prose*3 < all*2 || body.exhibits < root.exhibits || goesOnAfter(body)) {
-		body = body.parent
-	}
-	return body
-}
-
-// goesOnAfter reports whether more of the text follows what seemed to be its body.
-func goesOnAfter(body *node) bool {
-	for n := body; n.parent != nil; n = n.parent {
-		for c := n.next; c != nil; c = c.next {
-			if c.state == shown && c.linked*4 < c.text && (c.prose >= 3*stub || c.prose > 0 && (c.tag == atom.P || c.tag == n.tag && c.class == n.class)) {
-				return true
-			}
-		}
-		if n.parent.prose > n.prose {
-			break
-		}
-	}
-	return false
-}
-
-// findLead gathers the summary and the opening, which often stand apart. If there
-// is more than that, the body is widened to take it in.
-func (s *story) findLead(root *node) {
-	past, prose := !holds(root, s.headline), 0
-	var visit func(n *node) (arrived bool)
-	visit = func(n *node) bool {
-		for c := n.first; c != nil; c = c.next {
-			switch {
-			case c == s.body:
-				return true
-			case c == s.headline:
-			case c.state != shown || isPhotograph(c),
-				c.has&hasImage != 0 && c.text < 2*stub && c.has&hasHeading == 0 && c.tag != atom.P && !holds(c, s.body):
-			case c.holdsBlocks():
-				if visit(c) {
-					return true
-				}
-			case past && (c.prose > 0 || isHeading(c)) && c.text >= 2*paragraph && c.linked*2 < c.text:
-				s.lead, prose = append(s.lead, c), prose+c.text
-			}
-			past = past || holds(c, s.headline)
-		}
-		return false
-	}
-	if s.body == root || !visit(root) {
-		s.lead = nil
-	} else if prose > 2*stub {
-		s.body, s.lead = commonAncestor(s.body, s.lead[0]), nil
 	}
 }
 

@@ -11,14 +11,16 @@ import (
 // A document is a page's tree, less everything that is never text, and what its
 // head says.
 type document struct {
-	body                              *node
-	title, description, base, refresh string
-	scripted                          bool
+	body                                          *node
+	title, shortTitle, description, base, refresh string
+	scripted                                      bool
 	// The page's metadata says that it is an article; that it is a manual, a recipe
 	// or the like; that it offers a product; and when and by whom it was published.
 	isArticle, isOther, sells bool
-	elements                  int
-	published, author         string
+	// isDated says that the metadata or the address is such as a news site's.
+	isDated           bool
+	elements          int
+	published, author string
 	// unseen is every element that is hidden or inert.
 	unseen []*node
 	// tabs and folds are the controls that show something on a click.
@@ -81,10 +83,15 @@ func (d *document) readMeta(n *html.Node) {
 		_, target, _ := strings.Cut(content, "=")
 		d.refresh = strings.Trim(target, `'" `)
 	case "og:type":
-		d.isArticle = d.isArticle || content == "article"
+		d.isArticle = d.isArticle || strings.EqualFold(content, "article")
 		d.isOther = d.isOther || strings.HasPrefix(content, "product")
 	case "article:published_time", "datepublished":
 		d.isArticle, d.published = true, cmp.Or(d.published, content)
+	case "pubdate", "publishdate", "publish-date", "publish_date", "og:pubdate", "parsely-pub-date", "sailthru.date", "dc.date.issued",
+		"article:author", "article:section", "article:publisher", "news_keywords":
+		d.isDated = true
+	case "og:title":
+		d.shortTitle = oneLine(content)
 	case "price", "product:price:amount":
 		d.sells = true
 	case "author":
@@ -203,6 +210,8 @@ func (d *document) readAttributes(n *node) state {
 			toggles = cmp.Or(toggles, "fold")
 		case "data-toggle", "data-bs-toggle":
 			toggles = a.Val
+		case "itemprop":
+			d.isDated = d.isDated || a.Val == "articleBody" || a.Val == "datePublished"
 		case "data-a-strike":
 			n.look |= struck
 		case "style":

@@ -20,13 +20,14 @@ func roleOfNames(names string) int {
 	role := unnamed
 	eachWord(names, func(word []byte) {
 		switch string(word) {
-		case "byline", "author", "authors", "bio", "dateline", "timestamp", "date", "published", "meta", "postmeta", "metadata", "contributor":
+		case "byline", "author", "authors", "bio", "dateline", "timestamp", "date", "published", "meta", "postmeta", "metadata", "contributor",
+			"postmetadata", "authorbox", "autor", "auteur", "datum", "fecha":
 			role = max(role, byline)
 		case "caption", "credit", "credits", "gallery", "slideshow", "carousel", "slider":
 			role = max(role, photograph)
 		case "related", "relatedposts", "recommended", "recirc", "promo", "share", "sharing", "subscribe", "subscription", "signup", "ad", "ads",
 			"adv", "advertising", "sponsor", "trending", "popular", "tags", "cta", "print", "comment", "copyright", "donate", "newsletter",
-			"readmore", "breadcrumb", "nocontent", "pagination", "sidebar", "footer", "rating", "follow":
+			"readmore", "breadcrumb", "nocontent", "pagination", "sidebar", "footer", "rating", "ratings", "follow", "werbung", "anzeige", "publicidad", "publicite", "paywall":
 			role = promotion
 		}
 	})
@@ -54,6 +55,24 @@ func isFurniture(n *node, pageProse int) bool {
 	// The text's own wrapper may be named for its author, or for the buttons beside it.
 	isText := n.prose*3 >= pageProse || n.prose >= article && n.linked*8 < n.text
 	return !isText && n.find(isQuotation) == nil
+}
+
+// findFields gathers what only looks like code: the field of a small form, and
+// the markup offered for embedding a player. It returns false at any real code.
+func findFields(n *node, fields *[]*node) bool {
+	if n.has&hasCode == 0 || n.state != shown {
+		return true
+	}
+	if n.tag == atom.Form && n.prose < stub || n.src.DataAtom == atom.Textarea && strings.Contains(n.leadingText(stub), "<iframe") {
+		*fields = append(*fields, n)
+		return true
+	}
+	for c := n.first; c != nil; c = c.next {
+		if !findFields(c, fields) {
+			return false
+		}
+	}
+	return !isPreformatted(n.tag)
 }
 
 func isInSentence(n *node) bool {
@@ -134,10 +153,24 @@ func (s *story) leadsElsewhere(n *node) bool {
 	if n.linked == 0 || n.tag == atom.Li || n.tag == atom.Blockquote || isHeading(n) || n.text-n.linked > max(sentence/2, n.text/5) {
 		return false
 	}
+	return !s.citesSource(n)
+}
+
+func (s *story) citesSource(n *node) bool {
 	return n.find(func(c *node) bool {
 		href := c.attr("href")
 		return c.tag == atom.A && c.text > 0 && strings.Contains(href, "//") && !strings.Contains(href, s.site) && !isShouted(c)
-	}) == nil
+	}) != nil
+}
+
+// isPointer reports whether a line is a label and the title of another of the
+// site's pages, as in "Read this too: …", whatever the language.
+func (s *story) isPointer(n *node) bool {
+	if n.linked < sentence || n.text-n.linked > sentence+sentence/4 || n.text == n.linked || n.tag == atom.Li || n.holdsBlocks() {
+		return false
+	}
+	label, _, found := strings.Cut(oneLine(n.leadingText(2*sentence)), ":")
+	return found && len(label) <= n.text-n.linked+2 && !s.citesSource(n)
 }
 
 func isShouted(n *node) bool {

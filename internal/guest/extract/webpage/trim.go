@@ -1,13 +1,17 @@
 package webpage
 
-import "golang.org/x/net/html/atom"
+import (
+	"strings"
+
+	"golang.org/x/net/html/atom"
+)
 
 // trim marks what stands between the paragraphs of the body.
 func (s *story) trim(n *node) {
 	for c := n.first; c != nil; c = c.next {
 		switch {
 		case c.isText || c.state != shown || c.isData:
-		case c == s.headline, c.tag == atom.Button && c.isPlainButton():
+		case c == s.headline, isHeading(c) && s.headline != nil && c.text == s.headline.text && c.plainText() == s.headline.plainText(), c.tag == atom.Button && c.isPlainButton():
 			c.state = clutter
 		case c.tag == atom.Figure && isChart(c):
 		case c.exhibits > 0 || c.prose*2 > s.body.prose:
@@ -15,7 +19,7 @@ func (s *story) trim(n *node) {
 		case isPhotograph(c):
 			c.state = clutter
 			s.pictures++
-		case c.isBlock && n.tag != atom.Blockquote && (s.leadsElsewhere(c) || isAppeal(c)):
+		case c.isBlock && n.tag != atom.Blockquote && (s.leadsElsewhere(c) || s.isPointer(c) || isAppeal(c)):
 			c.state = clutter
 			if c.tag != atom.P {
 				dropHeadingBefore(c)
@@ -74,7 +78,8 @@ func trimEdge(n *node, leading bool) {
 	}
 	for c := edge.beside(leading); c != nil; c = c.beside(leading) {
 		// One that looks like the paragraph is a short paragraph.
-		if c.state == shown && c.isBlock && c.text > 0 && (c.tag != edge.tag || c.class != edge.class) && isLabel(c) {
+		if c.state == shown && c.isBlock && c.text > 0 && (c.tag != edge.tag || c.class != edge.class) && isLabel(c) ||
+			leading && c.state == shown && c.isBlock && isDateline(c) {
 			c.state = clutter
 		}
 	}
@@ -88,6 +93,16 @@ func (n *node) beside(before bool) *node {
 		return n.previous
 	}
 	return n.next
+}
+
+// isDateline knows the line that says who wrote a story, or when.
+func isDateline(n *node) bool {
+	if n.text == 0 || n.text > 2*paragraph || isHeading(n) || n.has&hasTable != 0 || n.tag == atom.Ul || n.tag == atom.Li || isQuotation(n) {
+		return false
+	}
+	text := n.plainText()
+	return hasAnyPrefix(text, "By ", "Written by ", "Posted by ", "Posted on ", "Published ", "Published:", "Updated ", "Updated:", "Last updated") &&
+		!strings.HasSuffix(text, ":") && (!strings.HasSuffix(text, ".") || strings.HasSuffix(text, ".m."))
 }
 
 func isLabel(n *node) bool {

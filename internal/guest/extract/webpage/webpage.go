@@ -68,6 +68,7 @@ func Convert(source []byte, o Options) Page {
 
 	var s *story
 	if !o.Whole {
+		doc.isDated = doc.isDated || isNewsAddress(o.URL)
 		s = doc.findStory(root, r.links.site())
 	}
 	if s != nil {
@@ -87,6 +88,11 @@ func Convert(source []byte, o Options) Page {
 		setPin(target, root)
 	}
 	r.node(root)
+	if s != nil && root == s.body {
+		for _, table := range s.tables {
+			r.node(table)
+		}
+	}
 	if root.text < stub {
 		page.Notes = append(page.Notes, r.placeholder(doc, root, page.Shell)...)
 	}
@@ -102,6 +108,8 @@ func (r *renderer) headline(doc *document, s *story) {
 	title := doc.title
 	if s.headline != nil {
 		title = s.headline.plainText()
+	} else if len(doc.shortTitle) >= sentence && strings.Contains(title, doc.shortTitle) {
+		title = doc.shortTitle // without the site's name
 	}
 	r.heading(1, func() { r.out.text(title) })
 	for _, paragraph := range s.lead {
@@ -119,11 +127,11 @@ func (s *story) note(doc *document) string {
 	if _, err := time.Parse(time.DateOnly, day); err == nil {
 		note += ", published on " + day
 	}
-	note += ". Left out are its byline"
+	note += ". Left out are its byline and closing credits"
 	if s.pictures > 0 {
-		note += fmt.Sprintf(", its pictures (%d) with their captions,", s.pictures)
+		note += fmt.Sprintf(", its pictures (%d) with their captions", s.pictures)
 	}
-	return note + " and what surrounds it; find looks there too if the text has no match."
+	return note + ", and any appeals, links to other stories, comments and boxes around it; find looks there too if the text has no match."
 }
 
 func firstTags(source []byte) []byte {
