@@ -68,8 +68,9 @@ func (d *document) findStory(root *node, site string) *story {
 	}
 	s.trim(s.body)
 	s.body.remeasure()
-	trimSignOff(s.body)
-	s.body.remeasure()
+	if trimSignOff(s.body) {
+		s.body.remeasure()
+	}
 	trimEdge(s.body, true)
 	trimEdge(s.body, false)
 	s.body.remeasure()

@@ -21,26 +21,36 @@ type place struct {
 	inLine    bool // in a heading or a paragraph
 }
 
-func (s *sweep) children(n *node, at place) {
+// children reports whether it marked anything under n, whose measure it keeps up to date.
+func (s *sweep) children(n *node, at place) (changed bool) {
 	at.inContent = at.inContent || n.isMain() || n.tag == atom.Article
 	at.inCode = at.inCode || n.tag == atom.Code || isPreformatted(n.tag)
 	at.inExhibit = at.inExhibit || at.inCode || n.isData
 	at.inLine = at.inLine || n.tag == atom.P || n.tag == atom.Summary || isHeading(n)
 	for c := n.first; c != nil; c = c.next {
+		if c.isText || c.state != shown {
+			continue
+		}
 		switch {
-		case c.isText || c.state != shown:
 		case isOrnament(c, at):
 			c.state = clutter
 		case at.inExhibit || at.inLine || c.has&hasMain != 0 || c.prose*2 > s.pageProse:
-			s.children(c, at)
 		case isLandmark(c, at):
 			c.state, s.landmarks = clutter, append(s.landmarks, c)
 		case isSuspect(c, at):
 			c.state, s.suspects = clutter, append(s.suspects, c)
-		default:
-			s.children(c, at)
+		}
+		if c.state != shown {
+			c.sum()
+			changed = true
+		} else if s.children(c, at) {
+			changed = true
 		}
 	}
+	if changed {
+		n.sum()
+	}
+	return changed
 }
 
 // isOrnament reports whether n is a control or a marking that means nothing as text.
@@ -58,7 +68,9 @@ func isOrnament(n *node, at place) bool {
 	if len(n.class) < len("lnt") { // as are most of a highlighter's
 		return false
 	}
-	for class := range strings.SplitSeq(n.class, " ") {
+	for rest := n.class; rest != ""; {
+		var class string
+		class, rest = nextClass(rest)
 		switch class {
 		case "linenos", "lineno", "linenodiv", "line-numbers-rows", "lnt", "gutter", "blob-num":
 			return strings.Trim(n.plainText(), "0123456789 ") == ""

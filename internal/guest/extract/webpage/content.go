@@ -14,7 +14,6 @@ func mainContent(body *node, isArticle bool) *node {
 	whole := body.measure
 	s := sweep{pageProse: whole.prose}
 	s.children(body, place{})
-	body.remeasure()
 
 	// A forum is all "comments", and an index all "navigation".
 	if body.prose*4 < whole.prose && (!isArticle || body.prose < article) {

@@ -67,6 +67,28 @@ type stylesheet struct {
 	showing map[string]bool
 	// looks holds the rules that strike, raise or lower text, by a name of their subject.
 	looks map[string][]rule
+	// hidingNames and lookNames spare nearly every element a look-up in those maps.
+	hidingNames, lookNames nameFilter
+}
+
+// A nameFilter is a Bloom filter of names, by their length and their ends.
+type nameFilter [64]uint64
+
+func (f *nameFilter) bit(name string) (word *uint64, mask uint64) {
+	if name == "" {
+		return &f[0], 1
+	}
+	return &f[(len(name)*7+int(name[0]))%len(f)], 1 << ((name[len(name)-1] + name[len(name)/2]*3) % 64)
+}
+
+func (f *nameFilter) add(name string) {
+	word, mask := f.bit(name)
+	*word |= mask
+}
+
+func (f *nameFilter) mayHave(name string) bool {
+	word, mask := f.bit(name)
+	return *word&mask != 0
 }
 
 // smallSheet is the size up to which a sheet is read for its layout too. A
@@ -135,6 +157,7 @@ func (s *stylesheet) addRule(selectors string, hiding, conditional bool) {
 			tag := selector[:nameLength(selector)]
 			if name := selector[len(tag):]; !conditional && len(name) > 1 && 1+nameLength(name[1:]) == len(name) {
 				s.hiding[name] = tag
+				s.hidingNames.add(name[1:])
 			}
 			continue
 		}
@@ -163,11 +186,13 @@ func nameLength(s string) int {
 // every popular framework. A class for some screen width, such as "md:block" or
 // "d-lg-flex", shows it again.
 func (s *stylesheet) hides(n *node) bool {
-	if len(s.hiding) == 0 && !strings.Contains(n.class, "hidden") && !strings.Contains(n.class, "d-none") {
+	if n.class == "" && n.id == "" || len(s.hiding) == 0 && !strings.Contains(n.class, "hidden") && !strings.Contains(n.class, "d-none") {
 		return false
 	}
 	found := n.id != "" && s.hidesName(n, "#", n.id)
-	for class := range strings.SplitSeq(n.class, " ") {
+	for rest := n.class; rest != ""; {
+		var class string
+		class, rest = nextClass(rest)
 		found = found || class == "hidden" || class == "d-none" || class == "is-hidden" || s.hidesName(n, ".", class)
 	}
 	if !found {
@@ -183,7 +208,7 @@ func (s *stylesheet) hides(n *node) bool {
 }
 
 func (s *stylesheet) hidesName(n *node, sigil, name string) bool {
-	if len(s.hiding) == 0 {
+	if !s.hidingNames.mayHave(name) {
 		return false
 	}
 	tag, ok := s.hiding[sigil+name]

@@ -36,7 +36,7 @@ func newDocument(root *html.Node) *document {
 	d.readHead(root)
 	d.body = &node{src: root, isBlock: true}
 	d.addChildren(d.body)
-	d.body.remeasure()
+	d.body.sum()
 	return d
 }
 
@@ -133,6 +133,7 @@ func (d *document) addChildren(parent *node) {
 			last.next = n
 		}
 		if last = n; n.isText {
+			n.measureText()
 			continue
 		}
 		d.elements++
@@ -144,6 +145,7 @@ func (d *document) addChildren(parent *node) {
 			d.unseen = append(d.unseen, n)
 		}
 		d.fill(n)
+		n.sum()
 	}
 }
 

@@ -42,15 +42,25 @@ const (
 // shown are measured too, but add nothing to their parents.
 func (n *node) remeasure() {
 	if n.isText {
-		n.text = len(strings.TrimSpace(n.src.Data))
-		n.loose = n.text
 		return
 	}
-	var m measure
 	for c := n.first; c != nil; c = c.next {
-		if !c.isText || c.text == 0 {
+		if !c.isText {
 			c.remeasure()
 		}
+	}
+	n.sum()
+}
+
+func (n *node) measureText() {
+	n.text = len(strings.TrimSpace(n.src.Data))
+	n.loose = n.text
+}
+
+// sum brings an element's measure up to date, given that its children's are.
+func (n *node) sum() {
+	var m measure
+	for c := n.first; c != nil; c = c.next {
 		if c.state == shown {
 			m.text += c.text
 			m.linked += c.linked

@@ -55,7 +55,18 @@ func (n *node) setText(text string) {
 		source html.Node
 	}{source: html.Node{Type: html.TextNode, Data: text}}
 	made.src, made.parent, made.isText = &made.source, n, true
+	made.measureText()
 	n.first = &made.node
+}
+
+// nextClass splits the first name off a list of classes. They are too short for strings.Cut to pay.
+func nextClass(classes string) (class, rest string) {
+	for i := range len(classes) {
+		if classes[i] == ' ' {
+			return classes[:i], classes[i+1:]
+		}
+	}
+	return classes, ""
 }
 
 func (n *node) hasClass(name string) bool {
@@ -168,8 +179,10 @@ func (n *node) plainText() string {
 }
 
 func oneLine(s string) string {
-	if strings.ContainsAny(s, "\n\t\r") || strings.Contains(s, "  ") || strings.Contains(s, "\u00a0") {
-		return strings.Join(strings.Fields(s), " ")
+	for i := range len(s) {
+		if c := s[i]; c == '\n' || c == '\t' || c == '\r' || i > 0 && (c == ' ' && s[i-1] == ' ' || c == 0xa0 && s[i-1] == 0xc2) {
+			return strings.Join(strings.Fields(s), " ")
+		}
 	}
 	return strings.TrimSpace(s)
 }

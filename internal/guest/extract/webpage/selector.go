@@ -56,6 +56,7 @@ func (s *stylesheet) addLook(selector string, l look) {
 	}
 	if len(s.looks[key]) < maxRules {
 		s.looks[key] = append(s.looks[key], r)
+		s.lookNames.add(key)
 	}
 }
 
@@ -64,13 +65,18 @@ func (s *stylesheet) lookOf(n *node) (l look) {
 	if n.class == "" && s.looks == nil {
 		return 0
 	}
-	for class := range strings.SplitSeq(n.class, " ") {
+	for rest := n.class; rest != ""; {
+		var class string
+		class, rest = nextClass(rest)
 		l |= lookOfClass(class) | s.lookByName(n, class)
 	}
 	return l | s.lookByName(n, n.id) | s.lookByName(n, n.src.Data)
 }
 
 func (s *stylesheet) lookByName(n *node, name string) (l look) {
+	if !s.lookNames.mayHave(name) {
+		return 0
+	}
 	for _, r := range s.looks[name] {
 		if r.matches(n) {
 			l |= r.look

@@ -6,8 +6,9 @@ import (
 	"golang.org/x/net/html/atom"
 )
 
-// trimSignOff drops the credits, addresses and appeals among a story's last lines.
-func trimSignOff(body *node) {
+// trimSignOff drops the credits, addresses and appeals among a story's last
+// lines, and reports whether there were any.
+func trimSignOff(body *node) bool {
 	// A short line between two of those, such as a row of stars, does not end the search.
 	budget, passed := body.text/3, 0
 	var visit func(n *node) (done bool)
@@ -36,6 +37,7 @@ func trimSignOff(body *node) {
 		return false
 	}
 	visit(body)
+	return budget < body.text/3
 }
 
 func isSignOff(n *node) bool {

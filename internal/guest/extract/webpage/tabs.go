@@ -33,9 +33,11 @@ func isPanel(n *node) bool {
 // openTabs shows what a click would: each tab's panel, under the tab's label,
 // and each folded answer. Nothing is shown that no visible control leads to.
 func (d *document) openTabs() {
-	if len(d.tabs)+len(d.folds) == 0 {
+	// On most pages only menus are folded away.
+	if len(d.tabs) == 0 && (len(d.folds) == 0 || !slices.ContainsFunc(d.unseen, isFoldedText)) {
 		return
 	}
+	changed := len(d.tabs) > 0
 	byID, byLabel := map[string]*node{}, map[string]*node{}
 	d.body.each(func(n *node) {
 		if n.id != "" && byID[n.id] == nil {
@@ -82,19 +84,25 @@ func (d *document) openTabs() {
 			}
 		}
 	}
-	d.body.each(func(n *node) {
-		if n.state == opened {
-			n.state = shown
-		}
-	})
+	if changed {
+		d.body.each(func(n *node) {
+			if n.state == opened {
+				n.state = shown
+			}
+		})
+	}
 	for _, control := range d.folds {
-		// A menu is folded away in the same way, and is all links.
-		if fold := target(control); fold != nil && fold.state == hidden && fold.linked*2 < fold.text && control.text > 0 && control.isVisible() {
-			fold.state = shown
+		if fold := target(control); fold != nil && isFoldedText(fold) && control.text > 0 && control.isVisible() {
+			fold.state, changed = shown, true
 		}
 	}
-	d.body.remeasure()
+	if changed {
+		d.body.remeasure()
+	}
 }
+
+// isFoldedText tells an answer from a menu, which is folded away in the same way and is all links.
+func isFoldedText(n *node) bool { return n.state == hidden && n.linked*2 < n.text }
 
 func (n *node) tabList() *node {
 	if p := n.parent; p.parent != nil && p.role != "tablist" && (p.tag == atom.Li || p.parent.role == "tablist") {
