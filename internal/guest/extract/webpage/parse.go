@@ -12,7 +12,14 @@ const maxDepth = 256
 
 func parse(source []byte) *html.Node {
 	// As a browser without scripts, so that <noscript> holds elements and not markup.
-	root, err := html.ParseWithOptions(bytes.NewReader(source), html.ParseOptionEnableScripting(false))
+	scriptless := html.ParseOptionEnableScripting(false)
+	if shorter, cuts := withoutLongScripts(source); cuts > 0 {
+		// The parser is the judge of whether each cut was really in a script.
+		if root, err := html.ParseWithOptions(shorter, scriptless); err == nil && countCuts(root) == cuts {
+			return root
+		}
+	}
+	root, err := html.ParseWithOptions(bytes.NewReader(source), scriptless)
 	if err != nil {
 		return parseLoosely(source)
 	}
