@@ -8,10 +8,27 @@ export PATH := $(CURDIR)/.tools/go/bin:$(PATH):/usr/local/go/bin:$(CURDIR)/.tool
 export CGO_ENABLED := 0
 export COFFERDAM_TEST_BIN := $(CURDIR)/bin
 
-# The guest is x86-64 Linux, and so must its host be.
-GO := GOOS=linux GOARCH=amd64 go
+HOST := $(shell [ "$$(uname)" = Linux ] && . internal/dev/setup/arch.sh && go_name "$$(uname -m)")
+ifeq ($(HOST),)
+$(error Cofferdam is built and run on Linux, on x86-64 or arm64. On a Mac or Windows, use a Linux VM: see docs/install.md)
+endif
+ARCH := $(HOST)
+OTHER := $(filter-out $(HOST),amd64 arm64)
+GO := GOOS=linux GOARCH=$(HOST) go
 
-.PHONY: help setup toolchain build image serve test lint compat interop bench test-images test-office test-install test-kvm test-qemu10 test-apparmor test-cluster soak install uninstall dist container clean
+# For each architecture, a cofferdam that runs here and makes its guests.
+cofferdam-$(HOST) := bin/cofferdam
+cofferdam-$(OTHER) := env COFFERDAM_CACHE=$(CURDIR)/.tools/$(OTHER)/cache .tools/$(OTHER)/cross/cofferdam
+
+# compile takes a folder, the server's architecture and the guests'. The guest's hash
+# keys the snapshot, so nothing but its code may go into it.
+define compile
+GOOS=linux GOARCH=$3 go build -trimpath -buildvcs=false -ldflags '-s -w' -o $1/cofferdam-guest ./cmd/cofferdam-guest
+GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -o $1/cofferdam -ldflags "-w -X main.version=$(VERSION) \
+	-X main.guestDigest=$$(sha256sum $1/cofferdam-guest | cut -c1-64) -X cofferdam/internal/box/arch.guest=$3" ./cmd/cofferdam
+endef
+
+.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint cross compat interop bench test-images test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -23,14 +40,20 @@ setup: ## Install the system packages that are missing
 toolchain:
 	@internal/dev/setup/go.sh
 
-# The guest's hash keys the snapshot, so nothing but its code may go into it.
 build: toolchain ## Build bin/cofferdam and bin/cofferdam-guest
-	$(GO) build -trimpath -buildvcs=false -ldflags '-s -w' -o bin/cofferdam-guest ./cmd/cofferdam-guest
-	$(GO) build -trimpath -buildvcs=false -o bin/cofferdam \
-		-ldflags "-w -X main.version=$(VERSION) -X main.guestDigest=$$(sha256sum bin/cofferdam-guest | cut -c1-64)" ./cmd/cofferdam
+	$(call compile,bin,$(HOST),$(HOST))
+
+build-amd64 build-arm64: build-%: toolchain
+	$(call compile,.tools/$*/bin,$*,$*)
 
 image: setup build ## Build the default guest image and its snapshot, unless they are current
 	bin/cofferdam image build
+
+image-$(HOST): image
+image-$(OTHER): setup toolchain
+	@internal/dev/setup/cross.sh $(OTHER)
+	$(call compile,.tools/$(OTHER)/cross,$(HOST),$(OTHER))
+	$(cofferdam-$(OTHER)) image build
 
 serve: setup build ## Set everything up and serve HTTP on loopback; ARGS="..." passes flags
 	@internal/dev/setup/serve.sh $(ARGS)
@@ -40,6 +63,9 @@ test: image ## Set everything up and run every test
 
 lint: toolchain ## Run the linters for Go, Python and shell
 	@internal/dev/setup/lint.sh
+
+cross: build-$(OTHER) ## Build and vet for the other architecture
+	GOOS=linux GOARCH=$(OTHER) go vet -trimpath ./...
 
 compat: setup build ## Hold this tree to the released commit
 	@internal/dev/released/run.sh $(ARGS)
@@ -69,6 +95,11 @@ test-qemu10: image ## Run the emulated driver's suite on Debian 13's QEMU 10, in
 test-apparmor: image ## Try the jail under Ubuntu's AppArmor profile, in an emulated machine (slow, as root)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestUnderAppArmor$$' ./vmpool
 
+test-arm64: image-arm64 dist ## Run arm64 guests from here, then the package in an emulated arm64 machine (slow, as root)
+	$(if $(filter arm64,$(OTHER)),COFFERDAM_CACHE=$(CURDIR)/.tools/arm64/cache) COFFERDAM_TEST_BIN=$(CURDIR)/.tools/arm64/bin \
+		$(GO) test -trimpath -count=1 -timeout 90m -v -tags kvm -ldflags '-X cofferdam/internal/box/arch.guest=arm64' \
+		-run '^TestDrivers$$/^qemu-emulated$$|^TestInAnArm64Machine$$' ./vmpool $(ARGS)
+
 test-cluster: container ## Check replicas behind HAProxy, the container and the chart (slow, as root)
 	@internal/dev/cluster/run.sh $(ARGS)
 	@internal/dev/container/run.sh
@@ -87,11 +118,12 @@ uninstall: ## Remove what install put under PREFIX
 	cd "$(DESTDIR)$(PREFIX)" && rm -f bin/cofferdam bin/cofferdam-guest share/bash-completion/completions/cofferdam \
 		share/zsh/site-functions/_cofferdam share/fish/vendor_completions.d/cofferdam.fish
 
-dist: build ## Make a .deb and a .tar.gz in dist/
-	@internal/dev/setup/dist.sh $(VERSION)
+dist: build-amd64 build-arm64 ## Make a .deb and a .tar.gz for each architecture in dist/
+	@internal/dev/setup/dist.sh $(VERSION) amd64
+	@internal/dev/setup/dist.sh $(VERSION) arm64
 
-container: image ## Make an OCI archive of the server in dist/
-	@internal/dev/container/build.sh $(VERSION)
+container: image-$(ARCH) build-$(ARCH) ## Make an OCI archive of the server in dist/; ARCH=arm64 or amd64 chooses
+	@internal/dev/container/build.sh $(VERSION) $(ARCH) $(cofferdam-$(ARCH))
 
 clean: ## Remove what was built in this folder
 	rm -rf bin dist

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 
 	"cofferdam/internal/box/driver"
@@ -47,9 +46,6 @@ func drivers() []driverMaker {
 // candidates returns the drivers that a name allows, which is never a weaker
 // one in place of the one named.
 func candidates(name string) (allowed []driverMaker, err error) {
-	if runtime.GOARCH != "amd64" {
-		return nil, fmt.Errorf("the guest image is for x86-64, and this host is %s", runtime.GOARCH)
-	}
 	names := []string{driverAuto}
 	for _, maker := range drivers() {
 		if maker.name == name || maker.vm && isAuto(name) {

@@ -9,10 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/image"
 )
 
-// debianRoot returns a clean Debian 13 with what the drivers need, and AppArmor.
+// debianRoot returns a clean Debian 13 with what the package depends on, and AppArmor.
 // COFFERDAM_TEST_ROOT names a folder in which to keep it for the next run.
 func debianRoot(t *testing.T) string {
 	t.Helper()
@@ -27,7 +28,9 @@ func debianRoot(t *testing.T) string {
 	if _, err := os.Stat(filepath.Join(root, "usr/bin/bwrap")); err != nil {
 		// A mirror that is a snapshot needs the host's settings for dates.
 		mustExec(t, "sh", "-c", `apt-config dump Acquire | grep -i -e Check- -e '::Proxy ' | mmdebstrap --aptopt=/dev/stdin "$@" $COFFERDAM_DEBIAN_MIRROR`, "sh",
-			"--variant=essential", "--dpkgopt=force-unsafe-io", "--include=qemu-system-x86,bubblewrap,e2fsprogs,erofs-utils,apparmor,apparmor-profiles,mount", "trixie", root)
+			"--variant=essential", "--dpkgopt=force-unsafe-io", "--architectures="+arch.Guest().Name, "--skip=check/qemu",
+			"--include=bubblewrap,ca-certificates,debian-archive-keyring,e2fsprogs,erofs-utils,mmdebstrap,passwd,procps,"+arch.Guest().QEMUPackage,
+			"--include=apparmor,apparmor-profiles,mount", "trixie", root)
 	}
 	return root
 }
@@ -45,7 +48,7 @@ func TestOnDebian13(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), "bwrap", "--ro-bind", root, "/", "--dev", "/dev", "--bind", "/proc", "/proc", "--bind", "/sys", "/sys",
 		"--perms", "1777", "--tmpfs", "/tmp", "--tmpfs", "/opt", "--bind", cache, "/opt/cache", "--ro-bind", testdata, "/opt/testdata",
 		"--ro-bind", self, "/opt/vmpool.test", "--ro-bind", guestBinary(t), "/opt/cofferdam-guest", "--chdir", "/opt", "--cap-add", "ALL", "--die-with-parent",
-		"sh", "-c", `qemu-system-x86_64 --version && exec ./vmpool.test -test.v -test.run='^TestQEMU|^TestDrivers$/^qemu-emulated'`)
+		"sh", "-c", arch.Guest().QEMU+` --version && exec ./vmpool.test -test.v -test.run='^TestQEMU|^TestDrivers$/^qemu-emulated'`)
 	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin", "HOME=/tmp", "COFFERDAM_CACHE=/opt/cache", "COFFERDAM_TEST_BIN=/opt"}
 	out, err := cmd.CombinedOutput()
 	t.Logf("%s", out)

@@ -67,6 +67,7 @@ autoscaling:
   # Calls that wait for a box, on average for each replica.
   queued: "2"
 
+# The architecture that the image was made for.
 nodeSelector:
   kubernetes.io/arch: amd64
 tolerations: []

@@ -3,6 +3,7 @@ package driver
 import (
 	"bufio"
 	"crypto/sha256"
+	"debug/elf"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/cavaliergopher/cpio"
 
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/wire"
 )
@@ -53,7 +55,7 @@ func VMMLimits(spec Spec) cgroup.Limits {
 // The rest turns off what a box has no use for: code that never runs is never
 // translated, which is most of what a call to a fresh clone costs.
 func KernelArguments(boot wire.Boot) string {
-	return "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t norandmaps transparent_hugepage=madvise " +
+	return "quiet loglevel=3 panic=-1 norandmaps transparent_hugepage=madvise " +
 		"audit=0 nowatchdog nosoftlockup cryptomgr.notests psi=0 lsm=yama cgroup_disable=cpu,cpuset,io,hugetlb,rdma,misc,perf_event " +
 		"GODEBUG=asyncpreemptoff=1,updatemaxprocs=0 " + wire.BootVariable + "=" + boot.Encode()
 }
@@ -65,6 +67,9 @@ func AgentDigest(guestBinary string) (string, error) {
 		return "", fmt.Errorf("%w; cofferdam-guest belongs beside cofferdam, where `make build` and the packages put it", err)
 	}
 	defer file.Close()
+	if program, err := elf.NewFile(file); err == nil && program.Machine != arch.Guest().ELF {
+		return "", fmt.Errorf("%s is for %s, and this host is %s; install both programs from one package", guestBinary, arch.NameOf(program.Machine), arch.Guest().Name)
+	}
 	sum := sha256.New()
 	_, err = io.Copy(sum, file)
 	return hex.EncodeToString(sum.Sum(nil)), err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
 	"cofferdam/internal/box/logonly"
@@ -122,7 +123,7 @@ func (d *firecrackerDriver) machine(spec driver.Spec) Machine {
 		MemoryMiB: driver.GuestMemory(spec) / units.MiB,
 		Kernel:    kernelFile, Initramfs: initramfsFile, Root: rootFile, Scratch: path.Join(Folder, diskFile),
 		// The rest is what Firecracker's own line has to speed a boot up.
-		Arguments: driver.KernelArguments(boot) + " i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce",
+		Arguments: arch.Guest().OnFirecracker + " " + driver.KernelArguments(boot),
 	}
 }
 
@@ -133,7 +134,7 @@ func (d *firecrackerDriver) Prepare(ctx context.Context, spec driver.Spec) (driv
 	}
 	key := []string{"firecracker", fmt.Sprint(d.machine(spec), driver.DiskBytes(spec.Disk)), spec.Image.Digest, agent}
 	if d.env.FirecrackerSnapshots {
-		key = append(key, snapshot.Stamp(d.VMM), driver.CPUIdentity(), kernelRelease())
+		key = append(key, snapshot.Stamp(d.VMM), arch.CPUIdentity(), kernelRelease())
 	}
 	files, err := snapshot.Open(ctx, d.env.Cache, snapshot.Recipe{
 		Key: key, Suspect: spec.Suspect,

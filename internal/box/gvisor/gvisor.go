@@ -11,10 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
@@ -30,6 +32,10 @@ type gvisorDriver struct {
 
 // New makes the gvisor driver.
 func New(ctx context.Context, env driver.Env) (driver.Driver, error) {
+	// Some arm64 kernels have larger ones.
+	if size := os.Getpagesize(); size != 4096 {
+		return nil, fmt.Errorf("gVisor needs pages of 4 KiB, and this host's have %d KiB; use a VM driver, or a kernel with 4 KiB pages", size/1024)
+	}
 	newer, _ := Find(ctx)
 	return gvisorDriver{env: env, newer: newer}, jail.Installed()
 }
@@ -49,7 +55,7 @@ func (d gvisorDriver) Prepare(ctx context.Context, spec driver.Spec) (_ driver.S
 	}
 	s.checkpoint, err = snapshot.Open(ctx, d.env.Cache, snapshot.Recipe{
 		Key: append(runscCommand(), spec.Image.Digest, digest, snapshot.Stamp(s.runsc), string(bundleConfig(spec)), traceConfig,
-			driver.CPUIdentity(), fmt.Sprint(runtime.NumCPU())),
+			arch.CPUIdentity(), fmt.Sprint(runtime.NumCPU())),
 		Build:   func(dir string) error { return s.makeCheckpoint(ctx, dir) },
 		Suspect: spec.Suspect,
 		Waiting: func() { spec.Progress("waiting for another process to make the gVisor checkpoint") },

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/arch"
 )
 
 // Build makes a new image and gives it the name. With fresh set it starts from
@@ -38,7 +39,7 @@ func (s *Store) build(ctx context.Context, name string, spec Spec, fresh bool, p
 		return Image{}, fmt.Errorf("building image %q: %w", name, err)
 	}
 	progress.say("computing the image's digest")
-	m, err := writeManifest(ctx, s.outDir(), manifest{Recipe: s.recipe, Spec: spec, Contents: contents, Built: s.now()})
+	m, err := writeManifest(ctx, s.outDir(), manifest{Arch: arch.Guest().Name, Recipe: s.recipe, Spec: spec, Contents: contents, Built: s.now()})
 	if err != nil {
 		return Image{}, fmt.Errorf("building image %q: %w", name, err)
 	}
@@ -119,8 +120,13 @@ func (b builder) run(ctx context.Context, j *jail) (err error) {
 	}
 	// Extended inodes keep each file's time, by which Python judges its .pyc.
 	// gVisor cannot map a file whose end is stored in its inode.
-	return j.onHost(ctx, "packing the file system", "mkfs.erofs", "--all-root", "-x-1", "-d2", "-Eforce-inode-extended,noinline_data",
-		filepath.Join(jailOut, rootFile), jailTree)
+	pack := []string{"mkfs.erofs", "--all-root", "-x-1", "-d2", "-Eforce-inode-extended,noinline_data"}
+	// A block would be one of the host's pages, and the guest reads none larger
+	// than its own. Before erofs-utils 1.7 there is no such option.
+	if os.Getpagesize() != 4096 {
+		pack = append(pack, "-b4096")
+	}
+	return j.onHost(ctx, "packing the file system", append(pack, filepath.Join(jailOut, rootFile), jailTree)...)
 }
 
 func (b builder) startFromStock(ctx context.Context, j *jail) error {
@@ -163,7 +169,7 @@ func (b builder) copyKernels() error {
 }
 
 func installDebian(ctx context.Context, j *jail) error {
-	if err := j.onHost(ctx, "fetching Debian's base system", "sh", filepath.Join(jailInputs, "bootstrap.sh"), suite, debianKeyring); err != nil {
+	if err := j.onHost(ctx, "fetching Debian's base system", "sh", filepath.Join(jailInputs, "bootstrap.sh"), suite, debianKeyring, arch.Guest().Name); err != nil {
 		return err
 	}
 	if err := j.inTree(ctx, "installing Debian's base system", "base.sh"); err != nil {

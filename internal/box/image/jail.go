@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+
+	"cofferdam/internal/box/seccomp"
 )
 
 // Where the build's folders appear inside the jail.
@@ -43,7 +45,7 @@ func newJail(ctx context.Context, work string, progress Progress) (*jail, error)
 	if err != nil {
 		return nil, err
 	}
-	if files["seccomp.bpf"], err = pretendRootFilter(); err != nil {
+	if files["seccomp.bpf"], err = seccomp.Encode(seccomp.PretendRoot()); err != nil {
 		return nil, err
 	}
 	for name, content := range files {

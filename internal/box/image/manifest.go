@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -13,10 +14,12 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"cofferdam/internal/box/arch"
 )
 
-// formatVersion covers manifests and exported archives. Format 1 had neither
-// runsc nor contents.
+// formatVersion covers manifests and exported archives. Format 1 had no runsc,
+// contents or architecture, and was always amd64.
 const formatVersion = 2
 
 const (
@@ -31,6 +34,7 @@ const (
 // A manifest lists an image's files. Its own hash is the image's digest.
 type manifest struct {
 	Version  int      `json:"version"`
+	Arch     string   `json:"arch"`
 	Recipe   string   `json:"recipe"`
 	Spec     Spec     `json:"spec"`
 	Contents Contents `json:"contents"`
@@ -72,9 +76,18 @@ func parseManifest(data []byte) (manifest, error) {
 	if m.Version == 1 && m.Spec.From == "" {
 		m.Contents = firstStockContents()
 	}
+	m.Arch = cmp.Or(m.Arch, "amd64")
 	sum := sha256.Sum256(data)
 	m.digest = hex.EncodeToString(sum[:])
 	return m, nil
+}
+
+// checkArch refuses an image that this host cannot boot.
+func (m manifest) checkArch() error {
+	if host := arch.Guest().Name; m.Arch != host {
+		return fmt.Errorf("%w: it is for %s, and this host is %s", errForeign, m.Arch, host)
+	}
+	return nil
 }
 
 // writeManifest completes m with the files in dir, and seals them.

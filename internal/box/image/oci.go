@@ -17,9 +17,11 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"cofferdam/internal/box/arch"
 )
 
-func guestPlatform() v1.Platform { return v1.Platform{OS: "linux", Architecture: "amd64"} }
+func guestPlatform() v1.Platform { return v1.Platform{OS: "linux", Architecture: arch.Guest().Name} }
 
 // unpackOCI writes the file system of the image that from names into the folder
 // tree. scratch is a path that it may use.

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -101,7 +102,7 @@ func contents(t *testing.T, tree string) map[string]string {
 }
 
 func TestEveryFormOfOCIImage(t *testing.T) {
-	img := ociImage(t, "amd64",
+	img := ociImage(t, runtime.GOARCH,
 		tarOf(t, regular("./usr/bin/tool", "one"), link(tar.TypeSymlink, "bin", "usr/bin"), regular("etc/gone", "x"),
 			regular("opt/app/old", "x"), regular("opt/app/lib/old", "x"), regular("was-file", "x"), regular("was-folder/x", "x"),
 			link(tar.TypeSymlink, "etc/absolute", "/usr/bin/tool"), link(tar.TypeChar, "dev/null", ""), link(tar.TypeFifo, "fifo", "")),
@@ -113,7 +114,7 @@ func TestEveryFormOfOCIImage(t *testing.T) {
 		"usr/bin/tool": "two", "usr/bin/twin": "two", "bin": "-> usr/bin", "etc/absolute": "-> /usr/bin/tool",
 		"opt/app/lib/new": "new", "was-file/inner": "inner", "was-folder": "flat",
 	}
-	index := indexOf(ociImage(t, "arm64", tarOf(t, regular("arm", "x"))), img)
+	index := indexOf(ociImage(t, "riscv64", tarOf(t, regular("other", "x"))), img)
 
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
@@ -160,20 +161,20 @@ func TestLayersStayInTheTree(t *testing.T) {
 		"whiteout":      {link(tar.TypeSymlink, "door", up), regular("door/.wh.canary", "")},
 		"opaque folder": {link(tar.TypeSymlink, "door", up), regular("door/.wh..wh..opq", "")},
 	} {
-		_, err := unpack(t, writeLayout(t, indexOf(ociImage(t, "amd64", tarOf(t, entries...)))))
+		_, err := unpack(t, writeLayout(t, indexOf(ociImage(t, runtime.GOARCH, tarOf(t, entries...)))))
 		if err == nil || contents(t, outside)["canary"] != "safe" {
 			t.Errorf("%s: error %v, outside is %v", what, err, contents(t, outside))
 		}
 	}
 	inside := tarOf(t, regular("room/x", ""), link(tar.TypeSymlink, "door", "room"), regular("door/canary", "hit"))
-	tree, err := unpack(t, writeLayout(t, indexOf(ociImage(t, "amd64", inside))))
+	tree, err := unpack(t, writeLayout(t, indexOf(ociImage(t, runtime.GOARCH, inside))))
 	if err != nil || contents(t, tree)["room/canary"] != "hit" {
 		t.Errorf("a link within the tree was not followed: %v", err)
 	}
 }
 
 func TestUnusableOCIImages(t *testing.T) {
-	one, two := ociImage(t, "amd64", tarOf(t, regular("a", "1"))), ociImage(t, "amd64", tarOf(t, regular("a", "2")))
+	one, two := ociImage(t, runtime.GOARCH, tarOf(t, regular("a", "1"))), ociImage(t, runtime.GOARCH, tarOf(t, regular("a", "2")))
 
 	swapped := writeLayout(t, indexOf(one))
 	layers, _ := one.Layers()
@@ -181,13 +182,13 @@ func TestUnusableOCIImages(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(swapped, "blobs/sha256", digest.Hex), tarOf(t, regular("a", "3")), 0o600))
 
 	dir := t.TempDir()
-	must(t, tarball.WriteToFile(dir+"/arm.tar", name.MustParseReference("arm"), ociImage(t, "arm64")))
+	must(t, tarball.WriteToFile(dir+"/other.tar", name.MustParseReference("other"), ociImage(t, "riscv64")))
 	must(t, os.WriteFile(dir+"/text", []byte(strings.Repeat("words ", 200)), 0o600))
 
 	for from, want := range map[string]string{
 		swapped:                           "does not match its digest",
 		writeLayout(t, indexOf(one, two)): "holds 2 images",
-		dir + "/arm.tar":                  "it is for linux/arm64",
+		dir + "/other.tar":                "it is for linux/riscv64",
 		dir + "/text":                     "not an archive",
 		dir + "/missing":                  "no such file",
 		dir:                               "neither an index.json",

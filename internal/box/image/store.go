@@ -20,7 +20,7 @@ import (
 type Image struct {
 	// Digest is "sha256:" and 64 hex digits. It covers all the files.
 	Digest string
-	// Kernel is the path of an ELF, and Root of an uncompressed erofs.
+	// Kernel is the path of an uncompressed kernel, and Root of an uncompressed erofs.
 	Kernel string
 	Root   string
 	// Modules are the paths of uncompressed modules, in the order to load them.
@@ -42,6 +42,7 @@ func (p Progress) say(format string, args ...any) {
 var (
 	errMissing  = errors.New("has not been built")
 	errOutdated = errors.New("was built by another release of Cofferdam")
+	errForeign  = errors.New("has the wrong architecture")
 	errDamaged  = errors.New("is damaged")
 )
 
@@ -121,6 +122,9 @@ func (s *Store) ensure(ctx context.Context, name string, thorough bool, progress
 // needsPerson returns the problem with its cure, or nil if a build would mend it.
 func needsPerson(name string, b binding, problem error) error {
 	switch {
+	case errors.Is(problem, errForeign):
+		// Two hosts that share a home would otherwise undo each other's builds.
+		return fmt.Errorf("%w; give this host its own --cache, or replace the image with `cofferdam image build --name %s`", problem, name)
 	case b.Imported:
 		return fmt.Errorf("%w; import it again, or run `cofferdam image build --name %s`", problem, name)
 	case b.Digest == "" && name != Default:
@@ -156,6 +160,10 @@ func (s *Store) inspect(ctx context.Context, name string, thorough bool) (b bind
 	}
 	if err != nil {
 		return b, m, nil, fmt.Errorf("image %q %w: %w", name, errDamaged, err)
+	}
+	if err := m.checkArch(); err != nil {
+		lock.Close()
+		return b, m, nil, fmt.Errorf("image %q %w", name, err)
 	}
 	if m.Recipe != s.recipe && !b.Imported {
 		lock.Close()

@@ -93,6 +93,9 @@ func (s *Store) Import(ctx context.Context, r io.Reader, name, digest string, pr
 		if err != nil {
 			return Image{}, err
 		}
+		if err := m.checkArch(); err != nil {
+			return Image{}, fmt.Errorf("its image %w; export one from a host like this one", err)
+		}
 		if digest != "" && strings.TrimPrefix(digest, digestPrefix) != m.digest {
 			return Image{}, fmt.Errorf("its digest is %s%s, not the one given", digestPrefix, m.digest)
 		}

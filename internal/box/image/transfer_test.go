@@ -3,8 +3,11 @@ package image
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"os"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -61,6 +64,7 @@ func TestImportRefusesWhatWasChanged(t *testing.T) {
 		"edited file":     {edit("root 1", "root 2"), "", "root.erofs does not match"},
 		"edited manifest": {edit(`"built": "2`, `"built": "3`), digest, "not the one given"},
 		"newer format":    {edit(`"version": 2`, `"version": 9`), "", "format 9"},
+		"another CPU":     {edit(runtime.GOARCH, "s390x"), "", "it is for s390x, and this host is " + runtime.GOARCH},
 		"path as a name":  {edit(`"10-first.ko"`, `"../first.ko"`), "", "unexpected file"},
 		"cut short":       {plain[:len(plain)/2], "", "copy the archive again"},
 		"not an archive":  {[]byte("hello"), "", "not written by"},
@@ -94,4 +98,27 @@ func TestExportRefusesSilentDamage(t *testing.T) {
 	must(t, os.Chtimes(img.Root, built, built))
 	_, err := s.Export(t.Context(), "", io.Discard, nil)
 	wantError(t, err, "does not match its digest")
+}
+
+// A cache may come from another host, by a copy or a shared home.
+func TestACachedImageForAnotherCPUIsRefused(t *testing.T) {
+	w := newWorkshop(t)
+	s := w.store(t)
+	dir := filepath.Dir(mustEnsure(t, s, "").Root)
+	encoded, err := os.ReadFile(filepath.Join(dir, manifestFile))
+	must(t, err)
+	encoded = bytes.Replace(encoded, []byte(runtime.GOARCH), []byte("s390x"), 1)
+	m, err := parseManifest(encoded)
+	must(t, err)
+	must(t, errors.Join(os.Remove(filepath.Join(dir, manifestFile)), m.seal(dir, encoded), os.Rename(dir, s.imageDir(m.digest)),
+		s.writeBinding(Default, binding{Version: bindingVersion, Digest: m.digest})))
+
+	_, err = s.Ensure(t.Context(), "", nil)
+	wantError(t, err, "it is for s390x, and this host is "+runtime.GOARCH)
+	if w.builds.Load() != 1 {
+		t.Error("the other host's image was replaced")
+	}
+	_, err = s.Build(t.Context(), "", Spec{}, false, nil)
+	must(t, err)
+	mustEnsure(t, s, "")
 }

@@ -20,7 +20,7 @@ type Process struct {
 	CPU time.Duration
 }
 
-// tick is the unit of the times in /proc, which is fixed on x86-64.
+// tick is the unit of the times in /proc, which is the same on x86-64 and arm64.
 const tick = 10 * time.Millisecond
 
 // Read returns false if the process is gone.

@@ -11,14 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
 	"cofferdam/internal/box/seccomp"
 )
 
-// A qemuDriver runs QEMU's microvm machine, on KVM or emulated. This file has
+// A qemuDriver runs QEMU's smallest machine, on KVM or emulated. This file has
 // its command line and its jail.
 type qemuDriver struct {
 	env    driver.Env
@@ -44,12 +43,12 @@ func NewKVM(ctx context.Context, env driver.Env) (driver.Driver, error) {
 }
 
 func findQEMU(env driver.Env, kvm bool) (*qemuDriver, error) {
-	binary, err := exec.LookPath("qemu-system-x86_64")
+	binary, err := exec.LookPath(arch.Guest().QEMU)
 	if err == nil {
 		binary, err = filepath.EvalSymlinks(binary)
 	}
 	if err != nil {
-		return nil, errors.New("QEMU is not installed; install it with `sudo apt-get install qemu-system-x86`")
+		return nil, fmt.Errorf("QEMU is not installed; install it with `sudo apt-get install %s`", arch.Guest().QEMUPackage)
 	}
 	return &qemuDriver{env: env, binary: binary, kvm: kvm}, jail.Installed()
 }
@@ -62,7 +61,7 @@ func (q *qemuDriver) probe(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	spec := q.jailSpec(slices.Concat(q.processor(), []string{"-M", "microvm", "-S"}))
+	spec := q.jailSpec(slices.Concat(q.processor(), []string{"-M", arch.Guest().Machine, "-S"}))
 	spec.Files = []*os.File{theirs}
 	process, err := jail.Start(spec)
 	_ = theirs.Close()
@@ -80,17 +79,11 @@ func (q *qemuDriver) probe(ctx context.Context) error {
 	return nil
 }
 
-// emulatedCPU is x86-64-v2, which today's wheels need, with the instructions
-// that speed TLS up. QEMU's "max" is slower: libraries then choose AVX and
-// "rep movsb", which it emulates badly, and paging gains a fifth level. It calls
-// itself a Nehalem because OpenBLAS goes by the model, and would use 3DNow.
-const emulatedCPU = "qemu64,vendor=GenuineIntel,family=6,model=26,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+aes,+pclmulqdq,+rdrand,+fsgsbase,+arat,-svm"
-
 func (q *qemuDriver) processor() []string {
 	if q.kvm {
-		return []string{"-accel", "kvm", "-cpu", "host,-vmx,-svm"}
+		return []string{"-accel", "kvm", "-cpu", arch.Guest().KVMCPU}
 	}
-	return []string{"-accel", "tcg,tb-size=192", "-cpu", emulatedCPU}
+	return []string{"-accel", "tcg,tb-size=192", "-cpu", arch.Guest().EmulatedCPU}
 }
 
 // machine is the hardware, which a template and its clones must have alike. It
@@ -103,7 +96,7 @@ func (q *qemuDriver) machine(spec driver.Spec, template bool) []string {
 		share = "on"
 	}
 	return append(q.processor(),
-		"-M", "microvm,acpi=on,pit=on,pic=on,rtc=on,memory-backend=ram", "-m", fmt.Sprintf("%dB", driver.GuestMemory(spec)),
+		"-M", arch.Guest().Machine+",memory-backend=ram", "-m", fmt.Sprintf("%dB", driver.GuestMemory(spec)),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,mem-path=/memory,size=%d,share=%s", driver.GuestMemory(spec), share),
 		"-global", "virtio-mmio.force-legacy=off",
 		"-chardev", "socket,id=stream,fd=4",
@@ -126,25 +119,11 @@ func (q *qemuDriver) jailSpec(arguments []string) jail.Spec {
 			"-chardev", "socket,id=monitor,fd=3", "-mon", "chardev=monitor,mode=control",
 		}, arguments),
 		Mounts:  jail.HostProgram(q.binary, prefix+"/lib", prefix+"/share/qemu", prefix+"/share/seabios"),
-		Filter:  qemuFilter(),
+		Filter:  seccomp.ForQEMU(),
 		Cgroups: q.env.Cgroups,
 	}
 	if q.kvm {
 		spec.Device = driver.KVMDevice
 	}
 	return spec
-}
-
-// qemuFilter keeps a QEMU that has been taken over from changing the snapshot,
-// which every later VM starts from.
-//
-// Before 8.2, QEMU opens its memory file for writing even to map it privately.
-// That is its only open with no flag but O_RDWR, so the filter answers it with
-// descriptor 0, where the file already is: read-only, for a clone. The jail has
-// no path to the file and no /proc to reopen it through.
-func qemuFilter() []seccomp.Rule {
-	return append(
-		seccomp.Refuse(unix.SYS_FCHMOD, unix.SYS_FCHMODAT2, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_FSETXATTR,
-			unix.SYS_UTIMENSAT, unix.SYS_FUTIMESAT, unix.SYS_LINKAT, unix.SYS_MOUNT),
-		seccomp.Rule{Call: unix.SYS_OPENAT, Argument: 2, Equals: unix.O_RDWR, Action: seccomp.ReturnZero})
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/box/snapshot"
@@ -46,9 +48,8 @@ func (s *qemuStarter) Start(ctx context.Context) (driver.Box, error) {
 	}
 	defer state.Close()
 
-	// A clone needs no kernel, only the ROM that came with the template's.
-	jailSpec := s.qemu.jailSpec(append(s.qemu.machine(s.spec, false),
-		"-option-rom", "pvh.bin", "-serial", "null", "-incoming", "defer"))
+	// A clone needs no kernel.
+	jailSpec := s.qemu.jailSpec(slices.Concat(s.qemu.machine(s.spec, false), arch.Guest().Clone, []string{"-serial", "null", "-incoming", "defer"}))
 	clone, m, err := s.qemu.launch(s.spec, jailSpec, object{"uri": "fd:6"}, memory, disk, theirState)
 	_ = theirState.Close()
 	if err != nil {

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
 	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/box/snapshot"
-	"cofferdam/internal/box/tsc"
 	"cofferdam/internal/wire"
 )
 
@@ -32,7 +32,7 @@ func (q *qemuDriver) Prepare(ctx context.Context, spec driver.Spec) (driver.Star
 	}
 	snap, err := snapshot.Open(ctx, q.env.Cache, snapshot.Recipe{
 		Key: slices.Concat(q.machine(spec, true),
-			[]string{spec.Image.Digest, agent, snapshot.Stamp(q.binary), driver.CPUIdentity(), q.kernelArguments(spec), fmt.Sprint(driver.DiskBytes(spec.Disk))}),
+			[]string{spec.Image.Digest, agent, snapshot.Stamp(q.binary), arch.CPUIdentity(), q.kernelArguments(spec), fmt.Sprint(driver.DiskBytes(spec.Disk))}),
 		Build:   func(dir string) error { return q.makeSnapshot(ctx, spec, dir) },
 		Suspect: spec.Suspect,
 		Waiting: func() { spec.Progress("waiting for another process to make the VM snapshot") },
@@ -51,14 +51,13 @@ func (q *qemuDriver) Prepare(ctx context.Context, spec driver.Spec) (driver.Star
 }
 
 func (q *qemuDriver) kernelArguments(spec driver.Spec) string {
-	arguments := driver.KernelArguments(wire.Boot{Stream: wire.StreamSerial, Memory: spec.Memory, Disk: spec.Disk, Template: true})
+	arguments := arch.Guest().OnQEMU + " " + driver.KernelArguments(wire.Boot{Stream: wire.StreamSerial, Memory: spec.Memory, Disk: spec.Disk, Template: true})
 	if q.kvm {
 		return arguments
 	}
-	// The first two keep an emulated boot from stalling. The rest turn off what
-	// is slow to emulate and would shield only the guest's kernel, which is not
-	// trusted and serves one call.
-	return arguments + " tsc=reliable no_timer_check mitigations=off init_on_alloc=0 randomize_kstack_offset=off hardened_usercopy=off"
+	// These turn off what is slow to emulate and would shield only the guest's
+	// kernel, which is not trusted and serves one call.
+	return arguments + " " + arch.Guest().Emulated + " mitigations=off init_on_alloc=0 randomize_kstack_offset=off hardened_usercopy=off"
 }
 
 // makeSnapshot boots a template on a shared memory file and saves the rest of
@@ -92,7 +91,7 @@ func (q *qemuDriver) makeSnapshot(ctx context.Context, spec driver.Spec, dir str
 
 	arguments := q.kernelArguments(spec)
 	if !q.kvm {
-		arguments += fmt.Sprintf(" tsc_early_khz=%d", tsc.KHz())
+		arguments += " " + arch.EmulatedClock()
 	}
 	jailSpec := q.jailSpec(append(q.machine(spec, true),
 		"-kernel", "/kernel", "-initrd", "/initramfs", "-append", arguments,

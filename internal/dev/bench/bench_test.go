@@ -76,7 +76,7 @@ func TestBench(t *testing.T) {
 }
 
 func machine(t *testing.T) string {
-	model, _ := exec.Command("sh", "-c", `sed -n 's/^model name.*: //p' /proc/cpuinfo | head -1; qemu-system-x86_64 --version | grep -om1 '^QEMU[a-z ]*[0-9.]*'`).Output()
+	model, _ := exec.Command("sh", "-c", `sed -n 's/^model name.*: //p' /proc/cpuinfo | head -1; qemu-system-$(uname -m) --version | grep -om1 '^QEMU[a-z ]*[0-9.]*'`).Output()
 	_, released := gvisordriver.Find(t.Context())
 	return fmt.Sprintf("%d cores, %sgVisor of %s, as user %d.", runtime.NumCPU(), strings.ReplaceAll(string(model), "\n", ", "), released.Format(time.DateOnly), os.Geteuid())
 }

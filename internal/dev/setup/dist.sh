@@ -1,19 +1,21 @@
 #!/bin/sh
-# Packs the binaries in bin/ as a .tar.gz and a .deb of the given version.
+# Packs the binaries in .tools/ARCH/bin as a .tar.gz and a .deb in dist/. The
+# arguments are the version and the architecture.
 set -eu
 umask 022
 
-version=$1
+version=$1 arch=$2
+. internal/dev/setup/arch.sh
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 from=internal/dev/setup/debian
-rm -rf dist
-mkdir dist
+mkdir -p dist
+rm -f dist/*"$arch".deb dist/*"$arch".tar.gz
 
 # Both packages have the layout of a prefix, so the archive unpacks into one.
-name=cofferdam-$version-linux-amd64
+name=cofferdam-$version-linux-$arch
 prefix=$stage/$name
-install -D -m 755 -t "$prefix/bin" bin/cofferdam bin/cofferdam-guest
+install -D -m 755 -t "$prefix/bin" ".tools/$arch"/bin/*
 install -D -m 644 -t "$prefix/share/doc/cofferdam" README.md LICENSE mcp.json.example
 cp -R --no-preserve=mode docs "$prefix/share/doc/cofferdam/"
 internal/dev/setup/completions.sh "$prefix/share"
@@ -33,13 +35,13 @@ for script in postinst prerm postrm; do
 done
 echo /etc/cofferdam/cofferdam.toml >"$deb/DEBIAN/conffiles"
 {
-	cat $from/control
+	sed "s/@ARCH@/$arch/; s/@QEMU@/$(qemu_package "$arch")/" $from/control
 	echo "Version: $version"
 	echo "Maintainer: ${MAINTAINER:-Cofferdam <root@localhost>}"
 	echo "Installed-Size: $(du -sk "$deb" | cut -f1)"
 } >"$deb/DEBIAN/control"
 (cd "$deb" && find usr -type f -exec md5sum {} + >DEBIAN/md5sums)
-dpkg-deb --root-owner-group -Zgzip --build "$deb" "dist/cofferdam_${version}_amd64.deb" >/dev/null
+dpkg-deb --root-owner-group -Zgzip --build "$deb" "dist/cofferdam_${version}_$arch.deb" >/dev/null
 
 (cd dist && sha256sum cofferdam* >SHA256SUMS)
-ls -1 dist/*
+ls -1 dist/*"$arch".deb "dist/$name.tar.gz"

@@ -15,7 +15,7 @@ version=$(awk '$1 == "go" { print $2 }' go.mod)
 if [ "$(printf '%s\n' "go$version" "$(cd / && go env GOVERSION)" | sort -V | head -n 1)" = "go$version" ]; then
 	exit 0 # Go is new enough, and the build will say what is wrong.
 fi
-toolchain=golang.org/toolchain@v0.0.1-go$version.linux-amd64
+toolchain=golang.org/toolchain@v0.0.1-go$version.linux-$(cd / && go env GOHOSTARCH)
 echo "This Go is too old; fetching Go $version into .tools/go" >&2
 (cd / && go mod download "$toolchain")
 modules=$(cd / && go env GOMODCACHE)

@@ -3,10 +3,11 @@
 # the argument "test", for running the tests.
 set -eu
 . internal/dev/setup/apt.sh
+. internal/dev/setup/arch.sh
 
 missing=
 need() { command -v "$1" >/dev/null || [ -e "$1" ] || missing="$missing $2"; }
-need qemu-system-x86_64 qemu-system-x86
+need "qemu-system-$(uname -m)" "$(qemu_package "$(go_name "$(uname -m)")")"
 need bwrap bubblewrap
 need mmdebstrap mmdebstrap
 need mkfs.erofs erofs-utils
@@ -21,6 +22,8 @@ if [ "${1:-}" = test ]; then
 	need /usr/lib/python3/dist-packages/xlrd python3-xlrd
 	need /usr/lib/python3/dist-packages/pypdf python3-pypdf
 	need git git
+	need scmp_sys_resolver seccomp
+	need qemu-aarch64 qemu-user
 	if ! command -v valkey-server >/dev/null && ! command -v redis-server >/dev/null; then
 		# Debian 12 and Ubuntu 22.04 have only Redis.
 		if grep -qE '^VERSION_CODENAME=(bookworm|jammy)' /etc/os-release; then need redis-server redis-server; else need valkey-server valkey-server; fi

@@ -13,7 +13,7 @@ chmod 755 "$root"
 # A mirror that is a snapshot needs the host's settings for dates.
 apt-config dump Acquire | grep -i -e Check- -e '::Proxy ' |
 	mmdebstrap --variant=apt --include=mount --dpkgopt=force-unsafe-io --aptopt=/dev/stdin "$1" "$root" ${COFFERDAM_DEBIAN_MIRROR:+"$COFFERDAM_DEBIAN_MIRROR"}
-cp dist/*.deb internal/dev/setup/trial-user.sh "$root/tmp"
+cp dist/*_"$(dpkg --print-architecture)".deb internal/dev/setup/trial-user.sh "$root/tmp"
 cp /etc/hosts "$root/etc"
 
 # A chroot would not do: no user namespace can be made in one.

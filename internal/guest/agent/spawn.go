@@ -56,9 +56,6 @@ func (s *spawner) onThread(task func() error) error {
 
 // confineThread returns the descriptor on which attempts to execute arrive.
 func (s *spawner) confineThread() (int, error) {
-	rules := []seccomp.Rule{{Call: unix.SYS_EXECVE, Action: seccomp.Notify}, {Call: unix.SYS_EXECVEAT, Action: seccomp.Notify}}
-	// A later filter with a listener of its own would take those over.
-	rules = append(rules, seccomp.Rule{Call: unix.SYS_SECCOMP, Argument: 1, AnyOf: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, Action: seccomp.Deny})
 	var err error
 	if s.oneUser {
 		err = dropCapabilities()
@@ -68,7 +65,7 @@ func (s *spawner) confineThread() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return installFilter(append(rules, seccomp.Hardening()...), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	return installFilter(append(seccomp.WatchPrograms(), seccomp.Hardening()...), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 }
 
 // installFilter holds this thread to the rules, and returns the listener if the flags ask for one.

@@ -3,9 +3,9 @@
 # among the host's files; it checks signatures and runs no package's script.
 set -eu
 umask 022
-suite=$1 keyring=$2
+suite=$1 keyring=$2 architecture=$3
 
-mmdebstrap --mode=chrootless --variant=extract --architectures=amd64 \
+mmdebstrap --mode=chrootless --variant=extract --architectures="$architecture" \
 	--include='?essential' --include=mawk,apt \
 	--skip=check/chrootless,check/signed-by,cleanup \
 	--keyring="$keyring" --aptopt=/run/build/apt.conf \
