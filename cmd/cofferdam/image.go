@@ -32,13 +32,14 @@ type imageCommand struct {
 }
 
 type imageBuild struct {
-	Name  string   `default:"default" placeholder:"NAME" help:"The name by which --image or a profile chooses it. The default is the image that is used otherwise."`
-	From  string   `placeholder:"IMAGE" help:"Start from an OCI image: a reference to a registry, an archive or a layout folder."`
-	With  []string `placeholder:"browser" help:"Add headless Chromium, with which fetch_url can render pages."`
-	Apt   []string `placeholder:"PACKAGE" help:"A Debian package to add. Repeatable."`
-	Pip   []string `sep:"none" placeholder:"PACKAGE" help:"A Python package to add. Repeatable."`
-	Npm   []string `sep:"none" placeholder:"PACKAGE" help:"An npm package to add. Repeatable."`
-	Force bool     `help:"Build it again from today's packages, even if it is current."`
+	Name   string   `default:"default" placeholder:"NAME" help:"The name by which --image or a profile chooses it. The default is the image that is used otherwise."`
+	From   string   `placeholder:"IMAGE" help:"Start from an OCI image: a reference to a registry, an archive or a layout folder."`
+	With   []string `placeholder:"browser" help:"Add headless Chromium, with which fetch_url can render pages."`
+	Apt    []string `placeholder:"PACKAGE" help:"A Debian package to add. Repeatable."`
+	Pip    []string `sep:"none" placeholder:"PACKAGE" help:"A Python package to add. Repeatable."`
+	Npm    []string `sep:"none" placeholder:"PACKAGE" help:"An npm package to add. Repeatable."`
+	Force  bool     `help:"Build it again from today's packages, even if it is current."`
+	Driver string   `env:"COFFERDAM_DRIVER" placeholder:"NAME" help:"The driver to make the snapshot for, if not the one in the config."`
 }
 
 func (imageBuild) Help() string {
@@ -54,7 +55,7 @@ Examples:
 
 func (c *imageBuild) Run(ctx context.Context, places config.Places) error {
 	// A fault in the config should not show only after minutes of building.
-	settings, err := config.Load(places, config.Flags{})
+	settings, err := config.Load(places, config.Flags{Driver: c.Driver})
 	if err != nil {
 		return err
 	}

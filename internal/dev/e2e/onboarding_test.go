@@ -16,6 +16,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"cofferdam/internal/dev/harness"
+	"cofferdam/internal/dev/valkeytest"
 	"cofferdam/internal/host/clients"
 )
 
@@ -111,6 +112,13 @@ func TestDoctor(t *testing.T) {
 		home := harness.NewHome(t)
 		home.Env = []string{"PATH=" + t.TempDir()}
 		wantExit(t, home, 1, doctor, `FAIL .*apt-get install qemu-system-(x86|arm)`, `FAIL .*apt-get install bubblewrap`)
+	})
+	t.Run("shared state", func(t *testing.T) {
+		store := valkeytest.Start(t)
+		unbuilt := []string{"doctor", "--cache", t.TempDir(), "--state", store.URL}
+		wantExit(t, harness.NewHome(t), 0, unbuilt, `ok +state`)
+		store.Do("CONFIG SET maxmemory 1gb maxmemory-policy allkeys-lru")
+		wantExit(t, harness.NewHome(t), 1, unbuilt, `FAIL +state .*noeviction`)
 	})
 	t.Run("no image", func(t *testing.T) {
 		cache := t.TempDir()

@@ -87,6 +87,12 @@ func (e Exam) Run(ctx context.Context) Report {
 	r.judge("home", checkWritable(e.Places.State, "--home"), Fail, e.Places.State)
 	r.judge("cache", checkWritable(e.Places.Cache, "--cache"), Fail, e.Places.Cache)
 	e.checkKeys(ctx, &r)
+	if settings.State != "" {
+		shared, err := app.OpenState(ctx, e.Places, config.Shared{State: settings.State, CAFile: settings.CAFile})
+		if r.judge("state", err, Fail, "the shared store answers"); err == nil {
+			shared.Close()
+		}
+	}
 
 	pool, err := app.PoolConfig(settings, slog.New(slog.DiscardHandler))
 	if err == nil {
