@@ -20,6 +20,11 @@ GO := GOOS=linux GOARCH=$(HOST) go
 cofferdam-$(HOST) := bin/cofferdam
 cofferdam-$(OTHER) := env COFFERDAM_CACHE=$(CURDIR)/.tools/$(OTHER)/cache .tools/$(OTHER)/cross/cofferdam
 
+# For Debian roots made through qemu-user, whose own choice of CPU is four times slower.
+ifeq ($(OTHER),arm64)
+container test-arm64: export QEMU_CPU := cortex-a72
+endif
+
 # compile takes a folder, the server's architecture and the guests'. The guest's hash
 # keys the snapshot, so nothing but its code may go into it.
 define compile

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/seccomp"
 )
 
@@ -54,6 +55,10 @@ func newJail(ctx context.Context, work string, progress Progress) (*jail, error)
 		}
 	}
 	j.env = append([]string{"PATH=" + jailPath, "HOME=/tmp", "LC_ALL=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"}, env...)
+	if !arch.Native() {
+		// The tree's programs then run through qemu-user, whose own choice is four times slower.
+		j.env = append(j.env, "QEMU_CPU="+arch.Guest().EmulatedCPU)
+	}
 	return j, nil
 }
 
