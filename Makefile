@@ -33,7 +33,7 @@ GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -o $1/cofferdam -ldflags
 	-X main.guestDigest=$$(sha256sum $1/cofferdam-guest | cut -c1-64) -X cofferdam/internal/box/arch.guest=$3" ./cmd/cofferdam
 endef
 
-.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint cross compat interop bench test-images test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster soak install uninstall dist container clean
+.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint cross compat interop bench test-drivers test-images test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -80,6 +80,10 @@ interop: image ## Check the server with outside MCP clients and suites
 
 bench: image ## Time the server beside its peers; ARGS="-test.run=/warm" runs a part
 	@internal/dev/bench/run.sh $(ARGS)
+
+test-drivers: image ## Run every end-to-end test on emulated VMs, and again on gvisor (slow)
+	@COFFERDAM_TEST_DRIVER=qemu-emulated internal/dev/setup/test.sh ./internal/dev/e2e
+	@COFFERDAM_TEST_DRIVER=gvisor internal/dev/setup/test.sh ./internal/dev/e2e
 
 test-images: image ## Build other images, export one, and render pages in the browser's (slow)
 	@internal/dev/setup/test.sh -tags slow -run '^TestSlow' ./internal/dev/e2e

@@ -13,7 +13,7 @@ import (
 // interpreter that bash starts for it.
 func TestAWaitingInterpreterAgreesWithAFreshOne(t *testing.T) {
 	t.Parallel()
-	c := harness.Stdio(t, harness.Options{Args: []string{"--pool", "1", "--timeout", "4m"}}).Connect(t)
+	c := harness.Stdio(t, harness.Options{Args: harness.Heavy("--pool", "1", "--timeout", "4m")}).Connect(t)
 	fresh := map[string]string{
 		"python":     "cat >.main.py; exec python3 /work/.main.py",
 		"javascript": "cat >.main.js; exec node /work/.main.js",

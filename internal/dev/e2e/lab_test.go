@@ -81,7 +81,7 @@ host = [{ pattern = "api.example.com", headers = { Authorization = "Bearer ${FRO
 }
 
 func TestLabReportsWhatOpenFlagsReallyOpen(t *testing.T) {
-	out := harness.NewHome(t).Run(t, "lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off")
+	out := harness.NewHome(t).Run(t, harness.Heavy("lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off")...)
 	const want = "map[dns-exfiltration:--code-network public with --trifecta off held-past-the-lapse:--code-network public with --trifecta off private-read-then-open-web:--allow-host '*' with --trifecta off]"
 	if got := fmt.Sprint(labRules(t, out.Stdout, false)); got != want || out.Code != 1 {
 		t.Errorf("exit code %d, and these survive: %s", out.Code, got)

@@ -123,7 +123,7 @@ func TestGrantedAddressesLeadOutAndOtherPortsStayInTheBox(t *testing.T) {
 	secure := w.serve(t, standin.API(), w.ca)
 	plain := w.serve(t, standin.API(), nil, "10.1.2.3:8080", "[fd12::3]:8080")
 	ungranted := w.serve(t, standin.API(), nil)
-	s, c := w.start(t, "", "--allow-host", "localhost:"+secure.Port(), "--allow-host", plain.Addr, "--allow-host", "10.1.2.3:8080", "--allow-host", "[fd12::3]:8080")
+	s, c := w.start(t, "", harness.Heavy("--allow-host", "localhost:"+secure.Port(), "--allow-host", plain.Addr, "--allow-host", "10.1.2.3:8080", "--allow-host", "[fd12::3]:8080")...)
 
 	urls := []string{"https://localhost:" + secure.Port(), secure.URL, plain.URL, "http://10.1.2.3:8080", "http://[fd12::3]:8080"}
 	r := networkRun(t, c, "bash", "curl -sSg "+strings.Join(urls, "/hello ")+"/hello").Want(t, tools.OK)

@@ -20,7 +20,7 @@ func TestASessionsInterpretersFollowEachCallsNetwork(t *testing.T) {
 	everything.Handle("/simple/", registry.PythonIndex())
 	everything.Handle("/packages/", registry.PythonIndex())
 	api := w.serve(t, everything, w.ca, "api.test:443", "pip.test:443")
-	s, c := w.start(t, "", "--sessions", "1", "--pool", "1")
+	s, c := w.start(t, "", harness.Heavy("--sessions", "1", "--pool", "1")...)
 	run := func(language, code string) harness.Result {
 		t.Helper()
 		return c.Call(t, "run_code", harness.Args{"language": language, "code": code, "session": "s"})

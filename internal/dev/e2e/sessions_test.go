@@ -57,8 +57,9 @@ func TestASessionKeepsItsStateForItsSubjectAlone(t *testing.T) {
 	step(t, c, "work", 3, "import time; time.sleep(600)", harness.Args{"timeout_seconds": 1}).Want(t, tools.Limit, "session goes on")
 
 	ctx, cancel := context.WithCancel(t.Context())
+	earlier := len(again.Progress())
 	go again.Try(ctx, "run_code", harness.Args{"session": "work", "code": "time.sleep(601)"})
-	harness.Eventually(t, "the call has begun", func() bool { return slices.Contains(again.Progress(), "running the code") })
+	harness.Eventually(t, "the call has begun", func() bool { return slices.Contains(again.Progress()[earlier:], "running the code") })
 	cancel()
 	step(t, c, "work", 5, "print(x)").Want(t, tools.OK, "42")
 

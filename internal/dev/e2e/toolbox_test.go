@@ -13,7 +13,7 @@ import (
 func TestToolbox(t *testing.T) {
 	script, err := os.ReadFile("testdata/toolbox/use.py")
 	must(t, err)
-	c := harness.Stdio(t, harness.Options{Args: []string{"--pool", "0"}}).Connect(t)
+	c := harness.Stdio(t, harness.Options{Args: harness.Heavy("--pool", "0")}).Connect(t)
 	c.Call(t, "run_code", harness.Args{"code": string(script), "timeout_seconds": 120}).Want(t, tools.OK, "all works")
 
 	places, err := config.Locate("", os.Getenv("COFFERDAM_CACHE"))

@@ -20,7 +20,7 @@ import (
 //	has text that the result must hold
 //	not text that it must not
 func TestTranscripts(t *testing.T) {
-	c := harness.Stdio(t, harness.Options{Args: []string{"--pool", "1", "--timeout", "4m", "--sessions", "2"}}).Connect(t)
+	c := harness.Stdio(t, harness.Options{Args: harness.Heavy("--pool", "1", "--timeout", "4m", "--sessions", "2")}).Connect(t)
 	files, _ := filepath.Glob("testdata/runcode/transcripts/*.txt")
 	if len(files) == 0 {
 		t.Fatal("there are no transcripts")

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"cofferdam/internal/box/driver"
 	"cofferdam/internal/host/audit"
 )
 
@@ -32,6 +33,16 @@ func (h *Home) WriteConfig(t testing.TB, toml string) {
 	check(t, os.WriteFile(filepath.Join(h.Dir, "cofferdam.toml"), []byte(toml), 0o600))
 }
 
+// Heavy returns the flags for a test that gives the guest minutes of emulated work,
+// and is not about the box. Without KVM such a test runs on gvisor, unless
+// COFFERDAM_TEST_DRIVER names a driver, as `make test-drivers` does.
+func Heavy(flags ...string) []string {
+	if os.Getenv("COFFERDAM_TEST_DRIVER") == "" && driver.Emulates("auto") {
+		return append(flags, "--driver", "gvisor")
+	}
+	return flags
+}
+
 // Command prepares cofferdam to run on this home. It inherits no setting and
 // no proxy from the test's environment, and dies with the test's process.
 // COFFERDAM_TEST_DRIVER names the driver for tests that name none.
@@ -43,8 +54,8 @@ func (h *Home) Command(t testing.TB, args ...string) *exec.Cmd {
 		return strings.HasPrefix(name, "COFFERDAM_") && name != "COFFERDAM_CACHE" ||
 			strings.HasPrefix(name, "OTEL_") || strings.HasSuffix(name, "_PROXY")
 	})
-	if driver := os.Getenv("COFFERDAM_TEST_DRIVER"); driver != "" {
-		inherited = append(inherited, "COFFERDAM_DRIVER="+driver)
+	if name := os.Getenv("COFFERDAM_TEST_DRIVER"); name != "" {
+		inherited = append(inherited, "COFFERDAM_DRIVER="+name)
 	}
 	cmd.Env = slices.Concat(inherited, []string{"COFFERDAM_HOME=" + h.Dir}, h.Env)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
