@@ -32,14 +32,14 @@ func (a *afterword) setAside(n *node) {
 				a.setAside(c)
 			}
 		case c.state != shown || c.text == 0:
+		case a.read >= 2*stub && (isHeading(c) || isCaptionLine(c)) && isClosingHeading(c):
+			a.dropSection(c)
 		case c.tag == atom.P || c.tag == atom.Blockquote || c.isData:
 			a.read += c.prose
 		case a.read >= stub && a.isNamed(c):
 			a.drop(c)
 		case c.has&hasBlock != 0 && a.read < article && isCommentary(c):
 			a.read += c.prose
-		case a.read >= 2*stub && isHeading(c) && isClosingHeading(c):
-			a.dropSection(c)
 		case c.tag != atom.A && !isHeading(c):
 			a.setAside(c)
 		}
@@ -133,7 +133,7 @@ func (a *afterword) dropSection(heading *node) {
 		if c.state != shown || c.text == 0 {
 			continue
 		}
-		if c.exhibits > 0 || c.linked*2 < c.text && !isTeaser(c) && countTeasers(c) == 0 {
+		if c.exhibits > 0 || c.prose >= article && c.linked*4 < c.text || c.linked*2 < c.text && !isTeaser(c) && countTeasers(c) == 0 {
 			break
 		}
 		a.drop(c)
@@ -141,6 +141,13 @@ func (a *afterword) dropSection(heading *node) {
 	if len(a.found) > before {
 		a.drop(heading)
 	}
+}
+
+// isCaptionLine reports whether n may be a heading in all but its tag. A bare
+// "Read more" is not: it often unfolds the rest of the text.
+func isCaptionLine(n *node) bool {
+	return (n.tag == atom.P || n.tag == atom.Div) && n.text <= paragraph && n.linked == 0 && !n.holdsBlocks() &&
+		(n.text != len("read more") || !strings.EqualFold(n.plainText(), "read more"))
 }
 
 func opensWith(n, child *node) bool {
@@ -152,7 +159,7 @@ func opensWith(n, child *node) bool {
 }
 
 func isClosingHeading(n *node) bool {
-	if n.text > paragraph {
+	if n.text == 0 || n.text > paragraph {
 		return false
 	}
 	text := strings.Trim(strings.ToLower(n.plainText()), "0123456789:.…! ")

@@ -70,6 +70,9 @@ func TestAStoryNeedsTwoSigns(t *testing.T) {
 		{"https://a.test/2020/01/dam", "", "", false},
 		{"https://a.test/dam", dated, signed, true},
 		{"https://a.test/2020/01/dam", "", signed, true},
+		{"https://a.test/the-dam-holds-for-another-year", "", "", false},
+		{"https://a.test/the-dam-holds-for-another-year", "", "<p>2 January 2020</p>", true},
+		{"https://a.test/forum/the-dam-holds-for-another-year", declared, signed, false},
 		{"https://a.test/dam", "", "<time itemprop=datePublished>today</time>", true},
 	} {
 		source := storyPage(c.head, c.byline+strings.Repeat(prose("a"), 6), "")

@@ -50,10 +50,14 @@ func (d *document) findStory(root *node, site string) *story {
 	if after.setAside(root); len(after.found)+len(aside) > 0 {
 		root.remeasure()
 	}
-	setAside(root, root.prose, &aside)
+	s.setAside(root, root.prose, &aside)
 	root.remeasure()
 	// A page of teasers is an index, whatever it calls itself.
-	if s.body = storyBody(root, s.headline); s.body == nil || s.body.prose < article && s.body.prose*4 < whole && (s.body == root || !s.body.isWholeStory(s.headline)) || isThread(s.body, aside) {
+	if reclaim(root) {
+		root.remeasure()
+	}
+	limits := bounds(root, s.headline)
+	if s.body = storyBody(limits, s.headline); s.body == nil || s.body.prose < article && s.body.prose*4 < whole && limits == root && (s.body == root || !s.body.isWholeStory(s.headline)) || isThread(s.body, aside) {
 		restore(root, append(aside, after.found...))
 		return nil
 	}
@@ -68,7 +72,7 @@ func (d *document) findStory(root *node, site string) *story {
 	}
 	s.trim(s.body)
 	s.body.remeasure()
-	if trimSignOff(s.body) {
+	if trimSignOff(s.body, d.author) {
 		s.body.remeasure()
 	}
 	trimEdge(s.body, true)
@@ -76,36 +80,6 @@ func (d *document) findStory(root *node, site string) *story {
 	s.body.remeasure()
 	trimEnds(s.body)
 	return s
-}
-
-// readsAsStory looks for two signs of an article on a page that does not call itself one.
-func (d *document) readsAsStory(root *node) bool {
-	signed := root.find(isByline) != nil
-	if signed && d.isDated {
-		return true
-	}
-	return (signed || d.isDated) && d.body.find(isStoryText) != nil
-}
-
-func isByline(n *node) bool {
-	return n.text < stub && (n.tag == atom.Time || n.class != "" && roleOfNames(n.class) == byline || n.tag == atom.A && n.attr("rel") == "author")
-}
-
-// isNewsAddress reports whether an address files its page under news, or under a year and a month.
-func isNewsAddress(address string) bool {
-	_, dated, _ := strings.Cut(address, "/20")
-	return len(dated) > len("20/01/") && isDigit(dated[0]) && isDigit(dated[1]) && dated[2] == '/' && isDigit(dated[3]) ||
-		containsAny(address, "/news/", "/story/", "/stories/", "/blog/")
-}
-
-// isStoryText knows the names that publishing systems give to an article's text.
-func isStoryText(n *node) bool {
-	if n.prose < 2*stub {
-		return false
-	}
-	names := strings.ToLower(n.class + " " + n.id + " " + n.attr("itemprop"))
-	return n.tag == atom.Article || strings.Contains(names, "article") || strings.Contains(names, "entry") ||
-		strings.Contains(names, "story") || strings.Contains(names, "post-") || strings.Contains(names, "news")
 }
 
 // isThread reports whether a body is posts by several people, whose names then matter.
@@ -125,7 +99,7 @@ func (d *document) headline(root *node) *node {
 	var best *node
 	most, title := 0, strings.ToLower(d.title)
 	d.body.each(func(n *node) {
-		if n.tag != atom.H1 && n.tag != atom.H2 || n.text == 0 || n.state == hidden {
+		if n.tag != atom.H1 && n.tag != atom.H2 && n.tag != atom.H3 || n.text == 0 || n.state == hidden {
 			return
 		}
 		shared := 0
@@ -138,7 +112,7 @@ func (d *document) headline(root *node) *node {
 			if holds(root, n) {
 				shared += 8
 			}
-		} else if shared*2 < len(title) {
+		} else if shared*2 < len(title) || n.tag == atom.H3 && best != nil {
 			return
 		}
 		if shared > most {
@@ -149,15 +123,15 @@ func (d *document) headline(root *node) *node {
 }
 
 // setAside marks what its name or its shape gives away, wherever it stands.
-func setAside(n *node, pageProse int, aside *[]*node) {
-	teasers := countTeasers(n) >= 3
+func (s *story) setAside(n *node, pageProse int, aside *[]*node) {
+	teasers := holdsTeasers(n)
 	for c := n.first; c != nil; c = c.next {
 		switch {
 		case c.isText || c.state != shown || c.isData || c.tag == atom.Blockquote:
-		case c.exhibits == 0 && (teasers && isTeaser(c) || isFurniture(c, pageProse)):
+		case c.exhibits == 0 && (teasers && isTeaser(c) && !s.describesSource(c) || isFurniture(c, pageProse)):
 			c.state, *aside = clutter, append(*aside, c)
 		case c.tag != atom.P || c.has&hasImage != 0:
-			setAside(c, pageProse, aside)
+			s.setAside(c, pageProse, aside)
 		}
 	}
 }

@@ -14,44 +14,81 @@ type run struct {
 	depth int
 }
 
-// storyBody returns the element that holds the longest run of paragraphs.
-func storyBody(root, headline *node) *node {
-	type extent struct {
-		prose  int
-		holder *node
+// An extent is how long a run is, and the element that holds all of it.
+type extent struct {
+	run
+	prose  int
+	holder *node
+}
+
+// eachPassage visits the elements at or under n that have paragraphs of their own.
+func eachPassage(n *node, depth int, visit func(n *node, r run, prose int)) {
+	own := n.prose
+	for c := n.first; c != nil; c = c.next {
+		switch {
+		case c.state != shown || c.prose == 0:
+		case c.tag == atom.Ul && c.linked*5 > c.text:
+			own -= c.prose
+		case c.holdsBlocks() && isContainer(c):
+			own -= c.prose
+			eachPassage(c, depth+1, visit)
+		}
 	}
+	if own > 0 {
+		visit(n, run{n.tag, cmp.Or(n.class, n.parent.classOrNone()), depth}, own)
+	}
+}
+
+// longestRun also returns the length of all runs together.
+func longestRun(root *node) (best *extent, all int) {
 	runs := map[run]*extent{}
-	var best *extent
-	all := 0
-	var visit func(n *node, depth int)
-	visit = func(n *node, depth int) {
-		own := n.prose
-		for c := n.first; c != nil; c = c.next {
-			switch {
-			case c.state != shown || c.prose == 0:
-			case c.tag == atom.Ul && c.linked*5 > c.text:
-				own -= c.prose
-			case c.holdsBlocks() && isContainer(c):
-				own -= c.prose
-				visit(c, depth+1)
-			}
-		}
-		if own <= 0 {
-			return
-		}
-		all += own
-		key := run{n.tag, cmp.Or(n.class, n.parent.classOrNone()), depth}
-		e := runs[key]
+	eachPassage(root, 0, func(n *node, r run, prose int) {
+		e := runs[r]
 		if e == nil {
-			e = &extent{holder: n}
-			runs[key] = e
+			e = &extent{run: r, holder: n}
+			runs[r] = e
 		}
-		e.prose, e.holder = e.prose+own, commonAncestor(e.holder, n)
+		all, e.prose, e.holder = all+prose, e.prose+prose, commonAncestor(e.holder, n)
 		if best == nil || e.prose > best.prose {
 			best = e
 		}
+	})
+	return best, all
+}
+
+// reclaim takes back what was left out for its name, but holds more of the longest
+// run: a layout may call each of its rows a "widget" or a "sidebar-grid".
+func reclaim(root *node) (changed bool) {
+	best, _ := longestRun(root)
+	if best == nil || best.class == "" || best.prose < 2*stub {
+		return false
 	}
-	visit(root, 0)
+	var visit func(n *node, depth int)
+	visit = func(n *node, depth int) {
+		for c := n.first; c != nil && depth <= best.depth; c = c.next {
+			switch {
+			case c.state == shown:
+				visit(c, depth+1)
+			case c.state == clutter && c.prose >= stub && c.linked*2 < c.text && !isTeaser(c) && !isCommentary(c):
+				more := 0
+				eachPassage(c, depth, func(_ *node, r run, prose int) {
+					if r == best.run {
+						more += prose
+					}
+				})
+				if more*3 > c.text*2 && c.find(isClosingHeading) == nil {
+					c.state, changed = shown, true
+				}
+			}
+		}
+	}
+	visit(root, 1)
+	return changed
+}
+
+// storyBody returns the element that holds the longest run of paragraphs.
+func storyBody(root, headline *node) *node {
+	best, all := longestRun(root)
 	if best == nil || best.prose < stub {
 		return nil
 	}

@@ -168,9 +168,15 @@ const (
 
 // suspicion judges the words in a class or ID.
 func suspicion(names string) int {
-	worst := innocent
+	worst, builder := innocent, false
 	eachWord(names, func(word []byte) {
 		switch string(word) {
+		case "elementor": // a page builder, to which every paragraph is a widget
+			builder = true
+		case "widget":
+			if !builder {
+				worst = max(worst, likely)
+			}
 		case "comments", "disqus", "commentlist", "respond", "cookie", "consent", "gdpr", "newsletter", "breadcrumb",
 			"breadcrumbs", "advert", "advertisement", "outbrain", "taboola", "sharedaddy", "navbox", "navheader",
 			"navfooter", "sphinxsidebar", "catlinks", "printfooter":
@@ -178,7 +184,7 @@ func suspicion(names string) int {
 		case "nav", "navbar", "navigation", "menu", "sidebar", "footer", "masthead", "banner", "toolbar", "pagination",
 			"pager", "share", "sharing", "social", "related", "recommended", "recommendations", "promo", "ad", "ads",
 			"sponsor", "sponsored", "subscribe", "subscription", "signup", "login", "popup", "modal", "comment",
-			"widget", "trending", "popular", "tags", "rail", "skip", "teaser":
+			"trending", "popular", "tags", "rail", "skip", "teaser":
 			worst = max(worst, likely)
 		}
 	})

@@ -17,8 +17,9 @@ type document struct {
 	// The page's metadata says that it is an article; that it is a manual, a recipe
 	// or the like; that it offers a product; and when and by whom it was published.
 	isArticle, isOther, sells bool
-	// isDated says that the metadata or the address is such as a news site's.
-	isDated           bool
+	// isDated says that the metadata or the address is such as a news site's, and
+	// hasSlug that the address is made of a headline.
+	isDated, hasSlug  bool
 	elements          int
 	published, author string
 	// unseen is every element that is hidden or inert.

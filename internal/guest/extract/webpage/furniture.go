@@ -21,13 +21,14 @@ func roleOfNames(names string) int {
 	eachWord(names, func(word []byte) {
 		switch string(word) {
 		case "byline", "author", "authors", "bio", "dateline", "timestamp", "date", "published", "meta", "postmeta", "metadata", "contributor",
-			"postmetadata", "authorbox", "autor", "auteur", "datum", "fecha":
+			"postmetadata", "authorbox", "saboxplugin", "autor", "auteur", "datum", "fecha":
 			role = max(role, byline)
 		case "caption", "credit", "credits", "gallery", "slideshow", "carousel", "slider":
 			role = max(role, photograph)
 		case "related", "relatedposts", "recommended", "recirc", "promo", "share", "sharing", "subscribe", "subscription", "signup", "ad", "ads",
 			"adv", "advertising", "sponsor", "trending", "popular", "tags", "cta", "print", "comment", "copyright", "donate", "newsletter",
-			"readmore", "breadcrumb", "nocontent", "pagination", "sidebar", "footer", "rating", "ratings", "follow", "werbung", "anzeige", "publicidad", "publicite", "paywall":
+			"readmore", "breadcrumb", "nocontent", "pagination", "sidebar", "footer", "rating", "ratings", "follow", "werbung", "anzeige", "publicidad", "publicite", "paywall",
+			"affiliate", "popup", "poll", "jwplayer", "outbrain", "recommendations", "donation":
 			role = promotion
 		}
 	})
@@ -40,6 +41,9 @@ func isFurniture(n *node, pageProse int) bool {
 		return false
 	}
 	if n.tag == atom.Form && n.prose < stub || n.tag == atom.Footer && n.prose == 0 {
+		return true
+	}
+	if n.isBlock && n.text < paragraph && !isHeading(n) && containsAny(n.class, "visually-hidden", "visuallyhidden", "sr-only", "screen-reader") {
 		return true
 	}
 	role := roleOfNames(n.class)
@@ -102,9 +106,25 @@ func isPhotograph(n *node) bool {
 			return c.stand == standsForMedia || c.first != nil && c.first.isText && c.first.text > 0
 		})
 		return first != nil && first.tag == atom.Img && !isInSentence(first) && !isChart(n) &&
-			n.find(func(c *node) bool { return isQuotation(c) || c.tag == atom.P && c.prose > 0 || c.tag == atom.Li }) == nil
+			n.find(func(c *node) bool {
+				return isQuotation(c) || c.tag == atom.P && c.prose > 0 && !isNamedPicture(n) || c.tag == atom.Li
+			}) == nil
 	}
 	return false
+}
+
+// isNamedPicture reports whether n's class speaks of a picture, and not of text beside one.
+func isNamedPicture(n *node) bool {
+	picture, text := false, false
+	eachWord(n.class, func(word []byte) {
+		switch string(word) {
+		case "image", "img", "photo", "picture", "pic", "figure", "foto", "bild":
+			picture = true
+		case "text", "content", "box", "card":
+			text = true
+		}
+	})
+	return picture && !text
 }
 
 func isQuotation(n *node) bool { return n.tag == atom.Blockquote }
@@ -124,27 +144,6 @@ func isChart(n *node) bool {
 		}
 	})
 	return is
-}
-
-// isTeaser reports whether n is a link to another page with a few words about it.
-func isTeaser(n *node) bool {
-	if n.isText || n.state != shown || n.linked < sentence || n.text > 3*stub || n.tag == atom.P || n.tag == atom.Blockquote {
-		return false
-	}
-	return n.find(func(c *node) bool { return isHeading(c) && c.linked*2 > c.text }) != nil ||
-		n.has&hasImage != 0 && n.has&hasBlock != 0 && (n.linked*2 > n.text || n.tag == atom.Li || n.tag == atom.Article)
-}
-
-func countTeasers(n *node) (count int) {
-	if n.linked < 3*sentence {
-		return 0
-	}
-	for c := n.first; c != nil; c = c.next {
-		if isTeaser(c) {
-			count++
-		}
-	}
-	return count
 }
 
 // leadsElsewhere reports whether a block is little but links to the site's other
@@ -169,8 +168,8 @@ func (s *story) isPointer(n *node) bool {
 	if n.linked < sentence || n.text-n.linked > sentence+sentence/4 || n.text == n.linked || n.tag == atom.Li || n.holdsBlocks() {
 		return false
 	}
-	label, _, found := strings.Cut(oneLine(n.leadingText(2*sentence)), ":")
-	return found && len(label) <= n.text-n.linked+2 && !s.citesSource(n)
+	label := strings.IndexAny(oneLine(n.leadingText(2*sentence)), ":|»►▶")
+	return label >= 0 && label <= n.text-n.linked+2 && !s.citesSource(n)
 }
 
 func isShouted(n *node) bool {
@@ -200,4 +199,15 @@ func isAppeal(n *node) bool {
 		return err == nil
 	}
 	return strings.HasPrefix(text, "story continues") || strings.HasPrefix(text, "article continues")
+}
+
+// isPrompt reports whether n is a box that asks the reader for an address, a vote or consent.
+func isPrompt(n *node) bool {
+	if n.has&hasControl == 0 || n.text > 4*stub || n.tag != atom.Div && n.tag != atom.Section && n.tag != atom.Aside && n.tag != atom.Form || n.find(isQuotation) != nil {
+		return false
+	}
+	return n.find(func(c *node) bool {
+		kind := c.attr("type")
+		return c.tag == atom.Input && (kind == "email" || kind == "tel" || kind == "password")
+	}) != nil
 }

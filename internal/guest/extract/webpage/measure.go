@@ -36,6 +36,7 @@ const (
 	hasCode
 	hasImage
 	hasFormula
+	hasControl
 )
 
 // remeasure brings the measures at and under n up to date. Nodes that are not
@@ -75,6 +76,7 @@ func (n *node) sum() {
 	switch {
 	case n.stand == standsForControl: // a menu of countries is not prose
 		n.text, n.loose = min(n.text, 1), 0
+		n.has |= hasControl
 	case n.tag == atom.A && n.attr("href") != "":
 		n.linked, n.looseLinked, n.prose = n.text, n.loose, 0
 	case isPreformatted(n.tag):

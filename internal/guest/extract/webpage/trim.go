@@ -19,7 +19,7 @@ func (s *story) trim(n *node) {
 		case isPhotograph(c):
 			c.state = clutter
 			s.pictures++
-		case c.isBlock && n.tag != atom.Blockquote && (s.leadsElsewhere(c) || s.isPointer(c) || isAppeal(c)):
+		case c.isBlock && n.tag != atom.Blockquote && (s.leadsElsewhere(c) || s.isPointer(c) || s.isLoneTeaser(c) || s.isListOfTeasers(c) || isPrompt(c) || isAppeal(c)):
 			c.state = clutter
 			if c.tag != atom.P {
 				dropHeadingBefore(c)
@@ -45,13 +45,7 @@ func dropHeadingBefore(n *node) {
 
 // trimEnds drops the headings that nothing follows any more.
 func trimEnds(n *node) {
-	var last *node
-	for c := n.first; c != nil; c = c.next {
-		if c.state == shown && c.text > 0 {
-			last = c
-		}
-	}
-	for ; last != nil; last = last.previous {
+	for last := n.lastWithText(); last != nil; last = last.previous {
 		switch {
 		case last.state != shown || last.text == 0:
 		case isHeading(last):
@@ -79,7 +73,7 @@ func trimEdge(n *node, leading bool) {
 	for c := edge.beside(leading); c != nil; c = c.beside(leading) {
 		// One that looks like the paragraph is a short paragraph.
 		if c.state == shown && c.isBlock && c.text > 0 && (c.tag != edge.tag || c.class != edge.class) && isLabel(c) ||
-			leading && c.state == shown && c.isBlock && isDateline(c) {
+			leading && c.state == shown && c.isBlock && (isDateline(c) || isDate(c)) {
 			c.state = clutter
 		}
 	}
@@ -103,6 +97,19 @@ func isDateline(n *node) bool {
 	text := n.plainText()
 	return hasAnyPrefix(text, "By ", "Written by ", "Posted by ", "Posted on ", "Published ", "Published:", "Updated ", "Updated:", "Last updated") &&
 		!strings.HasSuffix(text, ":") && (!strings.HasSuffix(text, ".") || strings.HasSuffix(text, ".m."))
+}
+
+// isDate knows, in any language, a short line that is no sentence and has a day and a year.
+func isDate(n *node) bool {
+	if n.text < len("1 May 2020") || n.text > paragraph+sentence || isHeading(n) || n.holdsBlocks() || n.tag == atom.Li || n.tag == atom.Td || isQuotation(n) {
+		return false
+	}
+	text := n.plainText()
+	day, year := false, false
+	for number := range strings.FieldsFuncSeq(text, func(r rune) bool { return r < '0' || r > '9' }) {
+		day, year = day || len(number) <= 2, year || len(number) == 4 && strings.HasPrefix(number, "20")
+	}
+	return day && year && !strings.ContainsAny(text[len(text)-1:], ".:?!")
 }
 
 func isLabel(n *node) bool {

@@ -58,6 +58,7 @@ func Convert(source []byte, o Options) Page {
 		page.Notes = append(page.Notes, "The article was in a hidden block, which a script would have shown; it is included.")
 	}
 	doc.openTabs()
+	doc.readAddress(o.URL)
 	r := renderer{links: newResolver(o.URL, doc.base, 64<<10+4*len(source))}
 	root := doc.body
 	if !o.Whole {
@@ -68,7 +69,6 @@ func Convert(source []byte, o Options) Page {
 
 	var s *story
 	if !o.Whole {
-		doc.isDated = doc.isDated || isNewsAddress(o.URL)
 		s = doc.findStory(root, r.links.site())
 	}
 	if s != nil {
