@@ -77,7 +77,7 @@ var fromLibreOffice = func() map[string][]string {
 	return map[string][]string{
 		"terms.docx": whole, "terms.odt": whole, "terms.rtf": append([]string{"text boxes", "comments", "1. Drive", "| Pump | Rate |"}, terms...),
 		"terms.doc":  {"Цена 45 €", "are not marked"},
-		"terms.pdf":  {"שלום 45 עולם, מחיר 12.50 שקל (כולל מס) של", "raised, lowered or struck"},
+		"terms.pdf":  {"Limit 10^6 of H_2O", "שלום 45 עולם, מחיר 12.50 שקל (כולל מס) של", "raised, lowered or struck"},
 		"costs.xlsx": append([]string{"-€3.25"}, costs...), "costs.xls": append([]string{"-€3.25"}, costs...), "costs.ods": append([]string{"-3.25 EUR"}, costs...),
 		"talk.pptx": talk, "talk.odp": talk,
 	}

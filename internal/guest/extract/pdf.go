@@ -12,7 +12,8 @@ import (
 	"cofferdam/internal/wire"
 )
 
-const notePDF = "A PDF does not say which text is raised, lowered or struck out, so ten to the sixth may read as 106."
+const notePDF = "A PDF does not say which text is raised, lowered or struck out. Smaller digits above or below the line are marked, as in 10^6 and H_2O; " +
+	"other such text, fractions and strikes are not."
 
 // A pdf is a file that is being read, and what its pages have turned out to be.
 type pdf struct {
@@ -67,13 +68,20 @@ func (p *pdf) write(ctx context.Context, d *draft) error {
 		return err
 	}
 	defer laidOut.stop()
-	var flowing *pdftotext
+	var flowing, boxed *pdftotext
+	if p.traits.shifts {
+		if boxed, err = startPdftotext(ctx, p.path, 1, "-bbox"); err != nil {
+			return err
+		}
+		defer boxed.stop()
+	}
 	for number := 1; ; number++ {
 		page, err := laidOut.page(ctx, number)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && inColumns(page) {
+		columns := err == nil && inColumns(page)
+		if columns {
 			if flowing == nil {
 				if flowing, err = startPdftotext(ctx, p.path, number); err != nil {
 					return err
@@ -84,6 +92,15 @@ func (p *pdf) write(ctx context.Context, d *draft) error {
 		}
 		if err != nil {
 			return err
+		}
+		if boxed != nil {
+			boxes, err := boxed.page(ctx, number)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			} else if err != nil {
+				p.notes, boxed = append(p.notes, fmt.Sprintf("From page %d on, raised and lowered digits are not marked.", number)), nil
+			}
+			page = markScripts(page, boxesOf(boxes), !columns)
 		}
 		p.pages++
 		mark, line := fmt.Sprintf("\n--- Page %d ---\n", number), d.lines+2

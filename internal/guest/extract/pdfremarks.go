@@ -22,6 +22,8 @@ var pdfRemarks string
 type pdfTraits struct {
 	// remarks says that it may have form fields or comments, and xfa a form in XML.
 	remarks, xfa bool
+	// shifts says that it may have raised or lowered text.
+	shifts bool
 	// largeImages counts the pictures that could be a whole page.
 	largeImages int
 }
@@ -42,6 +44,7 @@ func traitsOf(path string) (t pdfTraits, err error) {
 	}
 	defer func() { err = unix.Munmap(data) }()
 	t.glance(data, true)
+	t.shifts = mayShiftText(data)
 	return t, nil
 }
 

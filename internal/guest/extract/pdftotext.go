@@ -42,9 +42,13 @@ func startPdftotext(ctx context.Context, path string, firstPage int, options ...
 	}
 	p.pages = bufio.NewScanner(stdout)
 	p.pages.Buffer(nil, maxPDFPage)
+	pageEnd := []byte("\f")
+	if slices.Contains(options, "-bbox") {
+		pageEnd = []byte("</page>")
+	}
 	p.pages.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if i := bytes.IndexByte(data, '\f'); i >= 0 {
-			return i + 1, data[:i], nil
+		if i := bytes.Index(data, pageEnd); i >= 0 {
+			return i + len(pageEnd), data[:i], nil
 		}
 		return 0, nil, nil
 	})
