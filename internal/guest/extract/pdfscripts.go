@@ -17,8 +17,8 @@ const (
 	minScriptSize, maxScriptSize = 0.4, 0.9
 	minRaised, maxRaised         = 0.15, 0.75
 	minLowered, maxLowered       = 0.04, 0.45
-	// maxScriptGap is less than a space.
-	maxScriptGap = 0.13
+	// maxScriptGap is less than a space. After a script, Poppler prints one from minSpace on.
+	maxScriptGap, minSpace = 0.13, 0.03
 	// descent is the usual part of a word's box that is below its baseline.
 	descent = 0.21
 )
@@ -59,7 +59,11 @@ func printedWords(boxes []box) (words []printedWord) {
 		n, tallest := 1, boxes[0]
 		for ; n < len(boxes); n++ {
 			b, height := boxes[n], max(tallest.height(), boxes[n].height())
-			if math.Abs(b.left-boxes[n-1].right) > height*maxScriptGap || math.Abs(b.baseline()-tallest.baseline()) > height*maxRaised {
+			gap := b.left - boxes[n-1].right
+			if gap > height*minSpace && boxes[n-1].signBeside(tallest) != "" && b.signBeside(tallest) == "" {
+				break
+			}
+			if math.Abs(gap) > height*maxScriptGap || math.Abs(b.baseline()-tallest.baseline()) > height*maxRaised {
 				break
 			}
 			if b.height() > tallest.height() {

@@ -21,6 +21,7 @@ func TestRaisedAndLoweredDigitsInPDFs(t *testing.T) {
 	for want, operators := range map[string]string{
 		"Room 106 holds 10^6 or 106 cells": "(Room 106 holds 10) Tj" + shifted("4", "6") + "( or 106 cells) Tj",
 		"10^-3 of H_2O":                    "(10) Tj" + shifted("4", "-3") + "( of H) Tj" + shifted("-2", "2") + "(O) Tj",
+		"(km^2 )":                          `(\(km) Tj /F 8 Tf 4 Ts [(2) -70] TJ 0 Ts /F 12 Tf (\)) Tj`,
 		"by ^14C":                          "(by ) Tj" + shifted("4", "14") + "(C) Tj",
 		"the 1st and 2^(3)4":               "(the 1) Tj" + shifted("4", "st") + "( and 2) Tj" + shifted("4", "3") + "(4) Tj",
 		"small 106 and 2^3":                "(small 10) Tj" + shifted("0", "6") + "( and 2) Tj" + shifted("4", "3"),
