@@ -53,6 +53,14 @@ func TestDocumentsThatPandocWrites(t *testing.T) {
 	}
 }
 
+func TestNumbersThatPandocWritesStayApart(t *testing.T) {
+	const source = "Pay 20[^a] now.\n\n7. seven\n8. eight\n\nc) third\nd) fourth\n\n[^a]: Net.\n"
+	for format, want := range map[string]string{"epub": "Pay 20[^1] now.", "pptx": "8. eight\nc) third\nd) fourth"} {
+		path := filepath.Join(t.TempDir(), "file."+format)
+		wantIn(t, accept(t, made(t, path, source, "pandoc", "--output", path), wire.Extract{}).Text, want)
+	}
+}
+
 // made runs a program, and returns the file that it writes at path.
 func made(t *testing.T, path, stdin, program string, args ...string) []byte {
 	t.Helper()

@@ -41,6 +41,8 @@ type slideList struct {
 	// bulleted is set in a slide's body, which gets its bullets from the master.
 	bulleted bool
 	counts   [listLevels]int
+	// schemes are each level's kind of number and its start. Another begins a new list.
+	schemes [listLevels][2]string
 }
 
 func (l *slideList) label(f paragraphFormat) (label, indent string) {
@@ -49,6 +51,9 @@ func (l *slideList) label(f paragraphFormat) (label, indent string) {
 	clear(l.counts[f.level:])
 	switch {
 	case f.bullet.name == "buAutoNum":
+		if scheme := [...]string{f.bullet.attr("type"), cmp.Or(f.bullet.attr("startAt"), "1")}; scheme != l.schemes[f.level] {
+			l.schemes[f.level], count = scheme, 1
+		}
 		l.counts[f.level] = count
 		return slideNumber(cmp.Or(f.bullet.number("startAt"), 1)+count-1, f.bullet.attr("type")) + " ", indent
 	case f.bullet.name == "buChar":

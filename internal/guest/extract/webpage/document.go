@@ -215,6 +215,11 @@ func (d *document) readAttributes(n *node) state {
 			toggles = a.Val
 		case "itemprop":
 			d.isDated = d.isDated || a.Val == "articleBody" || a.Val == "datePublished"
+		case "epub:type":
+			// A book leaves it to its style sheet to raise a footnote's mark.
+			if a.Val == "noteref" && n.tag == atom.A && n.parent.look&raised == 0 && isTextNode(n.src.FirstChild) {
+				n.look |= raised
+			}
 		case "data-a-strike":
 			n.look |= struck
 		case "style":

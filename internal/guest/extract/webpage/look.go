@@ -155,7 +155,7 @@ func (n *node) isFootnoteMark() bool {
 	if link.tag != atom.A || link.text != n.text {
 		link = n.find(func(c *node) bool { return c.tag == atom.A && c.text == n.text })
 	}
-	return link != nil && strings.HasPrefix(link.attr("href"), "#")
+	return link != nil && (strings.HasPrefix(link.attr("href"), "#") || link.attr("epub:type") == "noteref")
 }
 
 // isFractionPart recognises both numbers of <sup>1</sup>/<sub>4</sub>.
