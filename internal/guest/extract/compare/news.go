@@ -28,6 +28,7 @@ import (
 type news struct {
 	Folder  string   `arg:"" type:"existingdir" help:"A checkout of scrapinghub/article-extraction-benchmark."`
 	Half    string   `enum:"development,held-out,both" default:"development" help:"Which sites: ${enum}. Adjust rules on the first only."`
+	Fundus  bool     `help:"The folder is the dataset of dobbersc/fundus-evaluation, all of which is scored."`
 	Stored  []string `placeholder:"NAME" help:"Also score the benchmark's stored output/NAME.json."`
 	Keep    string   `type:"path" placeholder:"DIR" help:"Save every output here."`
 	Verbose bool     `help:"Print a line for each page."`
@@ -48,12 +49,20 @@ func (a article) half() string {
 	return [...]string{"development", "held-out"}[sha256.Sum256([]byte(site))[0]%2]
 }
 
+func (o news) truth() (truth map[string]article, err error) {
+	if o.Fundus {
+		return readFundus(o.Folder)
+	}
+	err = readJSON(filepath.Join(o.Folder, "ground-truth.json"), &truth)
+	maps.DeleteFunc(truth, func(_ string, a article) bool { return o.Half != "both" && a.half() != o.Half })
+	return truth, err
+}
+
 func (o news) Run(out io.Writer) error {
-	var truth map[string]article
-	if err := readJSON(filepath.Join(o.Folder, "ground-truth.json"), &truth); err != nil {
+	truth, err := o.truth()
+	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(truth, func(_ string, a article) bool { return o.Half != "both" && a.half() != o.Half })
 
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "converter\tpages\tF1\tprecision\trecall")
