@@ -1,3 +1,5 @@
+//go:build linux && (amd64 || arm64)
+
 // Command cofferdam-guest is the init process and agent inside every box. The
 // server puts it there; it is of no use on a host.
 package main

@@ -1,3 +1,5 @@
+//go:build linux && (amd64 || arm64)
+
 // Command cofferdam is an MCP server whose tools run in disposable microVMs,
 // and the commands that look after it.
 package main
