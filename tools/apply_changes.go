@@ -28,7 +28,7 @@ func applyChanges(ctx context.Context, h *handle) (reply, error) {
 	} else if err != nil {
 		return reply{}, err
 	}
-	chosen, err := choose(set, h.args)
+	chosen, err := choose(set, h.args, h.writer.spell)
 	if err != nil {
 		return reply{}, err
 	}
@@ -65,7 +65,7 @@ func applyChanges(ctx context.Context, h *handle) (reply, error) {
 
 // choose returns the indexes of the changes that paths names. Of a set that is not
 // whole, only single files can be chosen: a folder's changes may not all be there.
-func choose(set writes.Set, args arguments) (chosen []int, _ error) {
+func choose(set writes.Set, args arguments, spell func(string) string) (chosen []int, _ error) {
 	paths := args.list("paths")
 	if !args.has("paths") {
 		paths = []string{"."}
@@ -74,13 +74,20 @@ func choose(set writes.Set, args arguments) (chosen []int, _ error) {
 	}
 	for _, given := range paths {
 		path, before := filepath.Clean(given), len(chosen)
+		is := func(c writes.Change) bool { return c.Name == path || c.Path == path }
+		holds := func(c writes.Change) bool {
+			return given != "" && (path == "." || strings.HasPrefix(c.Name, path+"/") || strings.HasPrefix(c.Path, path+"/"))
+		}
+		if !slices.ContainsFunc(set.Changes, is) && !slices.ContainsFunc(set.Changes, holds) {
+			path = spell(given)
+		}
 		for i, c := range set.Changes {
-			below := given != "" && (path == "." || strings.HasPrefix(c.Name, path+"/") || strings.HasPrefix(c.Path, path+"/"))
+			below := holds(c)
 			if below && set.More > 0 {
 				return nil, refuse(Failed, "Nothing was changed. The code changed %s, of which only %d are kept. Name single files in paths, or change less in one call.",
 					count(len(set.Changes)+set.More, "path"), len(set.Changes))
 			}
-			if below || c.Name == path || c.Path == path {
+			if below || is(c) {
 				chosen = append(chosen, i)
 			}
 		}

@@ -117,7 +117,11 @@ func describeFolders(grant *policy.Grant) string {
 	if len(folders) == 0 {
 		return "No folder is readable, until the operator grants one."
 	}
-	return "It may read only under: " + listed(folders) + ". Credential files such as .env and private keys are refused."
+	text := "It may read only under: " + listed(folders) + ". Credential files such as .env and private keys are refused."
+	if windows := grant.Folders().WindowsFolders(); len(windows) > 0 {
+		text += " Windows paths work too: " + listed(windows) + "."
+	}
+	return text
 }
 
 func listed(names []string) string {

@@ -20,6 +20,8 @@ import (
 type fileWriter interface {
 	// resolve is roots.Writer.Resolve.
 	resolve(ctx context.Context, path string, follow bool) (string, error)
+	// spell is roots.Writer.Spell, but returns a path that is malformed as it is.
+	spell(path string) string
 	// read says what is at a resolved path. It marks the subject, if that is a file.
 	read(ctx context.Context, path string) (roots.State, []byte, error)
 	// kept returns a change set of this subject's.
@@ -50,6 +52,13 @@ func (c callWrites) resolve(ctx context.Context, path string, follow bool) (stri
 		return "", err
 	}
 	return w.Resolve(path, follow)
+}
+
+func (c callWrites) spell(path string) string {
+	if spelled, err := c.grant.Writable().Writer().Spell(path); err == nil {
+		return spelled
+	}
+	return path
 }
 
 func (c callWrites) read(ctx context.Context, path string) (roots.State, []byte, error) {

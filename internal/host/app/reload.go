@@ -43,7 +43,7 @@ func (a *App) enforce(settings *config.Config) error {
 	// The files that the server started with may still be in use, or hold a secret.
 	own := slices.Concat(a.started.OwnFiles(), settings.OwnFiles(), []string{a.options.TokenFile})
 	slices.Sort(own)
-	guard, err := roots.NewGuard(settings.Files, slices.Compact(own), userHome)
+	guard, err := roots.NewGuard(settings.FileRules(), slices.Compact(own), userHome)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/base/winpath"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/egress/hosts"
 	"cofferdam/internal/host/egress/secrets"
@@ -68,6 +69,8 @@ func (c *Config) check() error {
 	}
 	k.fail("oidc", c.OIDC.Validate())
 	k.fail("alerts", c.Alerts.Validate())
+	_, err = winpath.ParseMounts(c.WindowsPath)
+	k.fail("windows_path", err)
 	_, err = roots.NewGuard(c.Files, nil, "/")
 	k.fail("files", err)
 

@@ -14,6 +14,7 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/base/winpath"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/egress/secrets"
@@ -199,6 +200,13 @@ func (c *Config) OwnFiles() []string {
 		own = append(own, spec.Files()...)
 	}
 	return own
+}
+
+// FileRules is the settings for paths under every root.
+func (c *Config) FileRules() roots.Config {
+	rules := c.Files
+	rules.Windows, _ = winpath.ParseMounts(c.WindowsPath) // check has seen to it
+	return rules
 }
 
 // Listening is the settings for serving HTTP.

@@ -50,6 +50,7 @@ type Flags struct {
 	PublicURL   string           `toml:"public_url" env:"COFFERDAM_PUBLIC_URL" group:"Serving" placeholder:"URL" help:"How clients reach the server, if not by its own address."`
 	State       string           `toml:"state" env:"COFFERDAM_STATE" group:"Serving" placeholder:"URL" help:"A valkey:// or valkeys:// URL, for state that replicas share. The default is the home."`
 	PeerURL     string           `toml:"peer_url" env:"COFFERDAM_PEER_URL" group:"Serving" placeholder:"URL" help:"Where other replicas reach this one. The default is the address served."`
+	WindowsPath []string         `toml:"windows_path" env:"COFFERDAM_WINDOWS_PATH" sep:"none" group:"Serving" placeholder:"FOLDER=DIR" help:"Where this host has a folder of a client on Windows, such as C:=/mnt/c. It grants nothing. Repeatable."`
 	Links       neutralize.Links `toml:"links" env:"COFFERDAM_LINKS" group:"Serving" placeholder:"MODE" help:"URLs in results: keep (the default: readable but inert), defang or drop."`
 	Compat      []string         `toml:"compat" env:"COFFERDAM_COMPAT" group:"Serving" placeholder:"fetch,filesystem" help:"Also offer the tools of these reference servers."`
 	LogLevel    string           `toml:"log_level" env:"COFFERDAM_LOG_LEVEL" group:"Serving" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"cofferdam/internal/base/winpath"
 	"cofferdam/internal/host/neutralize"
 
 	"golang.org/x/sys/unix"
@@ -17,26 +18,19 @@ import (
 // maxCloseNames is as many guesses as are worth reading.
 const maxCloseNames = 3
 
-// expand turns a path as people write it, with "~" or as a file URL, into a clean one.
+// expand turns a path as people write it, with "~", as a file URL or for Windows,
+// into a clean one.
 func (g *Guard) expand(path string) (string, error) {
-	const scheme = "file:/"
 	if whole, err := strconv.Unquote(path); err == nil && strings.Contains(whole, "/") && OneLine(whole) == path {
 		path = whole // as a search lists it
 	}
+	path, err := g.fromURL(path)
+	if err == nil {
+		path, err = g.fromWindows(path)
+	}
 	switch {
-	case len(path) >= len(scheme) && strings.EqualFold(path[:len(scheme)], scheme):
-		// Not url.Parse: clients leave spaces, "#", "?" and "%" unescaped in names.
-		path = path[len(scheme)-1:]
-		if rest, ok := strings.CutPrefix(path, "//"); ok {
-			host, rest, _ := strings.Cut(rest, "/")
-			if host != "" && !strings.EqualFold(host, "localhost") {
-				return "", invalid("a file URL cannot name a host; write it like file:///home/me/notes.txt")
-			}
-			path = "/" + rest
-		}
-		if unescaped, err := url.PathUnescape(path); err == nil {
-			path = unescaped
-		}
+	case err != nil:
+		return "", err
 	case path == "~" || strings.HasPrefix(path, "~/"):
 		if g.userHome == "" {
 			return "", invalid("the server has no home folder for ~ to stand for; give an absolute path")
@@ -45,7 +39,7 @@ func (g *Guard) expand(path string) (string, error) {
 	case strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://"):
 		return "", invalid("it is a web address, not a path; use fetch_url")
 	case len(path) > 2 && unicode.IsLetter(rune(path[0])) && (path[1:3] == `:\` || path[1:3] == ":/"):
-		return "", invalid("it is a Windows path, and the server runs on Linux; give the path as the server sees it")
+		return "", invalid("it is a Windows path, and the server runs on Linux; give the path as the server sees it, or start the server with --windows-path")
 	}
 	switch {
 	case path == "":
@@ -56,6 +50,34 @@ func (g *Guard) expand(path string) (string, error) {
 		return "", invalid("the path is longer than any that Linux accepts")
 	}
 	return filepath.Clean(path), nil
+}
+
+// fromURL returns the path in a file URL, and any other path as it is.
+func (g *Guard) fromURL(path string) (string, error) {
+	const scheme = "file:/"
+	if len(path) < len(scheme) || !strings.EqualFold(path[:len(scheme)], scheme) {
+		return path, nil
+	}
+	// Not url.Parse: clients leave spaces, "#", "?" and "%" unescaped in names.
+	path, remote := path[len(scheme)-1:], false
+	if rest, ok := strings.CutPrefix(path, "//"); ok {
+		host, below, _ := strings.Cut(rest, "/")
+		switch {
+		case host == "" || strings.EqualFold(host, "localhost"):
+			path = "/" + below
+		case strings.HasPrefix(host[1:], ":"): // file://C:/, which is one slash short
+			path, remote = rest, true
+		default:
+			remote = true
+		}
+	}
+	if unescaped, err := url.PathUnescape(path); err == nil {
+		path = unescaped
+	}
+	if _, windows := winpath.Parse(path); remote && (!windows || len(g.windows) == 0) {
+		return "", invalid("a file URL cannot name a host; write it like file:///home/me/notes.txt")
+	}
+	return path, nil
 }
 
 // lookalike is for a name that dir does not hold. It returns the one name there
@@ -116,7 +138,8 @@ func isShownAs(name, asked string) bool {
 }
 
 // respell gives a path that is in no root the spelling of a root that it would be
-// in, or above, but for how accents are composed or names are escaped.
+// in, or above, but for how accents are composed or names are escaped, or on a
+// Windows folder for letter case.
 func (s *Set) respell(path string) string {
 	if _, _, inside := s.innermost(path); inside {
 		return path
@@ -125,8 +148,9 @@ func (s *Set) respell(path string) string {
 		for _, spelling := range [...]string{r.given, r.real} {
 			asked, names := strings.Split(path, "/"), strings.Split(spelling, "/")
 			shared := min(len(asked), len(names))
+			anyCase := s.guard.windows.OnWindows(spelling) && s.guard.windows.OnWindows(path)
 			if slices.EqualFunc(names[:shared], asked[:shared], func(name, asked string) bool {
-				return norm.NFC.String(name) == norm.NFC.String(asked) || isShownAs(name, asked)
+				return norm.NFC.String(name) == norm.NFC.String(asked) || isShownAs(name, asked) || anyCase && strings.EqualFold(name, asked)
 			}) {
 				return strings.Join(append(names[:shared], asked[shared:]...), "/")
 			}

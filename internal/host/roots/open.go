@@ -122,6 +122,9 @@ func (l *lookup) judgePath(path string) error {
 	if l.own.holdsPath(path) {
 		return ownFileDenial()
 	}
+	if err := l.judgeWindowsNames(path); err != nil {
+		return err
+	}
 	return l.trail.judge(&l.guard.rules, path).err()
 }
 

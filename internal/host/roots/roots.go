@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"cofferdam/internal/base/winpath"
 )
 
 // Config is the [files] section. Its zero value denies the usual credential files.
@@ -25,6 +27,8 @@ type Config struct {
 	Allow []string `toml:"allow"`
 	// AllowWrite names files that run by themselves and may be written all the same.
 	AllowWrite []string `toml:"allow_write"`
+	// Windows comes from the top-level key windows_path.
+	Windows winpath.Mounts `toml:"-"`
 }
 
 // A Guard holds what is refused under every root.
@@ -32,6 +36,7 @@ type Guard struct {
 	rules    rules
 	own      ownFiles
 	userHome string
+	windows  winpath.Mounts
 }
 
 // NewGuard compiles the deny rules. Own names the server's own folders and files
@@ -46,7 +51,7 @@ func NewGuard(cfg Config, own []string, userHome string) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Guard{rules: rules, own: ownFiles, userHome: userHome}, nil
+	return &Guard{rules: rules, own: ownFiles, userHome: userHome, windows: cfg.Windows}, nil
 }
 
 // A Set is the folders that one caller may read. It is immutable and holds no

@@ -5,13 +5,22 @@ import (
 	"slices"
 )
 
+// Spell returns a caller's path as this host writes it, without opening anything.
+func (w *Writer) Spell(path string) (string, error) {
+	expanded, err := w.l.guard.expand(path)
+	if err != nil {
+		return "", about(path, err)
+	}
+	return w.l.respell(expanded), nil
+}
+
 // Resolve turns a path as a caller writes it into one for a Writer. It follows
 // the links that stay in the writable folders, and the last name only if follow
 // is set. The path need not exist.
 func (w *Writer) Resolve(path string, follow bool) (string, error) {
-	expanded, err := w.l.guard.expand(path)
+	expanded, err := w.Spell(path)
 	if err != nil {
-		return "", about(path, err)
+		return "", err
 	}
 	spellings := []string{expanded}
 	if !filepath.IsAbs(expanded) {

@@ -93,6 +93,9 @@ func (w *Writer) judgeName(path string, what Type) error {
 	if slices.ContainsFunc(w.l.own.paths, func(own string) bool { return within(folded, fold(own)) }) {
 		return ownWriteDenial()
 	}
+	if err := w.l.judgeWindowsNames(path); err != nil {
+		return err
+	}
 	rules := w.l.guard.rules
 	// A folder may be made on the way to a file that is allowed.
 	if what == Folder && leadsTo(rules.allowWrite, folded) != "" {
