@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"cofferdam/auth"
@@ -35,6 +36,11 @@ func clientTokenFile(places config.Places) string { return filepath.Join(places.
 type initCommand struct {
 	Client *string `enum:"claude-code,claude-desktop,cursor,vscode,codex" placeholder:"NAME" help:"The MCP client to print a config for: ${enum}."`
 	Driver *string `enum:"auto,firecracker,qemu,qemu-emulated,gvisor,process" placeholder:"NAME" help:"The driver: ${enum}. It is written into a new config."`
+
+	Dirs    []string `arg:"" optional:"" name:"dir" help:"Folders that this client may read, as its machine names them."`
+	Write   []string `sep:"none" placeholder:"DIR" help:"A folder that this client may also change. Repeatable."`
+	Via     string   `placeholder:"KIND[=NAME]" help:"How a client on a Mac or Windows gets here: docker, podman, lima or wsl. NAME is the image, instance or distribution, if that is not found."`
+	Seccomp string   `placeholder:"FILE" help:"For a container: where the client's machine has a copy of deploy/seccomp.json."`
 }
 
 func (initCommand) Help() string {
@@ -44,10 +50,35 @@ Examples:
 
   cofferdam init --client claude-code
   cofferdam init --client claude-code --driver gvisor
-  cofferdam init --client codex >> ~/.codex/config.toml`
+  cofferdam init --client codex >> ~/.codex/config.toml
+  docker run --rm -v cofferdam:/var/lib/cofferdam IMAGE init --write /Users/me/project
+  limactl shell default cofferdam init --via lima /Users/me/project
+  wsl --exec cofferdam init --via wsl C:\Users\me\project`
 }
 
 func (c *initCommand) Run(ctx context.Context, places config.Places, line *commandLine) error {
+	if slices.Contains(slices.Concat(c.Dirs, c.Write), "") {
+		return errors.New("a folder is empty, as from an unset variable; name one")
+	}
+	kind, name, err := c.via(os.DirFS("/"))
+	enter := direct
+	switch kind {
+	case "docker", "podman":
+		return c.runInContainer(ctx, places, kind, name)
+	case "lima":
+		enter, err = limaEntry(name)
+	case "wsl":
+		if enter, err = wslEntry(ctx, name); err == nil {
+			err = errors.Join(inWSL(ctx, c.Dirs), inWSL(ctx, c.Write))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.runOnHost(ctx, places, line, kind, enter)
+}
+
+func (c *initCommand) runOnHost(ctx context.Context, places config.Places, line *commandLine, kind string, enter entry) error {
 	launch, err := launchFor(places, line)
 	if err != nil {
 		return err
@@ -56,10 +87,15 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 	if err := writeConfig(places.File(), config.Starter(named)); err != nil {
 		return err
 	}
-	settings, err := config.Load(places, config.Flags{})
+	settings, err := config.Load(places, config.Flags{Roots: c.Dirs, Write: c.Write})
 	if err != nil {
 		return err
 	}
+	folders, err := c.folderFlags(settings, kind)
+	if err != nil {
+		return err
+	}
+	launch.Args = append(launch.Args, folders...)
 	if named != "" && named != settings.Driver {
 		fmt.Fprintf(os.Stderr, "The config was there already and is left as it is, so only this client gets --driver %s.\n", named)
 		settings.Driver, launch.Args = named, append(launch.Args, "--driver", named)
@@ -67,6 +103,9 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 	if settings.HTTP != "" {
 		// The client needs stdio, whatever the file says.
 		launch.Args = append(launch.Args, "--http=")
+	}
+	if launch, err = enter(launch, slices.Concat(settings.Write, settings.Roots)); err != nil {
+		return err
 	}
 	snippet, where, err := clients.Config(*cmp.Or(c.Client, new("")), launch)
 	if err != nil {
@@ -91,8 +130,12 @@ func (c *initCommand) Run(ctx context.Context, places config.Places, line *comma
 	if driver.Emulates(isolation) {
 		fmt.Fprintf(os.Stderr, "%s\n\n", gvisorOffer)
 	}
+	return printConfig(snippet, where)
+}
+
+func printConfig(snippet, where string) error {
 	fmt.Fprintf(os.Stderr, "Add this to %s:\n\n", where)
-	_, err = fmt.Print(snippet)
+	_, err := fmt.Print(snippet)
 	return err
 }
 
