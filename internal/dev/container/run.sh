@@ -1,7 +1,7 @@
 #!/bin/bash
-# Installs podman and the Kubernetes programs, and tests the archive in dist/ and
-# the chart with them. The tests run as root, in a network namespace that has only
-# loopback. Arguments go to the test binary. Run it from the top of the checkout.
+# Installs podman, the Kubernetes programs and the official SDK, and tests the archive
+# in dist/ and the chart with them. The tests run as root, in a network namespace that
+# has only loopback. Arguments go to the test binary. Run it from the top of the checkout.
 set -euo pipefail
 . internal/dev/setup/apt.sh
 . internal/dev/setup/node.sh
@@ -13,6 +13,7 @@ has kube-apiserver || from_conda kubernetes-server kubernetes-server=1.34
 has kubectl || from_conda kubernetes-client kubernetes-client=1.34
 has helm || from_conda kubernetes-helm kubernetes-helm
 has etcd || from_conda etcd etcd
+node_packages internal/dev/interop
 
 go test -trimpath -c -tags cluster -o .tools/container.test ./internal/dev/container
 cd internal/dev/container

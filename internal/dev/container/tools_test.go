@@ -49,7 +49,7 @@ func useEachTool(t *testing.T, c *client.Client, driver, page string) {
 	}
 }
 
-// These are the commands of docs/kubernetes.md, but for the network.
+// A token may also come in a variable, with no init.
 func TestOnePersonOverStdio(t *testing.T) {
 	page, name := startPage(t), image(t)
 	token := output(t, podmanRun("--network", "none", "--volume", "cofferdam:/var/lib/cofferdam", name, "token", "new", "--ttl", "90d"))

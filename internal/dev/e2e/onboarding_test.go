@@ -40,6 +40,13 @@ func wantExit(t *testing.T, home *harness.Home, code int, args []string, pattern
 // runAsPasted starts the server as a client would from this config, and has it add.
 func runAsPasted(t *testing.T, config string, env ...string) {
 	t.Helper()
+	c := connectAsPasted(t, config, env...)
+	defer c.Close()
+	wantCall(t, c, "run_code", harness.Args{"code": "print(1200 + 34)"}, "1234")
+}
+
+func connectAsPasted(t *testing.T, config string, env ...string) *client.Client {
+	t.Helper()
 	var parsed struct{ MCPServers map[string]clients.Launch }
 	if err := json.Unmarshal([]byte(config), &parsed); err != nil {
 		t.Fatalf("%v in %s", err, config)
@@ -52,12 +59,17 @@ func runAsPasted(t *testing.T, config string, env ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.Close()
 	if _, err := c.Initialize(t.Context(), mcp.InitializeRequest{}); err != nil {
+		c.Close()
 		t.Fatal(err)
 	}
-	result, err := c.CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "run_code", Arguments: harness.Args{"code": "print(1200 + 34)"}}})
-	if err != nil || result.IsError || !strings.Contains(fmt.Sprint(result.Content), "1234") {
+	return c
+}
+
+func wantCall(t *testing.T, c *client.Client, tool string, args harness.Args, want string) {
+	t.Helper()
+	result, err := c.CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: args}})
+	if err != nil || result.IsError || !strings.Contains(fmt.Sprint(result.Content), want) {
 		t.Fatalf("got %+v, %v", result, err)
 	}
 }
