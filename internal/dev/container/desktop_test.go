@@ -102,6 +102,11 @@ func TestInitsConfigForWindows(t *testing.T) {
 		// On Windows the engine does this.
 		launch.Args[i] = strings.Replace(arg, "source="+app, "source="+dir, 1)
 	}
+	// This takes the snapshot, for which a client on a busy machine would not wait.
+	doctor := podmanRun(slices.Concat([]string{"--network", "none"}, launch.Args[1:slices.Index(launch.Args, "serve")], []string{"doctor"})...)
+	if report := output(t, doctor); !strings.Contains(report, "can serve") {
+		t.Errorf("doctor says:\n%s", report)
+	}
 	launch.Args = append(launch.Args, "--pool=1")
 	visit(t, launch, "qemu-emulated", slices.Concat([]call{
 		reading(app+`\notes.txt`, "ok", "inside the project"), reading("file:///c%3A/users/Zo%C3%AB/My%20App/notes.txt", "ok", "inside the project"),

@@ -31,7 +31,12 @@ func checkJail(ctx context.Context, host fs.FS, driver string) error {
 }
 
 func runJailed(ctx context.Context, nests bool, command ...string) error {
-	p, err := jail.Start(jail.Spec{Command: command, Mounts: append(jail.HostProgram("/usr/bin"), "--proc", "/proc"), Nests: nests})
+	mounts := jail.HostProgram("/usr/bin")
+	if nests {
+		// A container with a masked /proc refuses this, and QEMU does without.
+		mounts = append(mounts, "--proc", "/proc")
+	}
+	p, err := jail.Start(jail.Spec{Command: command, Mounts: mounts, Nests: nests})
 	if err != nil {
 		return err
 	}
