@@ -35,8 +35,7 @@ func TestMain(m *testing.M) {
 		defer os.RemoveAll(storage)
 	}
 	if err := os.MkdirAll(storage, 0o711); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(2)
+		panic(err)
 	}
 	defer syscall.Unmount(storage+"/root/overlay", syscall.MNT_DETACH)
 	m.Run()

@@ -63,7 +63,7 @@ func TestInitGivesAConfigForAVM(t *testing.T) {
 	app := string(drive) + "/My App"
 	initWith := func(t *testing.T, code int, env []string, args ...string) harness.Output {
 		home := harness.NewHome(t)
-		home.Env = append(env, "DRIVE="+string(drive))
+		home.Env = append([]string{"DRIVE=" + string(drive)}, env...)
 		if driver := os.Getenv("COFFERDAM_TEST_DRIVER"); driver != "" {
 			args = append(args, "--driver", driver)
 		}
