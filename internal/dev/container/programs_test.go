@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -69,7 +70,7 @@ func podmanRun(args ...string) *exec.Cmd {
 }
 
 var loadImage = sync.OnceValues(func() (string, error) {
-	archives, _ := filepath.Glob("../../../dist/*.oci.tar")
+	archives, _ := filepath.Glob("../../../dist/*-" + runtime.GOARCH + ".oci.tar")
 	if len(archives) != 1 {
 		return "", errors.New("dist/ needs one OCI archive; run `make container`")
 	}
