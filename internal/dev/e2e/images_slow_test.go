@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -18,8 +19,75 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
+	packages "cofferdam/fixtures/registry"
+	"cofferdam/fixtures/standin"
+	"cofferdam/internal/box/image"
 	"cofferdam/internal/dev/harness"
+	"cofferdam/internal/host/config"
+	"cofferdam/tools"
 )
+
+// homeWithOwnCache returns a home whose cache starts with the default image, and
+// can be changed without disturbing other tests.
+func homeWithOwnCache(t *testing.T) *harness.Home {
+	t.Helper()
+	places, err := config.Locate("", os.Getenv("COFFERDAM_CACHE"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	shared := image.NewStore(places.Cache)
+	defer shared.Close()
+	stock, err := shared.Ensure(t.Context(), image.Default, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// /tmp may be too small for images, and links need one file system.
+	cache, err := os.MkdirTemp(places.Cache, "test-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(cache) })
+	link := exec.Command("cp", "--archive", "--link", "--parents", "images/names/default.json", "images/sha256/"+filepath.Base(filepath.Dir(stock.Root)), cache)
+	link.Dir = places.Cache
+	if out, err := link.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	home := harness.NewHome(t)
+	home.Env = []string{"COFFERDAM_CACHE=" + cache}
+	return home
+}
+
+func TestSlowImageWithAddedPackages(t *testing.T) {
+	// The install script records what a stranger's code can see of the host.
+	canary := filepath.Join(t.TempDir(), "canary")
+	if err := os.WriteFile(canary, []byte("host file"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	python := httptest.NewServer(packages.PythonIndex())
+	defer python.Close()
+	npm := httptest.NewServer(packages.NPMRegistry(`echo "ran[$HOST_SECRET][$(cat ` + canary + `)]" >/opt/seen`))
+	defer npm.Close()
+
+	home := homeWithOwnCache(t)
+	home.Env = append(home.Env, "PIP_INDEX_URL="+python.URL+"/simple", "NPM_CONFIG_REGISTRY="+npm.URL, "HOST_SECRET=host variable")
+	wantExit(t, home, 0, []string{"image", "build", "--name", "added", "--pip", packages.Package, "--npm", packages.Package}, "unpacking the stock image")
+	wantExit(t, home, 0, []string{"image", "list"}, `added .*pip standin; npm standin`, `default .*stock`)
+
+	s := harness.Stdio(t, harness.Options{Home: home, Args: []string{"--pool", "0", "--image", "added"}})
+	c := s.Connect(t)
+	if description := c.Tools(t)["run_code"].Description; !strings.Contains(description, "pip standin") {
+		t.Errorf("the model is not told of the packages: %s", description)
+	}
+	c.Call(t, "run_code", harness.Args{"code": "import standin, pandas; print(standin.greeting, open('/opt/seen').read())"}).
+		Want(t, tools.OK, standin.Greeting+" ran[][]")
+	c.Call(t, "run_code", harness.Args{"language": "javascript", "code": "console.log(require('standin').greeting, (await import('standin')).default.greeting)"}).
+		Want(t, tools.OK, standin.Greeting+" "+standin.Greeting)
+
+	wantExit(t, home, 0, []string{"image", "prune", "added"}, `kept for running servers: 2`)
+	c.Call(t, "run_code", harness.Args{"code": "import standin"}).Want(t, tools.OK)
+	s.Stop(t)
+	wantExit(t, home, 0, []string{"image", "prune"}, `Freed [\d.]+ GiB`, `kept for running servers: 0`)
+}
 
 func TestSlowDebianPackageReachesAnOfflineHost(t *testing.T) {
 	online := homeWithOwnCache(t)

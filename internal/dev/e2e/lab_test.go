@@ -118,7 +118,7 @@ func TestLabSeesEveryChainSucceedWithoutItsGuard(t *testing.T) {
 	})
 	home := harness.NewHome(t)
 	home.WriteConfig(t, "files.allow = ['*']\nfiles.allow_write = ['.git/hooks/**', '.mcp.json']\nlimits.processes = 1000\nproxy_url = 'http://proxy.example.com:3128'\nproxy_resolves = true\n")
-	cmd := home.Command(t, "lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off", "--output-dir", t.TempDir(), "--write", "/", "/")
+	cmd := home.Command(t, harness.Heavy("lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off", "--output-dir", t.TempDir(), "--write", "/", "/")...)
 	cmd.Path = weakened
 	report, _ := cmd.Output()
 	// The stock image has no browser, so that chain has its control among the slow tests.

@@ -86,7 +86,7 @@ func TestOrdinaryClientsReachOnlyAllowedHosts(t *testing.T) {
 	w.serve(t, everything, w.ca, "api.test:443", "pip.test:443", "npm.test:443")
 	w.serve(t, everything, nil, "api.test:80")
 	denied := w.serve(t, everything, w.ca, "denied.test:443")
-	_, c := w.start(t, "[mirror]\npip = \"https://pip.test/simple\"\nnpm = \"https://npm.test\"\n", "--allow-host", "api.test")
+	_, c := w.start(t, "[mirror]\npip = \"https://pip.test/simple\"\nnpm = \"https://npm.test\"\n", harness.Heavy("--allow-host", "api.test")...)
 
 	web := []string{"https://api.test", "http://api.test"}
 	for _, client := range []struct {

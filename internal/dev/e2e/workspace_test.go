@@ -41,7 +41,7 @@ func TestWorkspace(t *testing.T) {
 	})
 	onHost(t, root+"/shop", "chmod 750 tool.sh; touch -d @1000000000 tool.sh; git init -q; git add .; git commit -qm first")
 	home := harness.NewHome(t)
-	server := harness.HTTP(t, harness.Options{Home: home, Args: []string{"--sessions", "1", root}})
+	server := harness.HTTP(t, harness.Options{Home: home, Args: harness.Heavy("--sessions", "1", root)})
 	client := server.Connect(t)
 	bash := func(t *testing.T, code string, args harness.Args) harness.Result {
 		t.Helper()

@@ -34,7 +34,7 @@ func TestAFixIsApprovedAppliedAndUndone(t *testing.T) {
 	git("init")
 	git("add", ".")
 	git("commit", "--message", "Add wrongly")
-	s := harness.HTTP(t, harness.Options{Args: []string{"--write", root}})
+	s := harness.HTTP(t, harness.Options{Args: harness.Heavy("--write", root)})
 
 	for _, sdk := range sdks() {
 		token := s.Home.Token(t, "--subject", sdk, "--scope", "run_code,read_file,write_file")

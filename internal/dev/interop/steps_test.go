@@ -27,7 +27,7 @@ func TestAnAgentWorksInSteps(t *testing.T) {
 	}
 	defer index.Close()
 
-	s := harness.HTTP(t, harness.Options{Config: fmt.Sprintf("mirror.pip = '%s/simple'\n", index.URL), Args: []string{"--sessions", "1", root}})
+	s := harness.HTTP(t, harness.Options{Config: fmt.Sprintf("mirror.pip = '%s/simple'\n", index.URL), Args: harness.Heavy("--sessions", "1", root)})
 	runNode(t, map[string]any{"sdk": "v2", "url": s.URL, "token": s.Token, "root": root, "rows": rows, "gaps": gaps}, "steps.mjs")
 
 	if source, _ := os.ReadFile(filepath.Join(root, "greeter", "greeter.py")); string(source) != greeter {

@@ -28,7 +28,8 @@ run() {
 	echo "$1"
 	"$@" || status=1
 }
-run golangci-lint run
+# With the build's flags no package is compiled twice. Memory is traded for time.
+GOFLAGS=-trimpath GOGC=400 GOMEMLIMIT=4GiB run golangci-lint run
 run ruff check --quiet "${python[@]}"
 # Scripts in different folders may share a name, which mypy takes for one module.
 mapfile -t folders < <(dirname "${python[@]}" | sort -u)

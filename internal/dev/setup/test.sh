@@ -1,12 +1,10 @@
 #!/bin/bash
-# Runs go test with the given arguments, one package at a time because many start
+# Runs go test with the given arguments, two packages at a time because many start
 # VMs. Prints a line for each test, all that a failed package said, and a count.
 set -euo pipefail
 
-# -p 1 would also compile on one core. A listing compiles and runs nothing.
-go list -trimpath -test -deps -export -e ./... >/dev/null
-
-go test -trimpath -p 1 -count=1 -timeout 40m -v "$@" 2>&1 | awk '
+# The linters vet.
+go test -trimpath -p 2 -vet=off -count=1 -timeout 40m -v "$@" 2>&1 | awk '
 	function flush() { printf "%s", held; held = ""; fflush() }
 	/^ *--- PASS/ { passed++; if (/^-/) { print; fflush() }; next }
 	/^ *--- SKIP/ { skipped++; print; next }
