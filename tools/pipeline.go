@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -68,6 +69,7 @@ type Pipeline struct {
 
 // New returns a Pipeline.
 func New(config Config) *Pipeline {
+	config.Ledger = cmp.Or(config.Ledger, &state.Store{}) // Another module cannot make one.
 	p := &Pipeline{
 		config:    config,
 		tools:     slices.Concat([]tool{runCodeTool(), fetchURLTool(), readFileTool()}, compatTools(config.Compat), writeTools(config.Compat)),

@@ -42,7 +42,10 @@ func play(t *testing.T, p program, s *site, server *server, token string, steps 
 			continue
 		}
 		name := fmt.Sprintf("call %d (%s)", i+1, step.Tool)
-		f.add("%s has isError %v and %d items", name, r.IsError, len(r.Content))
+		f.add("%s has isError %v", name, r.IsError)
+		for n, item := range r.Content {
+			f.add("%s has %s as item %d", name, item.Type, n+1)
+		}
 		for key, value := range r.Meta.Call {
 			f.add("a result has .%s", key)
 			f.add("%s has %s, a %T", name, key, value)

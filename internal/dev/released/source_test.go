@@ -91,7 +91,9 @@ func TestGoNames(t *testing.T) {
 	// No other module can name an internal type, so its folder is no promise. Nor
 	// is a type changed by moving there, if an alias stays. apidiff looks no further
 	// at such a type, so its members are compared here.
-	var aliases []string
+	// The ledger's type was renamed. Nothing exported made one, so a program outside
+	// could only leave that field nil.
+	aliases := []string{"cofferdam/internal/policy.Ledger", "Store"}
 	for _, pkg := range after {
 		for _, name := range pkg.Scope().Names() {
 			if alias, ok := pkg.Scope().Lookup(name).Type().(*types.Alias); ok {
