@@ -10,6 +10,7 @@ import (
 	"embed"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -123,7 +124,10 @@ const maxOutput = 1 << 20
 
 func (k Kind) calls(text string) []wire.Call {
 	run := func(language, code string) wire.Call {
-		return wire.Call{Job: wire.Job{Run: &wire.Run{Language: language, Code: code}}}
+		// Setting a network up takes longer than a short job. This one leads nowhere,
+		// since the call has no handler, and the agent takes it down again.
+		network := &wire.Network{CA: strings.Repeat("no certificate\n", 40), Endpoints: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:9")}}
+		return wire.Call{Job: wire.Job{Run: &wire.Run{Language: language, Code: code, Network: network}}}
 	}
 	extract := func(e wire.Extract, source string) wire.Call {
 		e.Name, e.MaxChars, e.Budget = string(k), maxOutput, time.Minute

@@ -79,7 +79,7 @@ func (b *box) runCode(run *wire.Run, rehearsal bool) (wire.Result, error) {
 	if b.session != nil {
 		w.endCall()
 	} else if rehearsal {
-		err = errors.Join(err, w.runner.load(""))
+		err = errors.Join(err, w.runner.load(""), b.network.Reset())
 		if w.runner.exited {
 			b.dropRunner(w.runner)
 			b.meter.rebase()

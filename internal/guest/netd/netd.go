@@ -141,6 +141,9 @@ func (s *Service) Grant(network *wire.Network) error {
 	return nil
 }
 
+// Reset leaves nothing of a grant, not even its certificate.
+func (s *Service) Reset() error { return s.Grant(&wire.Network{CA: string(nobody)}) }
+
 // Flush tells the host of the refused traffic that it has not yet heard of. Call
 // it when the code has ended, before the result is sent.
 func (s *Service) Flush() { s.refusals.flush() }
