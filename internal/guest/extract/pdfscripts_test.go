@@ -1,6 +1,9 @@
 package extract
 
 import (
+	"bytes"
+	"compress/zlib"
+	"encoding/ascii85"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -45,6 +48,15 @@ func TestOnlyPDFsWithShiftedTextAreReadTwice(t *testing.T) {
 	} {
 		if mayShiftText(drawnPDF(operators)) != want {
 			t.Errorf("%s: want %t", operators, want)
+		}
+		file := bytes.NewBufferString("4 0 obj << /Filter [ /ASCII85Decode /FlateDecode ] >>\nstream\n")
+		text := ascii85.NewEncoder(file)
+		packer := zlib.NewWriter(text)
+		packer.Write([]byte("BT /F 12 Tf 50 700 Td " + operators + " ET"))
+		packer.Close()
+		text.Close()
+		if mayShiftText(append(file.Bytes(), "~>endstream"...)) != want {
+			t.Errorf("%s in ASCII85: want %t", operators, want)
 		}
 	}
 	if mayShiftText(sample.PDF("a", "b", "c")) || mayShiftText(sample.File(t, "hebrew.pdf")) {

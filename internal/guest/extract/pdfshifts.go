@@ -3,6 +3,7 @@ package extract
 import (
 	"bytes"
 	"compress/zlib"
+	"encoding/ascii85"
 	"io"
 	"math"
 	"strconv"
@@ -31,7 +32,11 @@ func mayShiftText(file []byte) bool {
 			continue // a picture, a font, an index or a colour profile
 		}
 		if has("/Filter") {
-			packed := bytes.NewReader(bytes.TrimLeft(stream, "\r\n"))
+			var packed io.Reader = bytes.NewReader(bytes.TrimLeft(stream, "\r\n"))
+			if has("/ASCII85Decode") { // as ReportLab writes
+				text, _, _ := bytes.Cut(stream, []byte("~>"))
+				packed = ascii85.NewDecoder(bytes.NewReader(text))
+			}
 			var err error
 			if used, ok := inflater.(zlib.Resetter); ok {
 				err = used.Reset(packed, nil)
