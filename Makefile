@@ -113,8 +113,8 @@ test-cluster: container ## Check replicas behind HAProxy, the container and the 
 	@internal/dev/cluster/run.sh $(ARGS)
 	@internal/dev/container/run.sh
 
-soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow)
-	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e
+soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow); ARGS="-soak.calls 500" shortens it
+	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e $(ARGS)
 
 # Under sudo, binaries that are there are not rebuilt: root has its own Go, or none.
 install: $(if $(and $(SUDO_USER),$(wildcard bin/cofferdam)),,build) ## Install both binaries under PREFIX
