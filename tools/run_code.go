@@ -60,7 +60,7 @@ func runCode(ctx context.Context, h *handle) (reply, error) {
 
 	r := presentEnd(ran, h.grant, timeout)
 	if h.emulated && (r.limit == wire.LimitTime || r.limit == wire.LimitCPU) {
-		r.say("This server's CPU is emulated, and about 20 times slower than a real one. The operator can get native speed with --driver gvisor, or on a host with KVM.")
+		r.say("This server's CPU is emulated, and about 20 times slower than a real one. The operator can get close to native speed with --driver gvisor, or on a host with KVM.")
 	}
 	r.pictures = ran.Result.Pictures
 	for _, part := range []part{streamPart("stdout", stdout), streamPart("stderr", stderr)} {

@@ -12,7 +12,7 @@ stateSecret: ""
 imagePullSecrets: []
 replicas: 3
 
-# auto takes KVM where the pod has it, and otherwise emulates. gvisor runs at native speed without KVM.
+# auto takes KVM where the pod has it, and otherwise emulates. gvisor is about ten times faster than that.
 driver: auto
 kvm:
   # The resource by which a device plugin offers /dev/kvm, such as devices.kubevirt.io/kvm.
