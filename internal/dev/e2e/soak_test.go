@@ -278,13 +278,15 @@ func (k *soak) census(t *testing.T) soakCensus {
 	census := soakCensus{
 		Processes:   len(proctree.Descendants(k.server.PID)),
 		Descriptors: int(poolMetric(t, k.server, k.metrics, "process_open_fds")),
-		Goroutines:  int(poolMetric(t, k.server, k.metrics, "go_goroutines")),
 		MemoryMiB:   float64(int(poolMetric(t, k.server, k.metrics, "process_resident_memory_bytes"))>>16) / 16,
 	}
-	// Answering a scrape takes goroutines too, more or fewer by chance.
-	for range 20 {
-		census.Goroutines = min(census.Goroutines, int(poolMetric(t, k.server, k.metrics, "go_goroutines")))
+	// Answering a scrape takes goroutines too. One time in ten they are more, or fewer.
+	goroutines := make([]int, 21)
+	for i := range goroutines {
+		goroutines[i] = int(poolMetric(t, k.server, k.metrics, "go_goroutines"))
 	}
+	slices.Sort(goroutines)
+	census.Goroutines = goroutines[len(goroutines)/2]
 	for _, folder := range poolFolders(t, k.server) {
 		census.Files++
 		if inside, _ := os.ReadDir(folder); !strings.HasPrefix(folder, "/sys/") {
