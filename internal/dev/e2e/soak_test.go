@@ -275,8 +275,10 @@ func (k *soak) census(t *testing.T) soakCensus {
 	// server a descriptor and a goroutine.
 	http.DefaultTransport.(*http.Transport).CloseIdleConnections()
 	time.Sleep(time.Second)
+	// How many stubs gVisor has made depends on what the box has rehearsed.
+	isStub := func(p proctree.Process) bool { return proctree.ReadStatus(p.PID).Name() == "exe" }
 	census := soakCensus{
-		Processes:   len(proctree.Descendants(k.server.PID)),
+		Processes:   len(slices.DeleteFunc(proctree.Descendants(k.server.PID), isStub)),
 		Descriptors: int(poolMetric(t, k.server, k.metrics, "process_open_fds")),
 		MemoryMiB:   float64(int(poolMetric(t, k.server, k.metrics, "process_resident_memory_bytes"))>>16) / 16,
 	}
