@@ -56,6 +56,8 @@ func findQEMU(env driver.Env, kvm bool) (*qemuDriver, error) {
 // probe starts a machine with nothing in it, which shows that the jail and the
 // accelerator work.
 func (q *qemuDriver) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, driver.BootTimeout, errors.New("QEMU did not start an empty machine on KVM in time"))
+	defer cancel()
 	conn, theirs, err := driver.SocketPair()
 	if err != nil {
 		return err
