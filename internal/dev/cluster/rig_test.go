@@ -140,13 +140,9 @@ type rig struct {
 
 func newRig(t *testing.T, config string) *rig {
 	g := &rig{admin: harness.NewHome(t), valkey: newHost(t, "valkey", 2)}
-	program, err := exec.LookPath("valkey-server")
-	if err != nil {
-		program = "redis-server"
-	}
 	data := t.TempDir()
 	g.valkey.command = func() *exec.Cmd {
-		return exec.Command(program, "--bind", g.valkey.ip, "--dir", data, "--requirepass", "secret", "--appendonly", "yes", "--appendfsync", "always", "--save", "")
+		return exec.Command("valkey-server", "--bind", g.valkey.ip, "--dir", data, "--requirepass", "secret", "--appendonly", "yes", "--appendfsync", "always", "--save", "")
 	}
 	g.valkey.start()
 	harness.Eventually(t, "Valkey listens", func() bool {

@@ -3,11 +3,12 @@
 # Arguments go to the test, like -calls 500. Run it from the top of the checkout.
 set -euo pipefail
 . internal/dev/setup/apt.sh
+. internal/dev/setup/node.sh
 
-PATH=$PATH:/usr/sbin
+PATH=$PATH:/usr/sbin:$PWD/.tools/valkey/bin
 command -v haproxy >/dev/null || apt_install haproxy
 command -v ip >/dev/null || apt_install iproute2
-command -v valkey-server >/dev/null || command -v redis-server >/dev/null || apt_install valkey-server || apt_install redis-server
+command -v valkey-server >/dev/null || apt_install valkey-server || from_conda valkey valkey-server
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -47,7 +47,7 @@ func Start(t testing.TB, settings ...string) *Server {
 	s.address = "127.0.0.1:" + s.port
 	s.URL = "valkey://:" + s.password + "@" + s.address
 	s.Restart()
-	t.Cleanup(s.Kill)
+	t.Cleanup(func() { s.Kill() })
 	return s
 }
 
@@ -74,12 +74,14 @@ func (s *Server) Restart() {
 	}
 }
 
-// Kill ends the server as a crash would.
-func (s *Server) Kill() {
+// Kill ends the server as a crash would, and returns the CPU time that it used.
+func (s *Server) Kill() (used time.Duration) {
 	if s.cmd != nil && s.cmd.Process != nil {
 		_, _ = s.cmd.Process.Kill(), s.cmd.Wait() // it was killed
+		used = s.cmd.ProcessState.UserTime() + s.cmd.ProcessState.SystemTime()
 		s.cmd = nil
 	}
+	return used
 }
 
 // Signal stops or continues the server, for one.

@@ -2,6 +2,7 @@ package valkey
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -212,16 +213,28 @@ func TestOpenNeedsThePasswordTheCertificateAndNoEviction(t *testing.T) {
 	open(secure, roots, "noeviction")
 }
 
-// BenchmarkCall is what one warm run_code call asks of the store, in turn.
-func BenchmarkCall(b *testing.B) {
-	c, ctx := replica(b, valkeytest.Start(b).URL, b.TempDir(), time.Now), b.Context()
-	for b.Loop() {
-		c.Revoked(ctx, "token")
-		c.Take(ctx, "alice", 1e9)
-		release, err := c.Occupy(ctx, "alice", 1000)
-		must(b, err)
-		c.Revoked(ctx, "token")
-		c.Revoked(ctx, "token")
-		release()
-	}
+// BenchmarkCalls has many callers ask of the store what a run_code call does, and
+// reports the store's own CPU time for each call.
+func BenchmarkCalls(b *testing.B) {
+	store := valkeytest.Start(b)
+	c, ctx := replica(b, store.URL, b.TempDir(), time.Now), b.Context()
+	b.SetParallelism(32)
+	b.ResetTimer()
+	b.RunParallel(func(calls *testing.PB) {
+		for subject := rand.Text(); calls.Next(); {
+			_, atDoor := c.Revoked(ctx, "token")
+			_, counted := c.Take(ctx, subject, 1e9)
+			release, placed := c.Occupy(ctx, subject, 1000)
+			_, before := c.Revoked(ctx, "token")
+			_, after := c.Revoked(ctx, "token")
+			if err := errors.Join(atDoor, counted, placed, before, after); err != nil {
+				b.Error(err)
+				return
+			}
+			release()
+		}
+	})
+	b.StopTimer()
+	c.Close()
+	b.ReportMetric(float64(store.Kill().Microseconds())/float64(b.N), "store-µs/op")
 }
