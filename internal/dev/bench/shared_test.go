@@ -72,8 +72,10 @@ func operations(t *testing.T, store *valkeytest.Server, call func()) (names []st
 	defer conn.Close()
 	fmt.Fprintf(conn, "AUTH %s\r\nMONITOR\r\n", password)
 	lines := bufio.NewScanner(conn)
-	if !lines.Scan() || !lines.Scan() || lines.Text() != "+OK" {
-		t.Fatalf("MONITOR answered %q", lines.Text())
+	for _, command := range []string{"AUTH", "MONITOR"} {
+		if !lines.Scan() || lines.Text() != "+OK" {
+			t.Fatalf("%s answered %q", command, lines.Text())
+		}
 	}
 	call()
 	conn.SetReadDeadline(time.Now().Add(50 * time.Millisecond)) // The last one follows the result.
