@@ -49,7 +49,7 @@ func TestSharedState(t *testing.T) {
 		write(t, file, "low water\n")
 		site, store := serve(t, map[string]string{"/page": "<p>low water"}), valkeytest.Start(t)
 		s := b.start(t, filepath.Dir(file), "--allow-host", site.Listener.Addr().String(), "--sessions", "1", "--state", store.URL)
-		report := newTable("Requests of the store", "call", "operations")
+		report := newTable("Requests of the store", "tool", "in a session", "operations")
 		for _, w := range []work{
 			printOne,
 			{"run_code", harness.Args{"session": "bench", "code": "print(1)"}, "\n1\n"},
@@ -58,7 +58,7 @@ func TestSharedState(t *testing.T) {
 		} {
 			s.do(t, w)
 			s.settle()
-			report.add(fmt.Sprint(w.tool, " ", w.args["session"]), strings.Join(operations(t, store, func() { s.do(t, w) }), " "))
+			report.add(w.tool, fmt.Sprint(w.args["session"] != nil), strings.Join(operations(t, store, func() { s.do(t, w) }), " "))
 		}
 		fmt.Print(report)
 	})
