@@ -3,10 +3,7 @@
 package bench
 
 import (
-	"bufio"
 	"fmt"
-	"net"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -66,16 +63,13 @@ func TestSharedState(t *testing.T) {
 
 // operations lists what is asked of the store during a call, but for replicas' heartbeats.
 func operations(t *testing.T, store *valkeytest.Server, call func()) (names []string) {
-	address := must(url.Parse(store.URL))
-	password, _ := address.User.Password()
-	conn := must(net.Dial("tcp", address.Host))
+	conn, lines, err := store.Send("MONITOR")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer conn.Close()
-	fmt.Fprintf(conn, "AUTH %s\r\nMONITOR\r\n", password)
-	lines := bufio.NewScanner(conn)
-	for _, command := range []string{"AUTH", "MONITOR"} {
-		if !lines.Scan() || lines.Text() != "+OK" {
-			t.Fatalf("%s answered %q", command, lines.Text())
-		}
+	if !lines.Scan() || lines.Text() != "+OK" {
+		t.Fatalf("MONITOR answered %q", lines.Text())
 	}
 	call()
 	conn.SetReadDeadline(time.Now().Add(50 * time.Millisecond)) // The last one follows the result.

@@ -90,16 +90,28 @@ func (s *Server) Signal(signal os.Signal) { _ = s.cmd.Process.Signal(signal) }
 // Dir is where the server keeps its files.
 func (s *Server) Dir() string { return s.dir }
 
+// Send signs in on a new connection and sends one command. The lines are its answer.
+func (s *Server) Send(command string) (net.Conn, *bufio.Scanner, error) {
+	conn, err := net.Dial("tcp", s.address)
+	if err != nil {
+		return nil, nil, err
+	}
+	fmt.Fprintf(conn, "AUTH %s\r\n%s\r\n", s.password, command)
+	lines := bufio.NewScanner(conn)
+	if !lines.Scan() || lines.Text() != "+OK" {
+		conn.Close()
+		return nil, nil, fmt.Errorf("AUTH answered %q", lines.Text())
+	}
+	return conn, lines, nil
+}
+
 // Do sends one command, and returns the first line of the answer, or nothing.
 func (s *Server) Do(command string) string {
-	conn, err := net.Dial("tcp", s.address)
+	conn, lines, err := s.Send(command)
 	if err != nil {
 		return ""
 	}
 	defer conn.Close()
-	fmt.Fprintf(conn, "AUTH %s\r\n%s\r\n", s.password, command)
-	lines := bufio.NewScanner(conn)
-	lines.Scan() // the answer to AUTH
 	lines.Scan()
 	return strings.TrimSpace(lines.Text())
 }
