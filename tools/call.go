@@ -28,6 +28,9 @@ type call struct {
 	room   room
 	// turn is nil unless the call names a session.
 	turn *sessionTurn
+	// keepPlace is nil unless the call was given a place in the replicas' quota as it
+	// arrived. It reports whether the call still has that.
+	keepPlace func() bool
 	// clientRoots is nil until the client has listed them.
 	clientRoots *[]string
 
@@ -116,7 +119,7 @@ func (c *call) accept(ctx context.Context) (t tool, err error) {
 	}
 	c.tenure.update(func(held *policy.Holdings) { held.Scope = t.scope })
 	perMinute := c.grant.Limits.CallsPerMinute
-	if wait, err := c.pipeline.config.Ledger.Rates.Take(ctx, c.req.Caller.Identity(), perMinute); err != nil {
+	if wait, err := c.count(ctx, perMinute); err != nil {
 		return t, err
 	} else if wait > 0 {
 		return t, &vmpool.BusyError{Reason: fmt.Sprintf("this subject has made its %d calls a minute", perMinute), RetryAfter: wait}

@@ -17,6 +17,9 @@ const (
 	leftoversFor = time.Hour
 	// longestQuotaWait is that of the pool's queues.
 	longestQuotaWait = 2 * time.Minute
+	// earlyPlaceFor is how long a call may stand in a queue with a place in the quota.
+	// Then it gives that up, since the call ahead of it may be waiting for one.
+	earlyPlaceFor = 5 * time.Millisecond
 )
 
 func sessionKey(who auth.Caller, name string) string { return "session " + name + " " + who.Identity() }
@@ -73,15 +76,30 @@ func (c *call) place(ctx context.Context, key string, ttl time.Duration) error {
 	return err
 }
 
+// count counts the call towards its subject's rate. Most calls need not queue, so
+// the same request asks for a place in the replicas' quota.
+func (c *call) count(ctx context.Context, perMinute int) (wait time.Duration, err error) {
+	ledger, who := c.pipeline.config.Ledger, c.req.Caller.Identity()
+	if ledger.Replicas == nil {
+		return ledger.Rates.Take(ctx, who, perMinute)
+	}
+	wait, release, err := ledger.Replicas.Enter(ctx, who, perMinute, c.grant.Limits.Concurrent)
+	if release != nil {
+		c.atEnd(release)
+		c.keepPlace = time.AfterFunc(earlyPlaceFor, release).Stop
+	}
+	return wait, err
+}
+
 // occupy holds the subject to its quota of calls at once on all replicas together.
 // Each replica's own queue keeps all but a few calls from asking at a time.
 func (c *call) occupy(ctx context.Context) error {
 	replicas := c.pipeline.config.Ledger.Replicas
-	if replicas == nil {
+	if replicas == nil || c.keepPlace != nil && c.keepPlace() {
 		return nil
 	}
 	for pause := 2 * time.Millisecond; time.Since(c.began) < longestQuotaWait; pause = min(2*pause, 100*time.Millisecond) {
-		release, err := replicas.Occupy(ctx, c.req.Caller.Identity(), c.grant.Limits.Concurrent)
+		_, release, err := replicas.Enter(ctx, c.req.Caller.Identity(), 0, c.grant.Limits.Concurrent)
 		if release != nil {
 			c.atEnd(release)
 		}

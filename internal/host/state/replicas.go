@@ -20,9 +20,10 @@ type Replicas interface {
 	// Locate returns the live replica that holds key, or nothing.
 	Locate(ctx context.Context, key string) (holder string, err error)
 
-	// Occupy takes one of most places under key, or returns nil if all are taken. A
-	// place is free again at release, or soon after its process has died.
-	Occupy(ctx context.Context, key string, most int) (release func(), err error)
+	// Enter is Rates.Take, and for a call that was counted it also takes one of most
+	// places under key. Release is nil if all are taken. A place is free again at
+	// release, or soon after its process has died.
+	Enter(ctx context.Context, key string, perMinute, most int) (wait time.Duration, release func(), err error)
 
 	// Publish adds the description of a token to those that Tokens returns, until
 	// the given time. It must not hold the token.

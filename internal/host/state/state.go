@@ -76,7 +76,8 @@ func Embedded(home string, now func() time.Time) Store {
 
 // Revocations are the IDs of tokens that must be refused. An ID is any text.
 type Revocations interface {
-	// Revoke makes Revoked true for id before it returns. It may be repeated.
+	// Revoke makes Revoked true for id, in every process, before it returns. It may
+	// be repeated.
 	Revoke(ctx context.Context, id string) error
 	// Revoked reports whether id has been revoked.
 	Revoked(ctx context.Context, id string) (bool, error)

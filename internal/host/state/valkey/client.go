@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
@@ -27,8 +28,8 @@ import (
 // metaKey holds the layout's version. Every other key has the same prefix.
 const metaKey = "cofferdam:1:meta"
 
-// patience is how long one operation may take. With the interval at which calls are
-// judged again, it ends them within two seconds of the store being cut off.
+// patience is how long one operation may take. With viewFor and the interval at which
+// calls are judged again, it ends them within 2.5 seconds of the store being cut off.
 const patience = 1500 * time.Millisecond
 
 //go:embed store.lua
@@ -58,6 +59,7 @@ type Client struct {
 	script  *valkey.Lua
 	id      string
 	copy    state.Copy
+	view    atomic.Pointer[view]
 
 	life  context.Context
 	end   context.CancelFunc

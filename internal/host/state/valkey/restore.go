@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -104,7 +103,13 @@ func (k *keeper) run() {
 }
 
 func (k *keeper) tend(ctx context.Context) (err error) {
-	defer func() { k.joined = k.joined && !errors.Is(err, errLost) }()
+	defer func() {
+		if k.joined = k.joined && !errors.Is(err, errLost); err != nil {
+			// The store that comes back may have reached the same count by other revocations.
+			k.copied = "0"
+			k.view.Store(nil)
+		}
+	}()
 	if !k.joined {
 		if err := k.join(ctx); err != nil {
 			return err
@@ -135,13 +140,17 @@ func (k *keeper) tend(ctx context.Context) (err error) {
 }
 
 func (k *keeper) beat(ctx context.Context) (revocations string, err error) {
+	asked := time.Now()
 	answer, err := k.do(ctx, "beat", k.id, k.witness().Home, k.options.PeerURL(), lease, k.copied)
 	if err != nil {
 		return "", err
 	}
+	if answer[0] == k.copied && answer[1] == "all" {
+		k.view.Store(&view{revoked: k.known, until: asked.Add(viewFor)})
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.seen.Peers = slices.Compact(slices.Sorted(slices.Values(answer[1:])))
+	k.seen.Peers = slices.Compact(slices.Sorted(slices.Values(answer[2:])))
 	return answer[0], nil
 }
 
@@ -209,6 +218,7 @@ func (k *keeper) exchangeRevocations(ctx context.Context) error {
 	if err := k.copy.Keep(k.unknown(theirs)); err != nil {
 		return fmt.Errorf("keeping a copy of the revocations: %w", err)
 	}
+	k.known = maps.Clone(k.known) // A view has the old one.
 	for _, key := range slices.Concat(ours, theirs) {
 		k.known[key] = true
 	}
@@ -251,17 +261,4 @@ func (k *keeper) placeAgain(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// awaitCopies gives the live replicas a moment to copy a revocation, so that it
-// outlasts a store that is emptied straight afterwards.
-func (c *Client) awaitCopies(ctx context.Context, count string) {
-	if n, _ := strconv.Atoi(count); n == 0 {
-		return
-	}
-	for deadline := time.Now().Add(lease); time.Now().Before(deadline); time.Sleep(beatEvery / 5) {
-		if slow, err := first(c.do(ctx, "uncopied", count)); err != nil || slow == "" {
-			return
-		}
-	}
 }

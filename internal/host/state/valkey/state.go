@@ -3,37 +3,12 @@ package valkey
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"cofferdam/internal/host/state"
 )
-
-// Revoke implements state.Revocations.
-func (c *Client) Revoke(ctx context.Context, id string) error {
-	count, err := first(c.do(ctx, "revoke", state.Digest(id)))
-	if err != nil {
-		return err
-	}
-	_ = c.copy.Keep([]string{state.Digest(id)}) // a full disk must not stop a revocation
-	c.awaitCopies(ctx, count)
-	return nil
-}
-
-// Revoked implements state.Revocations.
-func (c *Client) Revoked(ctx context.Context, id string) (bool, error) {
-	found, err := first(c.do(ctx, "revoked", state.Digest(id)))
-	return found != "", err
-}
-
-// Forget implements state.Revocations.
-func (c *Client) Forget(ctx context.Context, id string) error {
-	_, err := c.do(ctx, "forget", state.Digest(id))
-	return err
-}
 
 // MarkPrivate implements state.Marks. Its step spares a run of reads a write each.
 func (c *Client) MarkPrivate(ctx context.Context, who state.Identity) error {
@@ -99,40 +74,6 @@ func (c *Client) Spend(ctx context.Context, nonce string, expires time.Time) err
 	default:
 		return err
 	}
-}
-
-// Take implements state.Rates.
-func (c *Client) Take(ctx context.Context, key string, perMinute int) (time.Duration, error) {
-	if perMinute <= 0 {
-		return 0, ctx.Err()
-	}
-	wait, err := first(c.do(ctx, "take", state.Digest(key), perMinute, rand.Text()))
-	if wait == "" {
-		return 0, err
-	}
-	ms, err := strconv.Atoi(wait)
-	return time.Duration(max(ms, 1)) * time.Millisecond, err
-}
-
-// Occupy implements state.Replicas. The place is a lease, which is renewed until release.
-func (c *Client) Occupy(ctx context.Context, key string, most int) (release func(), err error) {
-	key, unique := state.Digest(key), rand.Text()
-	if full, err := first(c.do(ctx, "occupy", key, most, unique, lease)); err != nil || full != "" {
-		return nil, err
-	}
-	held, stop := context.WithCancel(c.life)
-	c.tasks.Go(func() {
-		for held.Err() == nil {
-			select {
-			case <-time.After(lease / 4):
-				// A call that cannot reach the store is ended before its lease is.
-				_, _ = c.do(c.life, "occupy", key, most, unique, lease)
-			case <-held.Done():
-			}
-		}
-		_, _ = c.do(context.Background(), "vacate", key, unique) // or else the lease runs out
-	})
-	return stop, nil
 }
 
 // Self implements state.Replicas.

@@ -59,12 +59,15 @@ end
 
 function always.joined(home) call('SREM', AWAITED, home) end
 
--- beat returns the count of revocations made, and the homes of the live replicas.
+local function restoring() return call('EXISTS', SETTLING, AWAITED) > 0 end
+
+-- beat returns the count of revocations made, whether those are all that there are,
+-- and the homes of the live replicas.
 function always.beat(id, home, url, lease, copied)
   live(id)
   call('HSET', ROSTER, id, cjson.encode({ home = home, url = url, expires = now + lease, copied = tonumber(copied) }))
   call('HSET', META, 'beat', text(now))
-  local answer = { call('HGET', META, 'revocations') or '0' }
+  local answer = { call('HGET', META, 'revocations') or '0', restoring() and 'some' or 'all' }
   for _, other in ipairs(call('HKEYS', ROSTER)) do
     local r = live(other)
     if r then answer[#answer + 1] = r.home else call('HDEL', ROSTER, other) end
@@ -226,6 +229,11 @@ function ops.occupy(key, most, unique, lease)
   call('PEXPIRE', key, 2 * lease)
 end
 
+-- enter is take and then occupy.
+function ops.enter(key, most, unique, lease, perMinute)
+  return tonumber(perMinute) > 0 and ops.take(key, perMinute, unique) or ops.occupy(key, most, unique, lease)
+end
+
 function always.vacate(key, unique) call('ZREM', P .. 'calls:' .. key, unique) end
 
 -- Sessions -----------------------------------------------------------------------
@@ -281,7 +289,7 @@ local op = join
 if name ~= 'join' then
   if m[1] ~= generation or writes < seen then return redis.error_reply('LOST') end
   op = always[name]
-  if not op and call('EXISTS', SETTLING, AWAITED) > 0 then return redis.error_reply('RESTORING') end
+  if not op and restoring() then return redis.error_reply('RESTORING') end
   op = op or ops[name]
 end
 local answer = op(unpack(ARGV, 5)) or {}

@@ -117,6 +117,34 @@ func TestNothingIsForgottenWhateverBecomesOfTheStore(t *testing.T) {
 	}
 }
 
+func TestAViewNeverOutlastsARevocationOrTheStore(t *testing.T) {
+	t.Parallel()
+	store, ctx := valkeytest.Start(t), t.Context()
+	a, b := replica(t, store.URL, t.TempDir(), time.Now), replica(t, store.URL, t.TempDir(), time.Now)
+	eventually(t, "there is a view", func() bool { return b.view.Load() != nil })
+	// Now the store knows of no replica that Revoke should wait for.
+	b.end()
+	b.tasks.Wait()
+	store.Do("HDEL cofferdam:1:replicas " + b.id)
+	b.view.Store(&view{until: time.Now().Add(viewFor)})
+	must(t, a.Revoke(ctx, "token"))
+	if revoked, err := b.Revoked(ctx, "token"); !revoked {
+		t.Errorf("a revoked token got by: %v", err)
+	}
+
+	store.Kill()
+	time.Sleep(viewFor)
+	if _, err := a.Revoked(ctx, "another"); !errors.As(err, new(*state.UnavailableError)) {
+		t.Errorf("with no store: %v", err)
+	}
+	a.end()
+	a.tasks.Wait()
+	a.view.Store(&view{until: time.Now().Add(time.Hour)})
+	if revoked, err := a.Revoked(ctx, "another"); revoked || err != nil {
+		t.Errorf("a view that holds was not used: %v, %v", revoked, err)
+	}
+}
+
 func TestAHomeCarriesItsStateOverAndNoticesALossWhileItWasAway(t *testing.T) {
 	t.Parallel()
 	store, home := valkeytest.Start(t), t.TempDir()
@@ -151,13 +179,17 @@ func TestReplicasShareQuotasAndPlacesUntilOneGoes(t *testing.T) {
 	t.Parallel()
 	store, ctx := valkeytest.Start(t), t.Context()
 	a, b := replica(t, store.URL, t.TempDir(), time.Now), replica(t, store.URL, t.TempDir(), time.Now)
-	release, err := a.Occupy(ctx, "alice", 1)
+	_, release, err := a.Enter(ctx, "alice", 2, 1)
 	must(t, err)
-	if second, err := b.Occupy(ctx, "alice", 1); second != nil || err != nil {
-		t.Fatalf("a quota of one let two in: %v", err)
+	if wait, second, err := b.Enter(ctx, "alice", 2, 1); wait != 0 || second != nil || err != nil {
+		t.Fatalf("a quota of one let two in: %v, %v", wait, err)
+	}
+	// Both were counted, and a call that is past its rate takes no place.
+	if wait, third, err := b.Enter(ctx, "alice", 2, 9); wait == 0 || third != nil || err != nil {
+		t.Fatalf("a rate of two let three in: %v, %v", wait, err)
 	}
 	release()
-	eventually(t, "the place is free", func() bool { release, _ = b.Occupy(ctx, "alice", 1); return release != nil })
+	eventually(t, "the place is free", func() bool { _, release, _ = b.Enter(ctx, "alice", 0, 1); return release != nil })
 
 	_, err = b.Claim(ctx, state.Session{ID: "1", Subject: "alice", Name: "work", LastCall: time.Now()}, 1)
 	must(t, err)
@@ -223,11 +255,10 @@ func BenchmarkCalls(b *testing.B) {
 	b.RunParallel(func(calls *testing.PB) {
 		for subject := rand.Text(); calls.Next(); {
 			_, atDoor := c.Revoked(ctx, "token")
-			_, counted := c.Take(ctx, subject, 1e9)
-			release, placed := c.Occupy(ctx, subject, 1000)
+			_, release, entered := c.Enter(ctx, subject, 1e9, 1000)
 			_, before := c.Revoked(ctx, "token")
 			_, after := c.Revoked(ctx, "token")
-			if err := errors.Join(atDoor, counted, placed, before, after); err != nil {
+			if err := errors.Join(atDoor, entered, before, after); err != nil {
 				b.Error(err)
 				return
 			}
