@@ -162,7 +162,7 @@ func (c *call) step(ctx context.Context, s *session, request vmpool.Request) (vm
 	c.record.Session = new(auditSession(s.Step(c.sessionTerms())))
 	// The subject's mark may be gone by the end of the call, so it is looked at now.
 	private := c.gate.Holds(ctx)
-	defer func() { s.Rest(context.WithoutCancel(ctx), private || c.gate.HasRead()) }()
+	defer func() { s.Rest(private || c.gate.HasRead()) }()
 
 	// An interrupt would leave the code time to go on. Without authority it gets none.
 	defer context.AfterFunc(ctx, func() {

@@ -8,6 +8,9 @@ import (
 )
 
 const (
+	// freezeAfter lets the answer leave first, and spares a job that follows at once
+	// the freeze and the thaw, which take longer than it may.
+	freezeAfter = 10 * time.Millisecond
 	// freezeTimeout allows for a process that is deep in a write to the disk.
 	freezeTimeout = 10 * time.Second
 	// A frozen box is looked at every frozenInterval, and ended if it has used
@@ -145,7 +148,14 @@ func (l *Lease) keep() error {
 
 func (l *Lease) awaitJob(frozen bool) error {
 	b, life := l.lease.box, l.lease.life
-	if frozen && life.Err() == nil {
+	if frozen {
+		select {
+		case <-l.asked:
+			return nil
+		case <-life.Done():
+			return life.Err()
+		case <-time.After(freezeAfter):
+		}
 		ctx, cancel := context.WithTimeout(life, freezeTimeout)
 		err := b.Freeze(ctx)
 		cancel()

@@ -21,6 +21,7 @@ type lease struct {
 	// life ends any job at once. It is the pool's, unless the lease is lasting.
 	life    context.Context
 	lasting bool
+	used    bool
 	// clean says that the last job met no limit and no error.
 	clean bool
 	// load is guarded by Pool.mu.

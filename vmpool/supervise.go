@@ -35,9 +35,10 @@ func (l *lease) do(caller context.Context, req Request, arrived time.Time) (Repo
 	before := b.Usage()
 	w := &watch{lease: l, req: req, cpuBefore: before.CPU, interrupt: make(chan struct{})}
 	tracer, traced := b.Box.(driver.Tracer)
-	if traced {
-		tracer.Commands() // Those are the rehearsals'.
+	if traced && !l.used {
+		tracer.Commands() // Those are the rehearsals'. Later they are a session's background's.
 	}
+	l.used = true
 	result, err := w.run(caller)
 	if traced && req.Call.Job.Run != nil {
 		result.Commands = tracer.Commands()

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"cofferdam/internal/base/rawfile"
 )
 
 // A layout holds the folder of the server's own cgroup for each controller.
@@ -111,8 +113,7 @@ func write(dir, file, value string) error {
 
 // fields returns the words of a control file, or none if it cannot be read.
 func fields(dir, file string) []string {
-	text, _ := os.ReadFile(filepath.Join(dir, file))
-	return strings.Fields(string(text))
+	return strings.Fields(string(rawfile.Read(filepath.Join(dir, file))))
 }
 
 // number reads the figure after key, or with no key the file's only figure.

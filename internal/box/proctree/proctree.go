@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"cofferdam/internal/base/rawfile"
 )
 
 // A Process is one reading of one process.
@@ -25,7 +27,7 @@ const tick = 10 * time.Millisecond
 
 // Read returns false if the process is gone.
 func Read(pid int) (Process, bool) {
-	stat, _ := os.ReadFile(path(pid, "stat"))
+	stat := rawfile.Read(path(pid, "stat"))
 	// The name before the last parenthesis may hold anything.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	const state, firstTime, lastTime, threads = 0, 11, 14, 17
@@ -45,9 +47,9 @@ func (p Process) Halted() bool {
 	if p.Threads <= 1 || !halted(p.State) {
 		return halted(p.State)
 	}
-	threads, _ := os.ReadDir(path(p.PID, "task"))
+	threads, _ := rawfile.Names(path(p.PID, "task"))
 	for _, thread := range threads {
-		if t, alive := Read(number(thread.Name())); alive && !halted(t.State) {
+		if t, alive := Read(number(thread)); alive && !halted(t.State) {
 			return false
 		}
 	}
@@ -56,7 +58,7 @@ func (p Process) Halted() bool {
 
 // PrivateMemory is the resident memory that no file backs, in bytes.
 func (p Process) PrivateMemory() int64 {
-	statm, _ := os.ReadFile(path(p.PID, "statm"))
+	statm := rawfile.Read(path(p.PID, "statm"))
 	fields := strings.Fields(string(statm))
 	const resident, shared = 1, 2
 	if len(fields) <= shared {
@@ -68,7 +70,7 @@ func (p Process) PrivateMemory() int64 {
 // ProportionalMemory is PrivateMemory with each page divided among the
 // processes that share it. The kernel walks every page to tell.
 func (p Process) ProportionalMemory() int64 {
-	rollup, _ := os.ReadFile(path(p.PID, "smaps_rollup"))
+	rollup := rawfile.Read(path(p.PID, "smaps_rollup"))
 	_, after, _ := strings.Cut(string(rollup), "Pss_Anon:")
 	kib, _, found := strings.Cut(after, "kB")
 	if !found {
@@ -80,9 +82,9 @@ func (p Process) ProportionalMemory() int64 {
 // Children lists the children of every thread of a process.
 func Children(pid int) []int {
 	var children []int
-	threads, _ := os.ReadDir(path(pid, "task"))
+	threads, _ := rawfile.Names(path(pid, "task"))
 	for _, thread := range threads {
-		list, _ := os.ReadFile(path(pid, "task/"+thread.Name()+"/children"))
+		list := rawfile.Read(path(pid, "task/"+thread+"/children"))
 		for _, child := range strings.Fields(string(list)) {
 			children = append(children, number(child))
 		}

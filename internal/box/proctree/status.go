@@ -1,10 +1,11 @@
 package proctree
 
 import (
-	"os"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"cofferdam/internal/base/rawfile"
 )
 
 // A Status is one reading of a process's status file. It has no fields if the
@@ -13,7 +14,7 @@ type Status string
 
 // ReadStatus takes some tens of microseconds.
 func ReadStatus(pid int) Status {
-	status, _ := os.ReadFile(path(pid, "status"))
+	status := rawfile.Read(path(pid, "status"))
 	return Status("\n" + string(status))
 }
 

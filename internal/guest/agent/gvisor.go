@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 
+	"cofferdam/internal/base/rawfile"
 	"cofferdam/internal/box/proctree"
 	"cofferdam/internal/wire"
 )
@@ -30,8 +31,7 @@ func bootGVisor(boot wire.Boot) (meter, error) {
 // gvisorMemory is gVisor's own count. That takes in every tmpfs, of which the
 // scratch disk has a limit of its own.
 func gvisorMemory([]proctree.Process, int64) int64 {
-	info, _ := os.ReadFile("/proc/meminfo")
-	_, rest, _ := bytes.Cut(info, []byte("AnonPages:"))
+	_, rest, _ := bytes.Cut(rawfile.Read("/proc/meminfo"), []byte("AnonPages:"))
 	number, _, _ := bytes.Cut(rest, []byte("kB"))
 	kib, _ := strconv.ParseInt(string(bytes.TrimSpace(number)), 10, 64)
 	return kib<<10 - usedBytes(scratchDir)

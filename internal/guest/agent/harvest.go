@@ -7,10 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"cofferdam/internal/base/rawfile"
 	"cofferdam/internal/guest/extract"
 	"cofferdam/internal/guest/workdir"
 	"cofferdam/internal/wire"
@@ -37,7 +37,11 @@ func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error 
 		}
 	}
 
-	figures, _ := filepath.Glob(figureDir + "/*")
+	figures, _ := rawfile.Names(figureDir)
+	slices.Sort(figures)
+	for i, name := range figures {
+		figures[i] = path.Join(figureDir, name)
+	}
 	pictures := slices.Clone(figures)
 	for _, file := range survey.Written {
 		inOut, isOut := strings.CutPrefix(file.Path, wire.OutFolder+"/")

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/rawfile"
 	"cofferdam/internal/wire"
 )
 
@@ -51,12 +52,7 @@ func countDescriptors(pid int) int {
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		return int(info.Size())
 	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return 0
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
+	names, _ := rawfile.Names(path)
 	return len(names)
 }
 

@@ -2,13 +2,13 @@ package agent
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/rawfile"
 	"cofferdam/internal/box/proctree"
 )
 
@@ -48,12 +48,7 @@ func (b *box) isRunner(pid int) bool {
 // allProcesses reads every process but the agent. It does not follow the lists of
 // children, in which gVisor also names each thread.
 func allProcesses() (all []proctree.Process) {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
+	names, _ := rawfile.Names("/proc")
 	for _, name := range names {
 		if pid, _ := strconv.Atoi(name); pid > 1 {
 			if p, alive := proctree.Read(pid); alive {

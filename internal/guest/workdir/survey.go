@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"cofferdam/internal/base/ignore"
+	"cofferdam/internal/base/rawfile"
 	"cofferdam/internal/wire"
 )
 
@@ -56,12 +57,8 @@ func (d *Dir) Survey() *Survey {
 func (s *Survey) folder(dir string, n *node, in scope, exists bool) {
 	var names []string
 	if exists {
-		file, err := Open(s.dir.abs(dir))
-		if err == nil {
-			names, err = file.Readdirnames(-1)
-			_ = file.Close()
-		}
-		if err != nil {
+		var err error
+		if names, err = rawfile.Names(s.dir.abs(dir)); err != nil {
 			s.change(wire.Entry{}, in.brought) // not knowing is not the same as no change
 			return
 		}

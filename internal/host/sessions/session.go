@@ -31,11 +31,15 @@ type Session[B Box] struct {
 	slot  *slot[B]
 	// over is closed once the session has ended and its box is gone.
 	over chan struct{}
+	// rested has the watcher store the record, which a call need not wait for.
+	rested chan struct{}
 
 	mu     sync.Mutex
 	terms  Terms
 	record state.Session
-	claim  state.SessionClaim
+
+	claimMu sync.Mutex
+	claim   state.SessionClaim
 }
 
 // Record returns how the session stands.
@@ -56,13 +60,22 @@ func (s *Session[B]) Step(terms Terms) state.Session {
 
 // Rest notes that a call is over, and whether private data has entered the box.
 // That is for life.
-func (s *Session[B]) Rest(ctx context.Context, private bool) {
+func (s *Session[B]) Rest(private bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.record.LastCall, s.record.Private = s.table.config.Now(), s.record.Private || private
-	if s.record.Ended == "" {
-		// Nothing is decided by the stored record, so the call need not fail with it.
-		s.logged(s.claim.Update(ctx, s.record))
+	select {
+	case s.rested <- struct{}{}:
+	default:
+	}
+}
+
+// store may fail, since nothing is decided by the stored record.
+func (s *Session[B]) store() {
+	s.claimMu.Lock()
+	defer s.claimMu.Unlock()
+	if record := s.Record(); record.Ended == "" {
+		s.logged(s.claim.Update(context.Background(), record))
 	}
 }
 
@@ -81,7 +94,9 @@ func (s *Session[B]) End(why string) {
 	}
 	defer close(s.over)
 	s.Box.Release()
+	s.claimMu.Lock()
 	s.logged(s.claim.Release(context.Background(), record))
+	s.claimMu.Unlock()
 	s.table.config.Ended(record)
 	s.table.change(state.Identity{Issuer: record.Issuer, Subject: record.Subject}, record.Name, func(slot *slot[B]) { slot.session = nil })
 }
@@ -99,6 +114,8 @@ func (s *Session[B]) watch() {
 		select {
 		case <-s.over:
 			return
+		case <-s.rested:
+			s.store()
 		case <-ticker.C:
 			s.table.mu.Lock()
 			busy := len(s.slot.line) > 0
@@ -123,14 +140,20 @@ func (s *Session[B]) check(ctx context.Context, busy bool) (ended bool) {
 
 func (s *Session[B]) due(ctx context.Context, busy bool) (why string) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	record, terms := s.record, s.terms
+	s.mu.Unlock()
 	switch now := s.table.config.Now(); {
-	case s.record.Ended != "":
-		return s.record.Ended
-	case now.Sub(s.record.Started) > s.terms.Life:
-		return fmt.Sprintf("it expired at the end of its life of %v (session_life)", units.Duration(s.terms.Life))
-	case !busy && now.Sub(s.record.LastCall) > s.terms.Idle:
-		return fmt.Sprintf("it expired after being idle for %v (session_idle)", units.Duration(s.terms.Idle))
+	case record.Ended != "":
+		return record.Ended
+	case now.Sub(record.Started) > terms.Life:
+		return fmt.Sprintf("it expired at the end of its life of %v (session_life)", units.Duration(terms.Life))
+	case !busy && now.Sub(record.LastCall) > terms.Idle:
+		return fmt.Sprintf("it expired after being idle for %v (session_idle)", units.Duration(terms.Idle))
+	}
+	s.claimMu.Lock()
+	defer s.claimMu.Unlock()
+	if why := s.Record().Ended; why != "" { // and so the claim may have been released
+		return why
 	}
 	// A store that cannot be asked stops every call, so the box is of no use meanwhile.
 	if dismissed, _ := s.claim.Dismissed(ctx); dismissed {

@@ -17,7 +17,8 @@ type Turn[B Box] struct {
 	slot  *slot[B]
 	first chan struct{}
 	// id is for the session that this call may begin.
-	id string
+	id      string
+	checked bool
 }
 
 // Wait returns once the calls that joined earlier have left, or with ctx's error.
@@ -41,14 +42,15 @@ func (t *Turn[B]) Leave() {
 }
 
 // Current returns the session, or nil if there is none. One whose time has come
-// ends now, rather than at its watcher's next look.
+// ends at the turn's first look, rather than at its watcher's next.
 func (t *Turn[B]) Current(ctx context.Context) *Session[B] {
 	t.table.mu.Lock()
 	s := t.slot.session
 	t.table.mu.Unlock()
-	if s == nil || s.check(ctx, false) {
+	if s == nil || (!t.checked || s.Record().Ended != "") && s.check(ctx, false) {
 		return nil
 	}
+	t.checked = true
 	return s
 }
 
@@ -89,7 +91,7 @@ func (t *Turn[B]) Begin(ctx context.Context, terms Terms, open func() (B, error)
 	table := t.table
 	now := table.config.Now()
 	s := &Session[B]{
-		table: table, slot: t.slot, terms: terms, over: make(chan struct{}),
+		table: table, slot: t.slot, terms: terms, over: make(chan struct{}), rested: make(chan struct{}, 1),
 		record: state.Session{ID: t.id, Issuer: t.who.Issuer, Subject: t.who.Subject, Name: t.name, Started: now, LastCall: now},
 	}
 	var err error
