@@ -18,12 +18,22 @@ type sampledMeter struct {
 	inUse func(processes []proctree.Process, exactAbove int64) int64
 	// oneUser says that the agent is the code's user, so that the rlimit counts its threads too.
 	oneUser bool
+	// unchanged, if set, says cheaply that the last total is as good as a new one.
+	unchanged func() bool
+	last      total
 
 	idleMemory int64
 	idleTasks  int
 	// armed holds the number of processes that each interpreter was given.
 	armed     map[int]int
 	processes int
+}
+
+// A total is what all the processes but the agent come to.
+type total struct {
+	memory int64
+	tasks  int
+	pids   []int
 }
 
 func newJailMeter(memory int64) *sampledMeter {
@@ -52,22 +62,25 @@ func usedBytes(mounted string) int64 {
 
 func (m *sampledMeter) adopt(pid int) error {
 	delete(m.armed, pid)
+	m.last = total{}
 	return nil
 }
 
 func (m *sampledMeter) rebase() {
-	m.idleMemory, m.idleTasks, _ = m.total()
+	idle := m.total()
+	m.idleMemory, m.idleTasks = idle.memory, idle.tasks
 	clear(m.armed)
 }
 
 func (m *sampledMeter) beginCall() {}
 
-func (m *sampledMeter) total() (memory int64, tasks int, pids []int) {
+func (m *sampledMeter) total() total {
 	processes := allProcesses()
+	m.last = total{memory: m.inUse(processes, m.idleMemory+m.memory)}
 	for _, p := range processes {
-		tasks, pids = tasks+p.Threads, append(pids, p.PID)
+		m.last.tasks, m.last.pids = m.last.tasks+p.Threads, append(m.last.pids, p.PID)
 	}
-	return m.inUse(processes, m.idleMemory+m.memory), tasks, pids
+	return m.last
 }
 
 func (m *sampledMeter) arm(pid, processes int) error {
@@ -97,8 +110,12 @@ func setLimit(pid, resource, n int) error {
 const agentGrowth = 4
 
 func (m *sampledMeter) read() reading {
-	memory, tasks, pids := m.total()
-	r := reading{memory: max(0, memory-m.idleMemory), processes: max(1, tasks-m.idleTasks+1), pids: pids}
+	now := m.last
+	// With tasks of the code's own, one may have taken another's place.
+	if m.unchanged == nil || !m.unchanged() || now.tasks != m.idleTasks {
+		now = m.total()
+	}
+	r := reading{memory: max(0, now.memory-m.idleMemory), processes: max(1, now.tasks-m.idleTasks+1), pids: now.pids}
 	r.outOfMemory, r.outOfProcesses = r.memory > m.memory, r.processes >= m.processes
 	if m.oneUser {
 		r.outOfProcesses = r.processes > max(m.processes-agentGrowth, m.processes/2)
