@@ -26,7 +26,14 @@ const credentialFiles = `
 	.docker/config.json .npmrc .pypirc .cargo/credentials* .gem/credentials
 	.pgpass .my.cnf .htpasswd .credentials.json .codex/auth.json
 	.password-store .local/share/keyrings .mozilla .config/google-chrome .config/chromium
-	.*_history /etc/shadow* /etc/gshadow*`
+	.*_history /etc/shadow* /etc/gshadow*
+	Library/Keychains Library/Cookies Library/Safari Application?Support/Google/Chrome
+	Application?Support/Chromium Application?Support/Microsoft?Edge Application?Support/BraveSoftware
+	Application?Support/Firefox AppData/*/Microsoft/Credentials AppData/*/Microsoft/Protect
+	AppData/*/Microsoft/Vault AppData/*/Microsoft/Crypto AppData/*/Microsoft/Edge
+	AppData/*/Google/Chrome AppData/*/Chromium AppData/*/BraveSoftware AppData/*/Mozilla
+	AppData/*/gcloud AppData/*/gnupg AppData/*/doctl AppData/*/GitHub?CLI pgpass.conf *Host_history.txt
+	NTUSER.DAT*`
 
 // harmlessFiles are the exceptions to the built-in list, and to that list only.
 const harmlessFiles = `*.example *.sample *.template *.dist example.env sample.env *.pub`

@@ -29,7 +29,10 @@ const selfRunningFiles = `
 	.xinitrc .xprofile .xsession .xsessionrc .pam_environment .tmux.conf .gdbinit .lldbinit .Rprofile
 	.config/autostart .config/systemd .config/environment.d .local/share/systemd .local/bin
 	sitecustomize.py usercustomize.py site-packages/*.pth .yarnrc .yarnrc.yml .pnpmfile.cjs .cargo/config*
-	.github/workflows .gitlab-ci.yml .circleci cofferdam.toml`
+	.github/workflows .gitlab-ci.yml .circleci cofferdam.toml
+	Library/LaunchAgents Library/LaunchDaemons Application?Support/Code Application?Support/Cursor
+	Application?Support/Claude AppData/Roaming/Code AppData/Roaming/Cursor AppData/Roaming/Claude
+	Start?Menu/Programs/Startup profile.ps1 *_profile.ps1 .wslconfig .lima`
 
 var selfRunning = sync.OnceValue(func() []pattern {
 	var patterns []pattern
