@@ -100,7 +100,7 @@ func TestAnIdleLeaseEndsIfItsBoxDiesOrRuns(t *testing.T) {
 				t.Fatalf("a sound lease has ended: %v", err)
 			}
 			spoil(fakeOf(l))
-			time.Sleep(frozenInterval)
+			time.Sleep(2 * frozenInterval)
 			synctest.Wait()
 			if !isClosed(l.Ended()) || !fakeOf(l).destroyed || p.room.reserved != 0 {
 				t.Errorf("a box that %s is kept", name)

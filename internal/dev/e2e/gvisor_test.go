@@ -27,6 +27,23 @@ func TestGVisor(t *testing.T) {
 		}
 	})
 
+	t.Run("so are those that start as a call ends", func(t *testing.T) {
+		const commands = 40
+		code := fmt.Sprintf(`import subprocess, threading
+busy = threading.Thread(target=lambda: [subprocess.run(["/usr/bin/true", str(i)]) for i in range(%d)])
+busy.start()
+True`, commands)
+		recorded := 0
+		for going := true; going; code = "busy.is_alive()" {
+			r := c.Call(t, "run_code", harness.Args{"session": "s", "code": code}).Want(t, tools.OK)
+			recorded += strings.Count(strings.Join(s.Home.Record(t, r.Meta.CallID).Commands, " "), "/usr/bin/true")
+			going = strings.Contains(r.Content(), "True")
+		}
+		if recorded != commands {
+			t.Errorf("%d of %d are on record", recorded, commands)
+		}
+	})
+
 	t.Run("its kernel has no privilege and no files", func(t *testing.T) {
 		kernels := 0
 		for _, p := range proctree.Descendants(s.PID) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -25,6 +26,7 @@ func TestTwoReplicasAreOneServer(t *testing.T) {
 	var replicas []*harness.Server
 	for range 2 {
 		home := harness.NewHome(t)
+		home.WriteConfig(t, "limits.concurrent = 1\n")
 		token := admin.Token(t, "--subject", "alice")
 		if err := os.CopyFS(filepath.Join(home.Dir, "issuer"), os.DirFS(filepath.Join(admin.Dir, "issuer"))); err != nil {
 			t.Fatal(err)
@@ -70,7 +72,16 @@ func TestTwoReplicasAreOneServer(t *testing.T) {
 		t.Errorf("the sessions are: %s", list)
 	}
 
-	old.Call(t, "read_file", harness.Args{"path": "plans"}).Want(t, tools.OK)
+	// With one place in the quota and a queue at each replica, none waits for a later one.
+	var reads sync.WaitGroup
+	for range 6 {
+		reads.Go(func() {
+			if r, err := old.Try(t.Context(), "read_file", harness.Args{"path": "plans"}); r.Meta.Outcome != tools.OK {
+				t.Errorf("a read got %v: %s", err, r.Text)
+			}
+		})
+	}
+	reads.Wait()
 	for _, c := range []*harness.Client{old, current} {
 		if step(c, "x").Want(t, tools.OK, "41"); len(c.Questions()) != 1 {
 			t.Errorf("after a private read, the questions were %q", c.Questions())

@@ -15,6 +15,9 @@ const (
 	neverBegan = "it got no box"
 )
 
+// storeAfter lets a call's answer leave before its session's record is written.
+const storeAfter = 5 * time.Millisecond
+
 // Terms are a caller's limits on sessions.
 type Terms struct {
 	// Most is how many the subject may hold.
@@ -115,6 +118,7 @@ func (s *Session[B]) watch() {
 		case <-s.over:
 			return
 		case <-s.rested:
+			time.Sleep(storeAfter)
 			s.store()
 		case <-ticker.C:
 			s.table.mu.Lock()
