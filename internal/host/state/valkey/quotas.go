@@ -9,6 +9,9 @@ import (
 	"cofferdam/internal/host/state"
 )
 
+// vacateAfter lets a call's answer leave before its place is given up.
+const vacateAfter = 2 * time.Millisecond
+
 // Take implements state.Rates.
 func (c *Client) Take(ctx context.Context, key string, perMinute int) (time.Duration, error) {
 	if perMinute <= 0 {
@@ -46,6 +49,7 @@ func (c *Client) Enter(ctx context.Context, key string, perMinute, most int) (wa
 			case <-held.Done():
 			}
 		}
+		time.Sleep(vacateAfter)
 		_, _ = c.do(context.Background(), "vacate", key, unique) // or else the lease runs out
 	})
 	return 0, stop, nil
