@@ -10,10 +10,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/seccomp"
 )
 
@@ -23,6 +25,7 @@ type qemuDriver struct {
 	env    driver.Env
 	binary string
 	kvm    bool
+	cpu    string
 }
 
 // NewEmulated returns the driver that needs no KVM.
@@ -39,7 +42,15 @@ func NewKVM(ctx context.Context, env driver.Env) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	return q, q.probe(ctx)
+	q.cpu = arch.Guest().KVMCPU
+	err = q.probe(ctx)
+	// An arm64 host with no performance counters to give, as most VMs are, has no
+	// switch for them either.
+	if err != nil && strings.Contains(fmt.Sprint(logonly.Reveal(err)), ".pmu' not found") {
+		q.cpu = strings.TrimSuffix(q.cpu, ",pmu=off")
+		err = q.probe(ctx)
+	}
+	return q, err
 }
 
 func findQEMU(env driver.Env, kvm bool) (*qemuDriver, error) {
@@ -83,7 +94,7 @@ func (q *qemuDriver) probe(ctx context.Context) error {
 
 func (q *qemuDriver) processor() []string {
 	if q.kvm {
-		return []string{"-accel", "kvm", "-cpu", arch.Guest().KVMCPU}
+		return []string{"-accel", "kvm", "-cpu", q.cpu}
 	}
 	return []string{"-accel", "tcg,tb-size=192", "-cpu", arch.Guest().EmulatedCPU}
 }
