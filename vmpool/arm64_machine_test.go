@@ -22,19 +22,31 @@ func TestInAnArm64Machine(t *testing.T) {
 	suite := func(name string) outerStep {
 		return outerStep{"/work/vmpool.test -test.v -test.run='^TestDrivers$/^" + name + "$'", "--- PASS: TestDrivers/" + name + " "}
 	}
-	const asUser = "setpriv --reuid=stranger --regid=stranger --groups=993 env HOME=/home/stranger COFFERDAM_TIMEOUT=5m "
-	inOuterMachine(t, func(t *testing.T, tree, cache string, img image.Image) {
-		mustExec(t, "cp", "-a", root, tree)
-		mustExec(t, "cp", packages[0], "../internal/dev/setup/trial-user.sh", filepath.Join(tree, "opt"))
-		stageImage(t, tree, cache, img)
-	},
-		outerStep{"uname -m", "aarch64"},
-		outerStep{"dpkg --install /opt/*.deb", "Setting up cofferdam"},
-		outerStep{"useradd --create-home stranger", ""},
-		outerStep{"chown -R stranger: /cache", ""},
-		outerStep{asUser + "sh /opt/trial-user.sh", "All three tools work for stranger"},
-		outerStep{asUser + "cofferdam call run_code 'code=import os; os.uname()' --json", `"qemu"`},
-		outerStep{"chown -R root: /cache", ""},
-		outerStep{"/work/jail.test -test.v", "cgroups v2"},
-		suite(driverKVM), suite(driverGVisor), suite(driverProcess))
+	// Each machine has one CPU, since two spend their time flushing each other's TLB.
+	for _, machine := range []struct {
+		asked, gets string
+		more        []outerStep
+	}{
+		{driverAuto, driverKVM, []outerStep{{"/work/jail.test -test.v", "cgroups v2"}}},
+		{driverGVisor, driverGVisor, []outerStep{suite(driverProcess)}},
+	} {
+		t.Run(machine.gets, func(t *testing.T) {
+			t.Parallel()
+			asUser := "setpriv --reuid=stranger --regid=stranger --groups=993 env HOME=/home/stranger COFFERDAM_TIMEOUT=5m COFFERDAM_DRIVER=" + machine.asked
+			inOuterMachine(t, func(t *testing.T, tree, cache string, img image.Image) {
+				mustExec(t, "cp", "-a", root, tree)
+				mustExec(t, "cp", packages[0], "../internal/dev/setup/trial-user.sh", filepath.Join(tree, "opt"))
+				stageImage(t, tree, cache, img)
+			}, append([]outerStep{
+				{"uname -m", "aarch64"},
+				{"dpkg --install /opt/*.deb", "Setting up cofferdam"},
+				{"useradd --create-home stranger", ""},
+				{"chown -R stranger: /cache", ""},
+				{asUser + " sh /opt/trial-user.sh 2>&1", "All three tools work for stranger"},
+				{asUser + " cofferdam call run_code code=1 --json", `"` + machine.gets + `"`},
+				{"chown -R root: /cache", ""},
+				suite(machine.gets),
+			}, machine.more...)...)
+		})
+	}
 }

@@ -54,7 +54,7 @@ func inOuterMachine(t *testing.T, stage func(t *testing.T, tree, cache string, i
 	guest := arch.Guest()
 	hardware := map[string][]string{
 		"amd64": {"-M", guest.Machine, "-cpu", "max,-la57,-avx,-avx2,-erms"},
-		"arm64": {"-M", guest.Machine + ",virtualization=on", "-cpu", guest.EmulatedCPU, "-smp", "2"},
+		"arm64": {"-M", guest.Machine + ",virtualization=on", "-cpu", guest.EmulatedCPU},
 	}
 	outer := exec.CommandContext(t.Context(), guest.QEMU, append(hardware[guest.Name],
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-accel", "tcg", "-m", "4G", "-serial", "stdio",
@@ -170,6 +170,7 @@ func runInOuterMachine() error {
 	if err = errors.Join(err, json.Unmarshal(encoded, &steps)); err != nil {
 		return err
 	}
+	var failures error
 	for i, step := range steps {
 		unit := fmt.Sprint("/sys/fs/cgroup/unit", i)
 		if err := os.Mkdir(unit, 0o755); err != nil {
@@ -185,9 +186,12 @@ func runInOuterMachine() error {
 		cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp", "COFFERDAM_CACHE=/cache", "COFFERDAM_TEST_BIN=/work"}
 		cmd.Dir, cmd.Stdout, cmd.Stderr = "/work", io.MultiWriter(&out, os.Stdout), os.Stderr
 		cmd.SysProcAttr = &unix.SysProcAttr{UseCgroupFD: true, CgroupFD: group}
-		if err := cmd.Run(); err != nil || !strings.Contains(out.String(), step.Want) {
-			return errors.Join(fmt.Errorf("%s failed, or did not say %s", step.Command, step.Want), err)
+		began := time.Now()
+		err = cmd.Run()
+		fmt.Println("that took", time.Since(began).Round(time.Second))
+		if err != nil || !strings.Contains(out.String(), step.Want) {
+			failures = errors.Join(failures, fmt.Errorf("%s failed, or did not say %s", step.Command, step.Want), err)
 		}
 	}
-	return nil
+	return failures
 }

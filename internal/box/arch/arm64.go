@@ -13,7 +13,9 @@ func arm64() Arch {
 		// authentication and SVE, which are slow to emulate.
 		EmulatedCPU: "cortex-a72,pmu=off",
 
-		OnQEMU: "console=ttyAMA0 swiotlb=noforce",
+		// Clones share the kernel's address anyway. A random one turns page table isolation
+		// on, even with mitigations=off, and an emulator then drops its TLB at every system call.
+		OnQEMU: "console=ttyAMA0 swiotlb=noforce nokaslr",
 		// Else the kernel maps itself page by page, which fills the emulated TLB.
 		Emulated:      "rodata=off",
 		OnFirecracker: "console=ttyS0 swiotlb=noforce",
