@@ -22,6 +22,7 @@ func TestInAnArm64Machine(t *testing.T) {
 	suite := func(name string) outerStep {
 		return outerStep{"/work/vmpool.test -test.v -test.run='^TestDrivers$/^" + name + "$'", "--- PASS: TestDrivers/" + name + " "}
 	}
+	const asUser = "setpriv --reuid=stranger --regid=stranger --groups=993 env HOME=/home/stranger COFFERDAM_TIMEOUT=5m "
 	// Each machine has one CPU, since two spend their time flushing each other's TLB.
 	for _, machine := range []struct {
 		asked, gets string
@@ -32,7 +33,6 @@ func TestInAnArm64Machine(t *testing.T) {
 	} {
 		t.Run(machine.gets, func(t *testing.T) {
 			t.Parallel()
-			asUser := "setpriv --reuid=stranger --regid=stranger --groups=993 env HOME=/home/stranger COFFERDAM_TIMEOUT=5m COFFERDAM_DRIVER=" + machine.asked
 			inOuterMachine(t, func(t *testing.T, tree, cache string, img image.Image) {
 				mustExec(t, "cp", "-a", root, tree)
 				mustExec(t, "cp", packages[0], "../internal/dev/setup/trial-user.sh", filepath.Join(tree, "opt"))
@@ -42,8 +42,8 @@ func TestInAnArm64Machine(t *testing.T) {
 				{"dpkg --install /opt/*.deb", "Setting up cofferdam"},
 				{"useradd --create-home stranger", ""},
 				{"chown -R stranger: /cache", ""},
-				{asUser + " sh /opt/trial-user.sh 2>&1", "All three tools work for stranger"},
-				{asUser + " cofferdam call run_code code=1 --json", `"` + machine.gets + `"`},
+				{asUser + "sh /opt/trial-user.sh --driver " + machine.asked, "All three tools work for stranger"},
+				{asUser + "cofferdam call run_code code=1 --json", `"` + machine.gets + `"`},
 				{"chown -R root: /cache", ""},
 				suite(machine.gets),
 			}, machine.more...)...)

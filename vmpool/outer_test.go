@@ -184,7 +184,7 @@ func runInOuterMachine() error {
 		var out bytes.Buffer
 		cmd := exec.Command("/usr/bin/sh", "-c", "exec "+step.Command)
 		cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp", "COFFERDAM_CACHE=/cache", "COFFERDAM_TEST_BIN=/work"}
-		cmd.Dir, cmd.Stdout, cmd.Stderr = "/work", io.MultiWriter(&out, os.Stdout), os.Stderr
+		cmd.Dir, cmd.Stdout, cmd.Stderr = "/work", io.MultiWriter(&out, os.Stdout), io.MultiWriter(os.Stderr) // no terminal, so no spinner
 		cmd.SysProcAttr = &unix.SysProcAttr{UseCgroupFD: true, CgroupFD: group}
 		began := time.Now()
 		err = cmd.Run()

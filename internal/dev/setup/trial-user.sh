@@ -1,10 +1,11 @@
 #!/bin/sh
 # A stranger's first minutes with an installed cofferdam. trial.sh runs this.
+# Arguments go to init.
 set -eux
 umask 077
 cd
 
-cofferdam init --client claude-code
+cofferdam init --client claude-code "$@"
 cofferdam doctor
 
 mkdir notes
