@@ -3,6 +3,7 @@
 # arguments are runsc and its flags. Both runs must see the same processes, so
 # they share a jail.
 set -eu
+umask 022 # A server that is root runs each clone as another user.
 
 "$@" run --detach --bundle=/ --exec-fd=4 box 4</agent
 read -r _ <&3
