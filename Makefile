@@ -88,7 +88,7 @@ test-drivers: image ## Run every end-to-end test on emulated VMs, and again on g
 test-images: image ## Build other images, export one, and render pages in the browser's (slow)
 	@internal/dev/setup/test.sh -tags slow -run '^TestSlow' ./internal/dev/e2e
 
-test-office: toolchain ## Compare the document converters with LibreOffice (slow)
+test-office: setup toolchain ## Compare the document converters with LibreOffice (slow)
 	@. internal/dev/setup/apt.sh; command -v soffice >/dev/null || apt_install libreoffice-writer libreoffice-calc libreoffice-impress
 	@internal/dev/setup/test.sh -tags slow -run '^TestSlow' ./internal/guest/extract
 
