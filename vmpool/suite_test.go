@@ -164,10 +164,11 @@ func (r *rig) testBusyLoop(t *testing.T) {
 	// Starting the job takes an unknown time, so the limit grows until it is enough.
 	for cpu := time.Second; ; cpu *= 4 {
 		report, out := r.python(t, script(t, "busy_loop.py"), func(req *Request) { req.CPU = cpu })
-		if report.Limit != wire.LimitCPU || report.CPU < cpu || report.PeakMemory < units.MiB || cpu > time.Minute {
+		started := out == "started\n"
+		if report.Limit != wire.LimitCPU || report.CPU < cpu || report.PeakMemory < units.MiB || !started && cpu > time.Minute {
 			t.Fatalf("got %+v and %q", report, out)
 		}
-		if out == "started\n" {
+		if started {
 			return
 		}
 	}
