@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -111,7 +112,7 @@ func TestExampleConfigWorksGivenAToken(t *testing.T) {
 func TestDoctor(t *testing.T) {
 	doctor := []string{"doctor"}
 	wantExit(t, harness.NewHome(t), 0, []string{"doctor", "--root", "/no/such/folder"},
-		`ok +trial`, `warn +config .*/no/such/folder`, `can serve. Isolation: (qemu|firecracker)`)
+		`ok +trial`, `warn +config .*/no/such/folder`, "can serve. Isolation: "+cmp.Or(os.Getenv("COFFERDAM_TEST_DRIVER"), "(qemu|firecracker)"))
 
 	t.Run("bad config", func(t *testing.T) {
 		home := harness.NewHome(t)
