@@ -124,7 +124,7 @@ func TestDoctor(t *testing.T) {
 	t.Run("nothing installed", func(t *testing.T) {
 		home := harness.NewHome(t)
 		home.Env = []string{"PATH=" + t.TempDir()}
-		wantExit(t, home, 1, doctor, `FAIL .*apt-get install qemu-system-(x86|arm)`, `FAIL .*apt-get install bubblewrap`)
+		wantExit(t, home, 1, []string{"doctor", "--driver", "auto"}, `FAIL .*apt-get install qemu-system-(x86|arm)`, `FAIL .*apt-get install bubblewrap`)
 	})
 	t.Run("shared state", func(t *testing.T) {
 		store := valkeytest.Start(t)
