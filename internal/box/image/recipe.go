@@ -29,9 +29,10 @@ func basePackages() []string {
 		"python3-openpyxl", "python3-xlsxwriter", "python3-xlrd", "python3-docx", "python3-reportlab", "python3-pypdf",
 		"nodejs", "npm", "esbuild",
 		"gcc", "libc6-dev", "make", "patch",
-		"ca-certificates", "curl", "git", "jq", "ripgrep", "sqlite3", "netbase", "tzdata", "tzdata-legacy",
+		"ca-certificates", "curl", "git", "git-lfs", "jq", "ripgrep", "sqlite3", "netbase", "tzdata", "tzdata-legacy",
 		"file", "procps", "unzip", "zip", "libarchive-tools",
-		"poppler-utils", "poppler-data", "catdoc", "pandoc",
+		"poppler-utils", "poppler-data", "catdoc", "wv", "pandoc",
+		"python3-arabic-reshaper", "python3-bidi", // matplotlib neither joins nor orders right-to-left text.
 		"fontconfig", "fonts-dejavu-core", "fonts-noto-core", "fonts-wqy-microhei", "fonts-symbola",
 		"kmod", "xz-utils", "zstd", // kernel.sh needs these.
 	}
