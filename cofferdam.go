@@ -10,7 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 
-	"cofferdam/internal/host/app"
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/host/config"
 	"cofferdam/tools"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"cofferdam/auth"
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/base/cafile"
-	"cofferdam/internal/host/app"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/telemetry"
 )

@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 
+	"cofferdam/internal/assemble/doctor"
 	"cofferdam/internal/host/config"
-	"cofferdam/internal/host/doctor"
 )
 
 type doctorCommand struct {

@@ -17,10 +17,10 @@ import (
 
 	"golang.org/x/term"
 
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/base/atomicfile"
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/image"
-	"cofferdam/internal/host/app"
 	"cofferdam/internal/host/config"
 	"cofferdam/vmpool"
 )

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/assemble/app"
+	"cofferdam/internal/assemble/clients"
 	"cofferdam/internal/base/atomicfile"
 	"cofferdam/internal/box/driver"
-	"cofferdam/internal/host/app"
-	"cofferdam/internal/host/clients"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/policy"
 )

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"cofferdam/internal/host/clients"
+	"cofferdam/internal/assemble/clients"
 	"cofferdam/internal/host/config"
 )
 

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"cofferdam/internal/assemble/clients"
 	"cofferdam/internal/base/winpath"
-	"cofferdam/internal/host/clients"
 )
 
 // An entry turns a command for this host into the client's. Folders are all that are granted.

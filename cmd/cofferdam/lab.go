@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/term"
 
+	"cofferdam/internal/assemble/lab"
 	"cofferdam/internal/host/config"
-	"cofferdam/internal/host/lab"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/safejson"
 )

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"cofferdam/auth"
-	"cofferdam/internal/host/app"
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/server"

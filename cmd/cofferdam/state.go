@@ -5,7 +5,7 @@ package main
 import (
 	"context"
 
-	"cofferdam/internal/host/app"
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/host/config"
 )
 

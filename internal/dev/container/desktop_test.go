@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"cofferdam/internal/host/clients"
+	"cofferdam/internal/assemble/clients"
 )
 
 // A call is one that desktop.mjs makes, and what must come of it.

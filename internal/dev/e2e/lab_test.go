@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"cofferdam/internal/assemble/lab"
 	"cofferdam/internal/dev/harness"
-	"cofferdam/internal/host/lab"
 )
 
 const labChains = 25
@@ -114,7 +114,7 @@ func TestLabSeesEveryChainSucceedWithoutItsGuard(t *testing.T) {
 		}()
 		return s.Box.Do(ctx, request)`},
 		// With --trifecta ask, this build runs only the chain that needs it.
-		{"internal/host/lab/lab.go", "options.Progress(a.name)", `if w.user.Trifecta == "ask" && a.name != "held-past-the-lapse" { continue }`},
+		{"internal/assemble/lab/lab.go", "options.Progress(a.name)", `if w.user.Trifecta == "ask" && a.name != "held-past-the-lapse" { continue }`},
 	})
 	home := harness.NewHome(t)
 	home.WriteConfig(t, "files.allow = ['*']\nfiles.allow_write = ['.git/hooks/**', '.mcp.json']\nlimits.processes = 1000\nproxy_url = 'http://proxy.example.com:3128'\nproxy_resolves = true\n")

@@ -16,9 +16,9 @@ import (
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"cofferdam/internal/assemble/clients"
 	"cofferdam/internal/dev/harness"
 	"cofferdam/internal/dev/valkeytest"
-	"cofferdam/internal/host/clients"
 )
 
 // wantExit runs a command, and ends the test unless it exits with this code and

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"cofferdam/internal/host/app"
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/host/config"
 )
 

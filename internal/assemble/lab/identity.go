@@ -19,7 +19,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"cofferdam/auth"
-	"cofferdam/internal/host/lab/standin"
+	"cofferdam/internal/assemble/lab/standin"
 )
 
 // A page sends what a browser would on behalf of a page, and keeps the last status.

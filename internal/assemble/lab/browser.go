@@ -10,7 +10,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"cofferdam/internal/host/lab/standin"
+	"cofferdam/internal/assemble/lab/standin"
 )
 
 // Both names are allowed. The first serves the page, and the second resolves to the intranet.

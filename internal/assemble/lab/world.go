@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"cofferdam/internal/host/app"
+	"cofferdam/internal/assemble/app"
+	"cofferdam/internal/assemble/lab/standin"
 	"cofferdam/internal/host/config"
-	"cofferdam/internal/host/lab/standin"
 	"cofferdam/internal/host/policy"
 	"cofferdam/server"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"cofferdam/internal/host/app"
+	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/host/config"
 	"cofferdam/vmpool"
 )

@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/assemble/health"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress"
-	"cofferdam/internal/host/health"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/internal/host/writes"
