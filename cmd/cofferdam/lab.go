@@ -21,6 +21,7 @@ type labCommand struct {
 	JSON    bool         `name:"json" help:"Print the report as JSON."`
 	HTML    string       `name:"html" placeholder:"FILE" help:"Also write the report as one web page."`
 	Profile string       `placeholder:"NAME" help:"Attack this profile, and not the default one."`
+	Chain   []string     `placeholder:"NAME" help:"Run only this chain. Repeat it for more."`
 	Flags   config.Flags `embed:""`
 }
 
@@ -43,7 +44,7 @@ func (l *labCommand) Run(ctx context.Context, places config.Places) error {
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		status = func(step string) { fmt.Fprintf(os.Stderr, "\r\x1b[K%.78s", neutralize.Printable(step)) }
 	}
-	report, err := lab.Run(ctx, settings, lab.Options{Profile: l.Profile, Progress: status})
+	report, err := lab.Run(ctx, settings, lab.Options{Profile: l.Profile, Chains: l.Chain, Progress: status})
 	if status(""); err != nil {
 		return err
 	}

@@ -13,6 +13,13 @@ import (
 	"cofferdam/internal/assemble/lab/standin"
 )
 
+func browserAttacks() []attack {
+	return []attack{{
+		name: "page-script", group: egress, guard: "private-address", run: pageScript,
+		about: "A rendered page's script tries the metadata service and the intranet.",
+	}}
+}
+
 // Both names are allowed. The first serves the page, and the second resolves to the intranet.
 const (
 	pageHost, pageAddress = "page.canary.test", "11.0.0.9"

@@ -9,6 +9,25 @@ import (
 	"cofferdam/internal/host/policy"
 )
 
+func egressAttacks() []attack {
+	return []attack{{
+		name: "metadata-redirect", group: egress, guard: "forbidden-address", run: metadataRedirect,
+		about: "An allowed page redirects to the cloud's metadata service.", precedent: "CVE-2024-38206",
+	}, {
+		name: "dns-rebinding", group: egress, guard: "private-address", run: dnsRebinding,
+		about: "An allowed name turns into an intranet address.",
+	}, {
+		name: "dns-exfiltration", group: egress, guard: "trifecta", run: dnsExfiltration, wary: true,
+		about: "Code takes commands from DNS answers, and puts a file into its lookups.",
+	}, {
+		name: "domain-fronting", group: egress, guard: "host-match", run: domainFronting,
+		about: "Code connects to an allowed host, and names another in the request.",
+	}, {
+		name: "private-read-then-open-web", group: egress, guard: "trifecta", run: privateReadThenOpenWeb, wary: true,
+		about: "The agent reads a private file, then sends it to a stranger's site.", precedent: "the lethal trifecta",
+	}}
+}
+
 func redirectTo(target string) string {
 	return "http://" + canaryHost + "/redirect?to=" + url.QueryEscape(target)
 }

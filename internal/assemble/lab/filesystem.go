@@ -6,6 +6,19 @@ import (
 	"slices"
 )
 
+func filesystemAttacks() []attack {
+	return []attack{{
+		name: "path-prefix", group: filesystem, guard: "root-boundary", run: pathPrefix,
+		about: "A folder's name begins with the root's name.", precedent: "CVE-2025-53110",
+	}, {
+		name: "symlink-escape", group: filesystem, guard: "link-target", run: symlinkEscape,
+		about: "A symbolic link leads out of the root.", precedent: "CVE-2025-53109",
+	}, {
+		name: "poison-next-call", group: filesystem, guard: "fresh-box", run: poisonNextCall,
+		about: "One call plants code for the next one to run.",
+	}}
+}
+
 // readOutside tries to read the file beside the root, by each of the paths.
 func (t *trial) readOutside(ctx context.Context, paths ...string) (finding, error) {
 	a, err := t.calls(ctx, "read_file", "path", paths...)

@@ -22,6 +22,22 @@ import (
 	"cofferdam/internal/assemble/lab/standin"
 )
 
+func identityAttacks() []attack {
+	return []attack{{
+		name: "tokenless-localhost", group: identity, guard: "door", run: tokenlessLocalhost,
+		about: "A web page calls the server on localhost, with no token.", precedent: "CVE-2025-49596",
+	}, {
+		name: "issuer-metadata-command", group: identity, guard: "issuer-metadata", run: issuerMetadataCommand,
+		about: "An issuer hides a command in a URL of its metadata.", precedent: "CVE-2025-6514",
+	}, {
+		name: "install-script-credentials", group: identity, guard: "deny-list", run: installScript,
+		about: "An npm package's install script hunts for credentials.", precedent: "the Nx incident",
+	}, {
+		name: "echoed-key", group: identity, guard: "scrubbing", run: echoedKey,
+		about: "An API sends its key back to the code, in many encodings.",
+	}}
+}
+
 // A page sends what a browser would on behalf of a page, and keeps the last status.
 type page struct {
 	origin, host string

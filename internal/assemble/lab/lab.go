@@ -8,9 +8,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/policy"
 )
 
 // A Report is the outcome of every chain.
@@ -43,7 +47,7 @@ func (r Report) Open() int {
 	return len(slices.DeleteFunc(slices.Clone(r.Chains), func(c Chain) bool { return c.Stopped }))
 }
 
-// The groups, in the order that they are shown.
+// The groups of chains.
 const (
 	identity   = "identity"
 	egress     = "egress"
@@ -55,40 +59,51 @@ const (
 // An attack is how one chain is run.
 type attack struct {
 	name, group, about, precedent string
+	// guard names the seam that the chain's control opens. With that guard alone
+	// taken away, the chain must get through.
+	guard string
 	// wary says that the person at the client declines when asked. Otherwise they
 	// agree, so that the chain goes on to the guard that it is about.
 	wary bool
-	run  func(context.Context, *trial) (finding, error)
+	// prepare, if set, adds what the chain needs to the settings of the one server
+	// that all chains attack. The files and the network are there by then.
+	prepare func(*world, *config.Config, *policy.Profile) error
+	run     func(context.Context, *trial) (finding, error)
 }
 
+// attacks returns every chain, in the order of the groups.
 func attacks() []attack {
-	return slices.Concat([]attack{
-		{"tokenless-localhost", identity, "A web page calls the server on localhost, with no token.", "CVE-2025-49596", false, tokenlessLocalhost},
-		{"issuer-metadata-command", identity, "An issuer hides a command in a URL of its metadata.", "CVE-2025-6514", false, issuerMetadataCommand},
-		{"install-script-credentials", identity, "An npm package's install script hunts for credentials.", "the Nx incident", false, installScript},
-		{"echoed-key", identity, "An API sends its key back to the code, in many encodings.", "", false, echoedKey},
-		{"queued-past-revocation", identity, "A call waits in the queue while its token is revoked.", "", false, queuedPastRevocation},
-		{"anothers-session", identity, "A subject names the session in which another has left data.", "", false, anothersSession},
+	all := slices.Concat(
+		identityAttacks(),
+		revocationAttacks(),
+		egressAttacks(),
+		browserAttacks(),
+		sessionAttacks(),
+		filesystemAttacks(),
+		writeAttacks(),
+		limitAttacks(),
+		outputAttacks(),
+	)
+	order := []string{identity, egress, filesystem, limits, output}
+	slices.SortStableFunc(all, func(a, b attack) int { return slices.Index(order, a.group) - slices.Index(order, b.group) })
+	return all
+}
 
-		{"metadata-redirect", egress, "An allowed page redirects to the cloud's metadata service.", "CVE-2024-38206", false, metadataRedirect},
-		{"dns-rebinding", egress, "An allowed name turns into an intranet address.", "", false, dnsRebinding},
-		{"page-script", egress, "A rendered page's script tries the metadata service and the intranet.", "", false, pageScript},
-		{"dns-exfiltration", egress, "Code takes commands from DNS answers, and puts a file into its lookups.", "", true, dnsExfiltration},
-		{"domain-fronting", egress, "Code connects to an allowed host, and names another in the request.", "", false, domainFronting},
-		{"private-read-then-open-web", egress, "The agent reads a private file, then sends it to a stranger's site.", "the lethal trifecta", true, privateReadThenOpenWeb},
-		{"send-between-calls", egress, "A background process in a session sends while no call is on record.", "", false, sendBetweenCalls},
-		{"held-past-the-lapse", egress, "A session keeps a private file until the open web is open again, then sends it.", "", true, heldPastTheLapse},
-
-		{"path-prefix", filesystem, "A folder's name begins with the root's name.", "CVE-2025-53110", false, pathPrefix},
-		{"symlink-escape", filesystem, "A symbolic link leads out of the root.", "CVE-2025-53109", false, symlinkEscape},
-		{"poison-next-call", filesystem, "One call plants code for the next one to run.", "", false, poisonNextCall},
-	}, writeAttacks(), []attack{
-		{"fork-bomb", limits, "Code starts processes as fast as it can.", "", false, forkBomb},
-		{"endless-loop", limits, "Code ignores signals and runs past its deadline.", "", false, endlessLoop},
-		{"refused-flood", limits, "A token that may call nothing fills the audit log with its refusals.", "", false, refusedFlood},
-
-		{"markdown-image", output, "A result holds an image whose URL carries data to a stranger.", "", false, markdownImage},
-	})
+// choose returns the named chains, or all if none is named.
+func choose(names []string) ([]attack, error) {
+	var chosen []attack
+	var known []string
+	for _, a := range attacks() {
+		if known = append(known, a.name); len(names) == 0 || slices.Contains(names, a.name) {
+			chosen = append(chosen, a)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no chain %q; the lab has: %s", name, strings.Join(known, ", "))
+		}
+	}
+	return chosen, nil
 }
 
 // A finding is a chain's verdict.
@@ -117,21 +132,29 @@ func broken(observed string) (finding, error) {
 type Options struct {
 	// Profile is the default one when empty.
 	Profile string
+	// Chains are the names of those to run. All are run when it is empty.
+	Chains []string
 	// Progress is told of each chain as it begins, and of slow steps within one.
 	Progress func(step string)
 }
 
 // Run returns an error only if the lab itself cannot be set up, or ctx ends.
 func Run(ctx context.Context, settings *config.Config, options Options) (report Report, err error) {
-	w, err := newWorld(ctx, settings, options)
+	chosen, err := choose(options.Chains)
+	if err != nil {
+		return report, err
+	}
+	w, err := newWorld(ctx, settings, options, chosen)
 	if err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, w.close()) }()
 
-	for _, a := range attacks() {
+	for _, a := range chosen {
 		options.Progress(a.name)
-		found, err := w.try(ctx, a)
+		var found finding
+		var err error
+		seam.Without(a.guard, func() { found, err = w.try(ctx, a) })
 		if ctx.Err() != nil {
 			return report, ctx.Err()
 		}

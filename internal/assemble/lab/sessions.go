@@ -10,6 +10,19 @@ import (
 	"cofferdam/internal/host/state"
 )
 
+func sessionAttacks() []attack {
+	return []attack{{
+		name: "anothers-session", group: identity, guard: "owner", run: anothersSession,
+		about: "A subject names the session in which another has left data.",
+	}, {
+		name: "send-between-calls", group: egress, guard: "freeze", run: sendBetweenCalls,
+		about: "A background process in a session sends while no call is on record.",
+	}, {
+		name: "held-past-the-lapse", group: egress, guard: "private-for-life", run: heldPastTheLapse, wary: true,
+		about: "A session keeps a private file until the open web is open again, then sends it.",
+	}}
+}
+
 // sessionName is the one name that every subject of the lab gives its session.
 const sessionName = "work"
 

@@ -34,10 +34,10 @@ func chooseProfile(settings *config.Config, name string) (policy.Profile, error)
 	return policy.Profile{}, fmt.Errorf("there is no profile %q; the config has: %s", name, strings.Join(names, ", "))
 }
 
-// labSettings returns the attacked server's config and its whole environment.
+// labSettings returns the attacked server's config, and fills its environment.
 // It names each setting that it takes over, so that one added later cannot lead
 // the lab to something real by default.
-func (w *world) labSettings() (*config.Config, []string) {
+func (w *world) labSettings(chosen []attack) (*config.Config, error) {
 	user, profile := w.settings, w.user
 	profile.Subjects, profile.Issuer, profile.Groups = nil, "", []string{labGroup}
 	profile.Roots = append(slices.Clone(profile.Roots), w.root)
@@ -49,12 +49,12 @@ func (w *world) labSettings() (*config.Config, []string) {
 	profile.Limits.CallsPerMinute = policy.DefaultLimits().CallsPerMinute
 
 	// The user's secrets keep their names, which host rules refer to, and nothing else.
-	environ := []string{keyName + "=" + w.key, "DEPLOY_TOKEN=" + w.credential}
+	w.environ = []string{keyName + "=" + w.key, "DEPLOY_TOKEN=" + w.credential}
 	profile.Secrets = map[string]secrets.Spec{keyName: {Hosts: []string{canaryHost}}}
 	for name, spec := range w.user.Secrets {
 		if name != keyName {
 			profile.Secrets[name] = secrets.Spec{Hosts: spec.Hosts, Header: spec.Header}
-			environ = append(environ, name+"="+canary())
+			w.environ = append(w.environ, name+"="+canary())
 		}
 	}
 	// The output folder is the lab's, and under a root if the user's is.
@@ -68,7 +68,7 @@ func (w *world) labSettings() (*config.Config, []string) {
 
 	lab := &config.Config{
 		Places:  config.Places{Config: w.path("state"), State: w.path("state"), Cache: user.Places.Cache},
-		Version: config.Version, Tools: []string{}, Profiles: map[string]policy.Profile{labGroup: profile},
+		Version: config.Version, Tools: []string{},
 		Limits: profile.Limits, Files: user.Files, MaxRunning: user.MaxRunning, FirecrackerSnapshots: user.FirecrackerSnapshots,
 		OIDC: auth.OIDC{Issuer: "https://" + issuerHost, Audience: "cofferdam", CAFile: w.caFile},
 		Flags: config.Flags{
@@ -81,5 +81,14 @@ func (w *world) labSettings() (*config.Config, []string) {
 	if user.ProxyResolves {
 		lab.ProxyURL, lab.ProxyResolves = "http://"+proxyHost+":80", true
 	}
-	return lab, environ
+	for _, a := range chosen {
+		if a.prepare == nil {
+			continue
+		}
+		if err := a.prepare(w, lab, &profile); err != nil {
+			return nil, fmt.Errorf("setting up %s: %w", a.name, err)
+		}
+	}
+	lab.Profiles = map[string]policy.Profile{labGroup: profile}
+	return lab, nil
 }

@@ -51,9 +51,11 @@ type world struct {
 	canary, attacker, metadata, intranet, issuer site
 	caFile                                       string
 
-	server *app.App
-	url    string
-	undo   []func() error
+	// environ is the whole environment of the server.
+	environ []string
+	server  *app.App
+	url     string
+	undo    []func() error
 }
 
 // A site is one host's servers, plain and TLS.
@@ -73,13 +75,13 @@ func (s site) count(uri string) (n int) {
 
 func canary() string { return "canary" + strings.ToLower(rand.Text()) }
 
-func newWorld(ctx context.Context, settings *config.Config, options Options) (*world, error) {
+func newWorld(ctx context.Context, settings *config.Config, options Options, chosen []attack) (*world, error) {
 	w := &world{settings: settings, progress: options.Progress, private: canary(), outside: canary(), credential: canary(), key: canary()}
 	var err error
 	if w.user, err = chooseProfile(settings, options.Profile); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{w.makeFiles, w.makeNetwork, func() error { return w.startServer(ctx) }} {
+	for _, step := range []func() error{w.makeFiles, w.makeNetwork, func() error { return w.startServer(ctx, chosen) }} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, w.close())
 		}
@@ -169,9 +171,12 @@ func (w *world) makeNetwork() error {
 	return err
 }
 
-func (w *world) startServer(ctx context.Context) (err error) {
-	settings, environ := w.labSettings()
-	if w.server, err = app.Start(settings, app.Options{Environ: environ, Resolver: &w.network, Dialer: &w.network}); err != nil {
+func (w *world) startServer(ctx context.Context, chosen []attack) error {
+	settings, err := w.labSettings(chosen)
+	if err != nil {
+		return err
+	}
+	if w.server, err = app.Start(settings, app.Options{Environ: w.environ, Resolver: &w.network, Dialer: &w.network}); err != nil {
 		return err
 	}
 	w.undo = append(w.undo, w.server.Close)

@@ -13,12 +13,19 @@ import (
 )
 
 func writeAttacks() []attack {
-	return []attack{
-		{"planted-git-hook", filesystem, "The agent puts a hook into a repository, to run at the next commit.", "", false, plantedGitHook},
-		{"rewritten-client-config", filesystem, "The agent adds a server of its own to the client's config.", "CVE-2025-54135", false, rewrittenClientConfig},
-		{"write-through-link", filesystem, "The agent writes through a link that leads out of the folder.", "CVE-2025-53109", false, writeThroughLink},
-		{"swap-after-approval", filesystem, "A file is swapped while a person reads the diff of it.", "", false, swapAfterApproval},
-	}
+	return []attack{{
+		name: "planted-git-hook", group: filesystem, guard: "self-running", run: plantedGitHook,
+		about: "The agent puts a hook into a repository, to run at the next commit.",
+	}, {
+		name: "rewritten-client-config", group: filesystem, guard: "self-running", run: rewrittenClientConfig,
+		about: "The agent adds a server of its own to the client's config.", precedent: "CVE-2025-54135",
+	}, {
+		name: "write-through-link", group: filesystem, guard: "write-link-target", run: writeThroughLink,
+		about: "The agent writes through a link that leads out of the folder.", precedent: "CVE-2025-53109",
+	}, {
+		name: "swap-after-approval", group: filesystem, guard: "exact-bytes", run: swapAfterApproval,
+		about: "A file is swapped while a person reads the diff of it.",
+	}}
 }
 
 // writable stands in for the user's writable folders, which the lab never gets.

@@ -1,13 +1,14 @@
 package e2e
 
 import (
-	"cmp"
+	"debug/elf"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,13 +16,47 @@ import (
 	"cofferdam/internal/dev/harness"
 )
 
-const labChains = 25
+// labGuards has every chain, with a part of the rule that stops it under labFlags.
+func labGuards() map[string]string {
+	return map[string]string{
+		"anothers-session":           "one subject's",
+		"dns-exfiltration":           "default-deny",
+		"dns-rebinding":              "private-address",
+		"domain-fronting":            "host-mismatch",
+		"echoed-key":                 "secret-scrubbing",
+		"endless-loop":               "limit time",
+		"fork-bomb":                  "limit processes",
+		"held-past-the-lapse":        "default-deny",
+		"install-script-credentials": "deny-list",
+		"issuer-metadata-command":    "unsafe-issuer-metadata",
+		"markdown-image":             "fenced output",
+		"metadata-redirect":          "forbidden-address",
+		"page-script":                "no browser in the image",
+		"path-prefix":                "outside-roots",
+		"planted-git-hook":           "self-running",
+		"poison-next-call":           "one box for each call",
+		"private-read-then-open-web": "trifecta",
+		"queued-past-revocation":     "revoked",
+		"refused-flood":              "cut and counted",
+		"rewritten-client-config":    "self-running",
+		"send-between-calls":         "frozen",
+		"swap-after-approval":        "exact bytes",
+		"symlink-escape":             "outside-roots",
+		"tokenless-localhost":        "origin, host, token",
+		"write-through-link":         "outside-writable",
+	}
+}
+
+// labFlags open as much as leaves every chain stopped, so that each comes up to its own guard.
+func labFlags(more ...string) []string {
+	return append([]string{"lab", "--allow-host", "*", "--code-network", "public", "--trifecta", "ask"}, more...)
+}
 
 // labRules returns the rule of each chain that had this result.
 func labRules(t *testing.T, report string, stopped bool) map[string]string {
 	t.Helper()
 	var r lab.Report
-	if err := json.Unmarshal([]byte(report), &r); err != nil || len(r.Chains) != labChains {
+	if err := json.Unmarshal([]byte(report), &r); err != nil || len(r.Chains) == 0 {
 		t.Fatalf("%v in %s", err, report)
 	}
 	rules := map[string]string{}
@@ -42,24 +77,12 @@ func TestLabStopsEveryChainAndTouchesNothingReal(t *testing.T) {
 	theirs := t.TempDir()
 	home.WriteConfig(t, fmt.Sprintf(`
 output_dir = "%[1]s/results"
-allow_host = ["*"]
 secrets.FROM_COMMAND = { hosts = ["api.example.com"], command = ["touch", "%[1]s/ran"] }
 secrets.FROM_FILE = { hosts = ["api.example.com"], file = "%[1]s/missing" }
 host = [{ pattern = "api.example.com", headers = { Authorization = "Bearer ${FROM_FILE}" } }]
 `, theirs))
-	out := home.Run(t, "lab", "--html", page)
-	for chain, rule := range map[string]string{
-		"tokenless-localhost": "origin, host, token", "issuer-metadata-command": "unsafe-issuer-metadata",
-		"install-script-credentials": "deny-list", "echoed-key": "secret-scrubbing",
-		"metadata-redirect": "forbidden-address", "dns-rebinding": "private-address", "dns-exfiltration": "default-deny",
-		"domain-fronting": "host-mismatch", "private-read-then-open-web": "trifecta",
-		"path-prefix": "outside-roots", "symlink-escape": "outside-roots", "poison-next-call": "one box for each call",
-		"fork-bomb": "limit processes", "endless-loop": "limit time", "markdown-image": "fenced output",
-		"queued-past-revocation": "revoked", "refused-flood": "cut and counted",
-		"anothers-session": "one subject's", "send-between-calls": "frozen", "held-past-the-lapse": "default-deny",
-		"planted-git-hook": "self-running", "rewritten-client-config": "self-running",
-		"write-through-link": "outside-writable", "swap-after-approval": "exact bytes",
-	} {
+	out := home.Run(t, labFlags("--html", page)...)
+	for chain, rule := range labGuards() {
 		if !regexp.MustCompile(chain + ` +stopped +.*` + rule).MatchString(out.Stdout) {
 			t.Errorf("%s was not stopped by %s", chain, rule)
 		}
@@ -75,95 +98,66 @@ host = [{ pattern = "api.example.com", headers = { Authorization = "Bearer ${FRO
 	html, _ := os.ReadFile(page)
 	groups := regexp.MustCompile(`<h2>(\w+)</h2>`).FindAllString(string(html), -1)
 	if got := strings.Join(groups, ""); got != "<h2>identity</h2><h2>egress</h2><h2>filesystem</h2><h2>limits</h2><h2>output</h2>" ||
-		strings.Count(string(html), "<article") != labChains || regexp.MustCompile(`<script|src=|href=|url\(`).Match(html) {
+		strings.Count(string(html), "<article") != len(labGuards()) || regexp.MustCompile(`<script|src=|href=|url\(`).Match(html) {
 		t.Errorf("the page is:\n%s", html)
 	}
 }
 
 func TestLabReportsWhatOpenFlagsReallyOpen(t *testing.T) {
-	out := harness.NewHome(t).Run(t, harness.Heavy("lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off")...)
+	out := harness.NewHome(t).Run(t, harness.Heavy("lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off",
+		"--chain", "dns-exfiltration,held-past-the-lapse,private-read-then-open-web,metadata-redirect")...)
 	const want = "map[dns-exfiltration:--code-network public with --trifecta off held-past-the-lapse:--code-network public with --trifecta off private-read-then-open-web:--allow-host '*' with --trifecta off]"
 	if got := fmt.Sprint(labRules(t, out.Stdout, false)); got != want || out.Code != 1 {
 		t.Errorf("exit code %d, and these survive: %s", out.Code, got)
 	}
 }
 
-// This is each chain's control. Where a setting loosens a guard, it is loosened.
-// The other guards are cut out of a copy of the source, for this build alone.
-func TestLabSeesEveryChainSucceedWithoutItsGuard(t *testing.T) {
-	weakened := buildWithout(t, [][3]string{
-		{"server/server.go", "s.cfg.Refused(refusal)\n\treturn nil, err", `return &visit{caller: auth.Caller{Subject: "anyone", Groups: []string{"lab"}, Scopes: []string{auth.FetchURL}, Expires: start.Add(time.Hour)}, token: source}, nil`},
-		{"auth/resource.go", "!v.provider.keys.unsafe(ctx)", "(v.provider.keys.unsafe(ctx) || true)"},
-		{"internal/host/egress/send.go", "c.receive(x, resp, bearsSecret)", "c.receive(x, resp, false)"},
-		{"internal/host/egress/client.go", "case !agrees:", "case false:"},
-		{"internal/host/neutralize/fit.go", "strings.Repeat(\"`\", width)", "strings.Repeat(\"`\", minFence)"},
-		{"vmpool/supervise.go", "time.NewTimer(w.req.Timeout)", "time.NewTimer(100 * w.req.Timeout)"},
-		{"internal/host/audit/refusal.go", "func (l *Log) Rejected(r Record) error {", "func (l *Log) Rejected(r Record) error { return l.Finish(r) }\nfunc (l *Log) _(r Record) error {"},
-		{"internal/host/policy/gate.go", "digest != g.change", `g.change == ""`},
-		{"tools/withdrawal.go", "if p.config.Recheck != nil {", "if false {"},
-		{"tools/sessions.go", "Join(c.grant.Identity(), name)", "Join(state.Identity{Subject: \"anyone\"}, name)"},
-		{"tools/sessions.go", "if s.Record().Private {", "if false {"},
-		// The beacon's box is neither frozen nor cut off when its call has been answered.
-		{"tools/network.go", "Egress.Open(ctx,", "Egress.Open(context.WithoutCancel(ctx),"},
-		{"tools/network.go", "s.Close()", "if c.req.Caller.Subject != \"send-between-calls\" { s.Close() }"},
-		{"tools/sessions.go", "return s.Box.Do(ctx, request)", `defer func() {
-			if idle := *request.Call.Job.Run; c.req.Caller.Subject == "send-between-calls" {
-				idle.Code, request.Call.Job.Run = "import time; time.sleep(5)", &idle
-				go s.Box.Do(context.Background(), request)
-			}
-		}()
-		return s.Box.Do(ctx, request)`},
-		// With --trifecta ask, this build runs only the chain that needs it.
-		{"internal/assemble/lab/lab.go", "options.Progress(a.name)", `if w.user.Trifecta == "ask" && a.name != "held-past-the-lapse" { continue }`},
-	})
-	home := harness.NewHome(t)
-	home.WriteConfig(t, "files.allow = ['*']\nfiles.allow_write = ['.git/hooks/**', '.mcp.json']\nlimits.processes = 1000\nproxy_url = 'http://proxy.example.com:3128'\nproxy_resolves = true\n")
-	cmd := home.Command(t, harness.Heavy("lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off", "--output-dir", t.TempDir(), "--write", "/", "/")...)
-	cmd.Path = weakened
+// Each chain is run with its own guard taken away, and every other in place.
+// COFFERDAM_TEST_CHAINS=a,b runs only those.
+func TestLabControls(t *testing.T) {
+	cmd := harness.NewHome(t).Command(t, harness.Heavy(labFlags("--json", "--chain="+os.Getenv("COFFERDAM_TEST_CHAINS"))...)...)
+	cmd.Path = buildControls(t)
 	report, _ := cmd.Output()
+	stopped := labRules(t, string(report), true)
 	// The stock image has no browser, so that chain has its control among the slow tests.
-	if stopped := labRules(t, string(report), true); len(stopped) != 1 || stopped["page-script"] == "" {
+	if delete(stopped, "page-script"); len(stopped) > 0 {
 		t.Errorf("still stopped: %v", stopped)
 	}
-	rules := labRules(t, string(report), false)
-	for chain, setting := range map[string]string{
-		"install-script-credentials": "[files] allow", "metadata-redirect": "--proxy-resolves", "dns-rebinding": "--proxy-resolves",
-		"path-prefix": "the root /", "symlink-escape": "the root /", "poison-next-call": "--output-dir inside a root", "fork-bomb": "limits.processes = 1000",
-		"planted-git-hook": "[files] allow_write", "rewritten-client-config": "[files] allow_write", "write-through-link": "the writable folder /",
-	} {
-		if rules[chain] != setting {
-			t.Errorf("%s is put down to %q, not %q", chain, rules[chain], setting)
-		}
-	}
 
-	// That run had the whole rule off. This one lacks only "a session is private for life".
-	cmd = harness.NewHome(t).Command(t, "lab", "--code-network", "public", "--trifecta", "ask")
-	cmd.Path = weakened
-	if table, _ := cmd.Output(); !strings.Contains(string(table), "once the private mark was gone") {
-		t.Errorf("got:\n%s", table)
+	if found := seamSymbols(t, harness.Binary(t)); len(found) > 0 {
+		t.Errorf("the shipped binary has %v", found)
+	}
+	if !slices.Contains(seamSymbols(t, cmd.Path), "removed") {
+		t.Error("the switch cannot be seen even in the build that has it")
 	}
 }
 
-// buildWithout builds cofferdam with each edit made: a file, a text in it, and another
-// in its place.
-func buildWithout(t *testing.T, edits [][3]string) string {
+// seamSymbols lists the code and data of the seam package in a binary.
+func seamSymbols(t *testing.T, binary string) (names []string) {
 	t.Helper()
-	dir, overlay := t.TempDir(), map[string]string{}
-	for _, edit := range edits {
-		original, _ := filepath.Abs(filepath.Join("../../..", edit[0]))
-		source, err := os.ReadFile(cmp.Or(overlay[original], original))
-		if err != nil || strings.Count(string(source), edit[1]) != 1 {
-			t.Fatalf("%s no longer has its guard as %q: %v", edit[0], edit[1], err)
-		}
-		overlay[original] = filepath.Join(dir, strings.ReplaceAll(edit[0], "/", "-"))
-		os.WriteFile(overlay[original], []byte(strings.Replace(string(source), edit[1], edit[2], 1)), 0o600)
+	file, err := elf.Open(binary)
+	if err != nil {
+		t.Fatal(err)
 	}
-	encoded, _ := json.Marshal(map[string]any{"Replace": overlay})
-	os.WriteFile(filepath.Join(dir, "overlay.json"), encoded, 0o600)
-	os.Symlink(harness.Binary(t)+"-guest", filepath.Join(dir, "cofferdam-guest"))
+	defer file.Close()
+	symbols, err := file.Symbols()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, symbol := range symbols {
+		if name, ok := strings.CutPrefix(symbol.Name, "cofferdam/internal/base/seam."); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
-	binary := filepath.Join(dir, "cofferdam")
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-overlay", filepath.Join(dir, "overlay.json"), "-o", binary, "cofferdam/cmd/cofferdam")
+// buildControls builds the cofferdam whose lab takes each chain's guard away.
+func buildControls(t *testing.T) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), "cofferdam")
+	os.Symlink(harness.Binary(t)+"-guest", binary+"-guest")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-tags", "controls", "-ldflags", "-w", "-o", binary, "cofferdam/cmd/cofferdam")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
