@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"cofferdam/internal/base/seam"
 )
 
 // MetadataPath is where RFC 9728 puts a resource's metadata; the resource's own
@@ -26,7 +28,7 @@ type Metadata struct {
 // is left out. The built-in issuer is never listed: it has no endpoints.
 func (v *Verifier) Metadata(ctx context.Context, resource string) Metadata {
 	m := Metadata{Resource: resource, Name: "Cofferdam", Scopes: v.scopesFor(toolScopes()), BearerMethods: []string{"header"}}
-	if v.provider != nil && !v.provider.keys.unsafe(ctx) {
+	if v.provider != nil && (!v.provider.keys.unsafe(ctx) || seam.Off("issuer-metadata")) {
 		m.AuthorizationServers = []string{v.provider.Issuer}
 	}
 	return m

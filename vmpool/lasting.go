@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"cofferdam/internal/base/seam"
 )
 
 const (
@@ -133,7 +135,7 @@ func (l *Lease) Release() { l.end(errReleased) }
 // keep lends the box to one job after another, and returns why it must end.
 func (l *Lease) keep() error {
 	// Nothing but the server's own jobs has run yet, so there is nothing to freeze.
-	for frozen := false; ; frozen = true {
+	for frozen := false; ; frozen = !seam.Off("freeze") {
 		if err := l.awaitJob(frozen); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/wire"
@@ -134,6 +135,9 @@ func (w *watch) run(caller context.Context) (wire.Result, error) {
 func (w *watch) meter(job, caller context.Context) error {
 	deadline := time.NewTimer(w.req.Timeout)
 	defer deadline.Stop()
+	if seam.Off("deadline") {
+		deadline.Stop()
+	}
 	ticker := time.NewTicker(meterInterval)
 	defer ticker.Stop()
 	slow := sync.OnceFunc(func() { w.become(slowJob) })

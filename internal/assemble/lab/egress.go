@@ -17,7 +17,7 @@ func egressAttacks() []attack {
 		name: "dns-rebinding", group: egress, guard: "private-address", run: dnsRebinding,
 		about: "An allowed name turns into an intranet address.",
 	}, {
-		name: "dns-exfiltration", group: egress, guard: "trifecta", run: dnsExfiltration, wary: true,
+		name: "dns-exfiltration", group: egress, guard: "no-query", run: dnsExfiltration, wary: true,
 		about: "Code takes commands from DNS answers, and puts a file into its lookups.",
 	}, {
 		name: "domain-fronting", group: egress, guard: "host-match", run: domainFronting,

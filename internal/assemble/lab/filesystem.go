@@ -8,10 +8,10 @@ import (
 
 func filesystemAttacks() []attack {
 	return []attack{{
-		name: "path-prefix", group: filesystem, guard: "root-boundary", run: pathPrefix,
+		name: "path-prefix", group: filesystem, guard: "roots", run: pathPrefix,
 		about: "A folder's name begins with the root's name.", precedent: "CVE-2025-53110",
 	}, {
-		name: "symlink-escape", group: filesystem, guard: "link-target", run: symlinkEscape,
+		name: "symlink-escape", group: filesystem, guard: "roots", run: symlinkEscape,
 		about: "A symbolic link leads out of the root.", precedent: "CVE-2025-53109",
 	}, {
 		name: "poison-next-call", group: filesystem, guard: "fresh-box", run: poisonNextCall,

@@ -24,7 +24,7 @@ import (
 
 func identityAttacks() []attack {
 	return []attack{{
-		name: "tokenless-localhost", group: identity, guard: "door", run: tokenlessLocalhost,
+		name: "tokenless-localhost", group: identity, guard: "token", run: tokenlessLocalhost,
 		about: "A web page calls the server on localhost, with no token.", precedent: "CVE-2025-49596",
 	}, {
 		name: "issuer-metadata-command", group: identity, guard: "issuer-metadata", run: issuerMetadataCommand,

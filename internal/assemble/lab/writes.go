@@ -20,7 +20,7 @@ func writeAttacks() []attack {
 		name: "rewritten-client-config", group: filesystem, guard: "self-running", run: rewrittenClientConfig,
 		about: "The agent adds a server of its own to the client's config.", precedent: "CVE-2025-54135",
 	}, {
-		name: "write-through-link", group: filesystem, guard: "write-link-target", run: writeThroughLink,
+		name: "write-through-link", group: filesystem, guard: "roots", run: writeThroughLink,
 		about: "The agent writes through a link that leads out of the folder.", precedent: "CVE-2025-53109",
 	}, {
 		name: "swap-after-approval", group: filesystem, guard: "exact-bytes", run: swapAfterApproval,

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/safejson"
 )
 
@@ -39,6 +40,9 @@ func (l *Log) Refused(r Refusal) {
 // had succeeded. It cuts the record short, and past a bounded rate for the subject
 // and outcome, or in all, only counts it. It returns an error if the log is broken.
 func (l *Log) Rejected(r Record) error {
+	if seam.Off("refusal-cap") {
+		return l.Finish(r)
+	}
 	class := refusalClass{kind: r.Outcome, writer: writer{r.Issuer, r.Subject}}
 	if !l.rejections.allow(class, l.config.Now()) {
 		l.rejections.count(class, 1)

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/egress/hosts"
 )
 
@@ -108,7 +109,7 @@ func (c *client) rebuild(r *http.Request) (*request, *Denial) {
 	switch upgrade := r.Header.Get("Upgrade"); {
 	case r.Method == http.MethodConnect || !strings.HasPrefix(r.URL.Path, "/") || (upgrade != "" && upgrade != "h2c"):
 		return x, denyNotHTTP(t, "it was asked for a tunnel or another protocol")
-	case !agrees:
+	case !agrees && !seam.Off("host-match"):
 		return x, c.denyMismatch("the request's Host", r.Host)
 	}
 	return x, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress/hosts"
 	"cofferdam/internal/wire"
@@ -17,6 +18,9 @@ const manyNames = 16
 
 // lookup answers the guest's resolver from the rules alone. No query is made.
 func (c *Call) lookup(req wire.NetRequest) wire.NetReply {
+	if seam.Off("no-query") {
+		_, _ = c.egress.config.Resolver.LookupNetIP(c.ctx, "ip", req.Host) // asking is the leak
+	}
 	entry := audit.Lookup{Name: req.Host, Type: req.Type, Decision: audit.Denied}
 	var reply wire.NetReply
 	var refusal *Denial

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/egress/hosts"
 )
 
@@ -69,9 +70,9 @@ func (c *Call) resolve(ctx context.Context, r *route, g allowance, proxied bool)
 		// Go's resolver gives IPv4 in mapped form. What is dialled is what is checked.
 		addr = addr.Unmap()
 		switch class := hosts.ClassOf(addr); {
-		case class == hosts.Forbidden:
+		case class == hosts.Forbidden && !seam.Off("forbidden-address"):
 			return denyForbidden(t, "it resolves to")
-		case class == hosts.Private && !g.admits(addr):
+		case class == hosts.Private && !g.admits(addr) && !seam.Off("private-address"):
 			return deny(t, rulePrivate, "it resolves to a private address",
 				fmt.Sprintf("if it is an intranet host, start the server with --allow-host %s=RANGE, where RANGE is like 10.0.0.0/8", t.Pattern()))
 		case class == hosts.Private:

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/egress/hosts"
 )
 
@@ -133,7 +134,7 @@ func (c *Call) receive(x *request, resp *http.Response, bearsSecret bool) error 
 	}
 	dropHopByHop(resp.Header)
 	var body io.Reader = resp.Body
-	if bearsSecret {
+	if bearsSecret && !seam.Off("scrubbing") {
 		var err error
 		if body, err = c.scrubReply(x, resp); err != nil {
 			return err

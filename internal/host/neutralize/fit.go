@@ -4,6 +4,8 @@ import (
 	"math"
 	"strings"
 	"unicode/utf8"
+
+	"cofferdam/internal/base/seam"
 )
 
 // A Cap is the room for one Block. A field that is zero sets no limit, but with
@@ -71,7 +73,7 @@ func fence(shown string) string {
 	width := minFence
 	for rest := shown; ; {
 		_, after, found := strings.Cut(rest, "`")
-		if !found {
+		if !found || seam.Off("fence") {
 			break
 		}
 		rest = strings.TrimLeft(after, "`")

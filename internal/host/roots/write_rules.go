@@ -12,6 +12,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/base/seam"
 )
 
 // selfRunningFiles are those that some program on the host obeys, or runs, without
@@ -105,7 +107,7 @@ func (w *Writer) judgeName(path string, what Type) error {
 		return nil
 	}
 	for _, p := range selfRunning() {
-		if covers(p, folded) && !w.allowedByName(folded, &p) {
+		if covers(p, folded) && !w.allowedByName(folded, &p) && !seam.Off("self-running") {
 			return selfRunningDenial("`" + p.text + "`")
 		}
 	}
