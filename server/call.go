@@ -40,20 +40,18 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 		defer p.stop()
 		req.Progress = p.report
 	}
-	req.TraceParent = traceParent(visitOf(ctx), meta)
-	can := capabilities(ctx)
-	if s.cfg.IgnoreRoots != nil && s.cfg.IgnoreRoots() {
-		can.Roots = nil
-	}
-	req.CanAsk, req.CanLink = canShowForm(can), canLink(ctx)
-	req.Placed = visitOf(ctx).turn.wait()
+	v := visitOf(ctx)
+	client := v.client(ctx)
+	withRoots := client.Roots && (s.cfg.IgnoreRoots == nil || !s.cfg.IgnoreRoots())
+	req.TraceParent, req.CanAsk, req.CanLink = traceParent(v, meta), client.Forms, client.takesLinks()
+	req.Placed = v.baton.wait()
 	if mcpserver.IsModernRequest(ctx) {
-		result, more := s.callOnce(ctx, req, can.Roots != nil && s.usesRoots(req), sent)
+		result, more := s.callOnce(ctx, req, withRoots && s.cfg.Tools.UsesRoots(req), sent)
 		return result, more, settle(ctx, result)
 	}
 	// Older revisions have no inputResponses, so any that were sent are ignored.
-	if can.Roots != nil {
-		req.ClientRoots = s.clientRoots
+	if withRoots {
+		req.ClientRoots = v.roots
 	}
 	result, err := s.callAndAsk(ctx, req)
 	if err != nil {
@@ -64,16 +62,16 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 
 // settle accounts for a result. It fails if the client leaves too many unread.
 func settle(ctx context.Context, result tools.Result) error {
-	t := visitOf(ctx).ticket
+	t := visitOf(ctx).tab
 	if o := result.Meta.Outcome; o == tools.OK || o == tools.Failed || o == tools.Limit {
-		t.forgive()
+		t.Forgive()
 	}
 	size := len(result.Text)
 	for _, image := range result.Images {
 		size += len(image.Data)
 	}
-	if over := t.hold(size); over != nil {
-		return rpcError{mcp.INTERNAL_ERROR, fmt.Sprintf("call %s ran, but its result was dropped: %s", result.Meta.CallID, over.cause)}.exposed()
+	if over := t.Hold(size); over != nil {
+		return rpcError{mcp.INTERNAL_ERROR, fmt.Sprintf("call %s ran, but its result was dropped: %s", result.Meta.CallID, over.Cause)}.exposed()
 	}
 	return nil
 }
@@ -129,7 +127,7 @@ func (s *Server) callAndAsk(ctx context.Context, req tools.Request) (tools.Resul
 		if asked == maxQuestions {
 			return s.cfg.Tools.Refuse(req, fmt.Sprintf("the call needed more than %d approvals", maxQuestions)), nil
 		}
-		req.Answer = s.ask(ctx, result.Question)
+		req.Answer = v.askPerson(ctx, result.Question)
 		// A person takes minutes, in which a token can expire or be revoked.
 		again, err := s.authenticate(ctx, v.token, v.remote)
 		if err != nil {
@@ -152,7 +150,7 @@ func content(ctx context.Context, result tools.Result) []mcp.Content {
 		items = append(items, mcp.NewImageContent(base64.StdEncoding.EncodeToString(image.Data), image.MIME))
 	}
 	for _, link := range result.Links {
-		if canLink(ctx) {
+		if visitOf(ctx).client(ctx).takesLinks() {
 			items = append(items, mcp.ResourceLink{Type: mcp.ContentTypeLink, URI: link.URI, Name: link.Name, MIMEType: link.MIME, Size: &link.Size})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/door"
 	"cofferdam/tools"
 )
 
@@ -34,6 +35,7 @@ type fixture struct {
 	calls    []tools.Request
 	denials  []tools.Request
 	refusals []Refusal
+	tabs     []*door.Tab
 }
 
 func newFixture(t testing.TB, adjust ...func(*Config)) *fixture {
@@ -115,6 +117,7 @@ func outcome(o tools.Outcome, text string) tools.Result {
 // Call does what the argument "do" says. A url stands for it in the prompt.
 func (f *fixture) Call(ctx context.Context, req tools.Request) tools.Result {
 	note(f, &f.calls, req)
+	note(f, &f.tabs, visitOf(ctx).tab)
 	if req.Placed != nil {
 		req.Placed()
 	}

@@ -18,9 +18,12 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/listen"
 )
 
 const legacy, modern = mcp.ProtocolVersion20251125, mcp.ProtocolVersion20260728
+
+const mcpPath = listen.MCPPath
 
 type object = map[string]any
 
@@ -51,12 +54,10 @@ func onBoth(t *testing.T, revision string, test func(*testing.T, *fixture, conne
 	})
 	t.Run("http/"+revision, func(t *testing.T) {
 		f := newFixture(t)
-		site := f.listen(t, HTTP{})
+		site := f.listen(t, listen.Settings{})
 		test(t, f, func(token string, can object) *link { return site.link(token).hello(revision, can) })
 	})
 }
-
-func fixed(token string) auth.TokenSource { return func() (string, error) { return token, nil } }
 
 func (l *link) hello(revision string, can object) *link {
 	l.t.Helper()
@@ -170,12 +171,12 @@ type testSite struct {
 	ended  chan struct{}
 }
 
-func (f *fixture) listen(t testing.TB, settings HTTP) *testSite {
+func (f *fixture) listen(t testing.TB, settings listen.Settings) *testSite {
 	settings.Addr = ":0"
-	l, err := Listen(settings)
+	l, err := listen.Open(settings)
 	must(t, err)
 	ctx, stop := context.WithCancel(context.Background())
-	s := &testSite{t: t, base: "http://" + l.socket.Addr().String(), client: &http.Client{Transport: &http.Transport{}}, stop: stop, ended: make(chan struct{})}
+	s := &testSite{t: t, base: "http://" + l.Socket.Addr().String(), client: &http.Client{Transport: &http.Transport{}}, stop: stop, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
 		if err := f.Serve(ctx, l); err != nil {

@@ -12,13 +12,12 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
+	"cofferdam/internal/host/door"
 	"cofferdam/internal/host/neutralize"
 )
 
 const (
-	// maxMessage bounds one message from a client, on both transports.
-	maxMessage = 4 << 20
-	// maxEnvelope bounds all of it but a tool's arguments, and so what mcp-go, which
+	// maxEnvelope bounds all of a message but a tool's arguments, and so what mcp-go, which
 	// makes many copies, gets to see.
 	maxEnvelope = 256 << 10
 	// maxValues bounds its keys and values, each of which takes far more once decoded.
@@ -30,6 +29,8 @@ const (
 var (
 	errTooLarge     = rpcError{mcp.INVALID_REQUEST, "the message is over 4 MiB; put large input in a file under a root, and name it in `files`"}
 	errNoMCPSession = rpcError{mcp.INVALID_REQUEST, "no such MCP session; send initialize to start a new one"}
+	// errIDInUse is sent with no ID, or it would be taken for the answer to the first.
+	errIDInUse      = rpcError{mcp.INVALID_REQUEST, "that id belongs to a request that is still under way"}
 	errShuttingDown = rpcError{mcp.INTERNAL_ERROR, "the server is shutting down; connect again and repeat the request"}
 )
 
@@ -51,6 +52,13 @@ func (e rpcError) reply(id mcp.RequestId) mcp.JSONRPCError {
 	return mcp.JSONRPCError{JSONRPC: mcp.JSONRPC_VERSION, ID: id, Error: mcp.JSONRPCErrorDetails{Code: e.code, Message: e.message}}
 }
 
+// busy refuses a request that may be sent again.
+func busy(cause string, id mcp.RequestId) mcp.JSONRPCError {
+	reply := rpcError{mcp.INTERNAL_ERROR, "busy: " + cause + "; nothing was run, so retry in a second"}.reply(id)
+	reply.Error.Data = map[string]any{"retry_after_ms": door.RetryTime.Milliseconds()}
+	return reply
+}
+
 // unauthorized has no code of its own: revision 2026-07-28 reserves the range
 // that servers used to choose theirs from.
 func unauthorized(err error) rpcError {
@@ -64,9 +72,10 @@ type message struct {
 	Result json.RawMessage `json:"result"`
 	Error  json.RawMessage `json:"error"`
 	Params struct {
-		Name      string        `json:"name"`
-		URI       string        `json:"uri"`
-		RequestID mcp.RequestId `json:"requestId"`
+		Name      string          `json:"name"`
+		URI       string          `json:"uri"`
+		RequestID mcp.RequestId   `json:"requestId"`
+		Meta      json.RawMessage `json:"_meta"`
 	} `json:"params"`
 
 	// envelope is what mcp-go gets. A tool's arguments go round it, undecoded.
@@ -77,10 +86,14 @@ type message struct {
 
 func (m *message) isResponse() bool { return m.Method == "" && (m.Result != nil || m.Error != nil) }
 
-// isUrgent reports whether calls under way may be waiting for m.
-func (m *message) isUrgent() bool {
-	return m.isResponse() || m.Method == mcp.MethodNotificationCancelled
+func (m *message) isRequest() bool { return m.Method != "" && !m.ID.IsNil() }
+
+func (m *message) isCancellation() bool {
+	return m.Method == mcp.MethodNotificationCancelled && m.ID.IsNil()
 }
+
+// isUrgent reports whether calls under way may be waiting for m.
+func (m *message) isUrgent() bool { return m.isResponse() || m.isCancellation() }
 
 // parseMessage returns, along with an error, the ID to answer it under.
 func parseMessage(data []byte) (*message, *rpcError) {
@@ -89,8 +102,8 @@ func parseMessage(data []byte) (*message, *rpcError) {
 		o = outlineOf(data)
 	}
 	size := escapedSize(data)
-	m := &message{whole: data, weight: size + o.values*valueWeight}
-	if size > maxMessage {
+	m := &message{whole: data, weight: size + o.values*door.ValueWeight}
+	if size > door.MaxMessage {
 		m.ID, m.weight = outerID(data, data), len(data)
 		return m, &rpcError{mcp.INVALID_REQUEST, "the message is over 4 MiB once its control characters are escaped, as its audit record would have them"}
 	}

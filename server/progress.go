@@ -35,11 +35,10 @@ func validProgressToken(token mcp.ProgressToken) bool {
 }
 
 func startProgress(ctx context.Context, token mcp.ProgressToken) *progress {
-	notify := visitOf(ctx).notify
+	v := visitOf(ctx)
 	p := &progress{last: "working", send: func(count int, text string) {
 		if ctx.Err() == nil {
-			// Progress is a courtesy: the call goes on if it cannot be sent.
-			_ = notify(ctx, string(mcp.MethodNotificationProgress), map[string]any{"progressToken": token, "progress": count, "message": text})
+			v.notify(mcp.MethodNotificationProgress, map[string]any{"progressToken": token, "progress": count, "message": text})
 		}
 	}}
 	p.mu.Lock()

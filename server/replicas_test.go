@@ -19,6 +19,7 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/fixtures/standin"
+	"cofferdam/internal/host/listen"
 	"cofferdam/internal/host/peers"
 	"cofferdam/tools"
 )
@@ -76,7 +77,7 @@ func newPair(t *testing.T) *pair {
 	start := func(id string, adjust func(*Config)) (*fixture, *testSite) {
 		f := newFixture(t, adjust, func(c *Config) { c.Peers = peers.New(directory{&p.table, id}, func() []byte { return p.secret }) })
 		f.lameDuck = 0
-		s := f.listen(t, HTTP{})
+		s := f.listen(t, listen.Settings{})
 		p.table.Store("url "+id, peers.Seal(p.secret, s.base))
 		return f, s
 	}
@@ -121,10 +122,21 @@ func TestARequestGoesToTheReplicaThatHasItsSubject(t *testing.T) {
 
 func TestTheSecondReplicaChecksTheTokenAgain(t *testing.T) {
 	p := newPair(t)
-	resp, err := p.a.cfg.Peers.Post(t.Context(), "b", mcpPath, http.Header{}, []byte(initialize))
-	must(t, err)
-	if resp.Body.Close(); resp.StatusCode != http.StatusUnauthorized {
-		t.Errorf("a replica with no token got %d", resp.StatusCode)
+	status, err := p.a.cfg.Peers.Forward(httptest.NewRecorder(), httptest.NewRequest(post, mcpPath, nil), "b", []byte(initialize))
+	if must(t, err); status != http.StatusUnauthorized {
+		t.Errorf("a replica with no token got %d", status)
+	}
+}
+
+func TestAProxyIsToldNotToBufferAStream(t *testing.T) {
+	p := newPair(t)
+	token := p.a.token(t, "alice")
+	l := p.siteA.link(token)
+	l.hello(legacy, nil)
+	for _, replica := range []string{"a", "b"} {
+		call := l.request("tools/call", callParams("run_code", "", at(replica, "report"), object{"_meta": object{"progressToken": 1}}))
+		reply := p.siteA.want(http.StatusOK, post, mcpPath, call, bearer(token, "Mcp-Session-Id", l.session)...)
+		has(t, fmt.Sprint(reply.Header), "Content-Type:["+eventStream+"]", "X-Accel-Buffering:[no]")
 	}
 }
 
@@ -190,7 +202,7 @@ func TestNothingIsSentToWhatIsNotTheReplica(t *testing.T) {
 		t.Error("an address that no replica sealed was dialled")
 	}
 	// A sealed address can pass to a stranger, or to another replica.
-	for _, address := range []string{eavesdropper.URL, impostor.listen(t, HTTP{}).base, p.siteA.base} {
+	for _, address := range []string{eavesdropper.URL, impostor.listen(t, listen.Settings{}).base, p.siteA.base} {
 		p.table.Store("url b", peers.Seal(p.secret, address))
 		has(t, l.ask("tools/call", at("b", "")), "cannot be reached")
 	}
@@ -229,8 +241,11 @@ func TestADrainingReplicaIsNotReadyButStillServes(t *testing.T) {
 	p.next.Store(p.siteB)
 	question := l.call("fetch", "ask")
 	p.siteB.stop()
-	for !p.b.draining.Load() {
-		time.Sleep(time.Millisecond)
+	for ready := true; ready; time.Sleep(time.Millisecond) {
+		resp, err := p.siteB.open(t.Context(), get, "/readyz", "")
+		must(t, err)
+		resp.Body.Close()
+		ready = resp.StatusCode == http.StatusOK
 	}
 	has(t, p.siteB.want(http.StatusServiceUnavailable, get, "/readyz", "").body, "shutting down")
 	has(t, l.call("run_code", ""), "for alice")

@@ -9,9 +9,6 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
-
-	"cofferdam/auth"
-	"cofferdam/tools"
 )
 
 const (
@@ -22,44 +19,34 @@ const (
 	roomTime = 30 * time.Second
 )
 
-// An outputKeeper is a Pipeline that keeps the files that code leaves in out/. It
-// decides who may read each, and its errors are fit for the caller.
-type outputKeeper interface {
-	Outputs(auth.Caller) []tools.Link
-	ReadOutput(ctx context.Context, caller auth.Caller, uri string) (tools.Output, error)
-}
-
-// offerOutputs serves those files as resources. As with tools, mcp-go holds one set
-// for all callers, so it gets only the template and each listing is written by us.
+// offerOutputs serves the files that code leaves in out/ as resources. As with tools,
+// mcp-go holds one set for all callers, so it gets only the template and each listing
+// is written by us.
 func (s *Server) offerOutputs(hooks *mcpserver.Hooks) {
-	keeper, ok := s.cfg.Tools.(outputKeeper)
-	if !ok {
-		return
-	}
 	mcpserver.WithResourceCapabilities(false, false)(s.mcp)
 	template := mcp.NewResourceTemplate(outputTemplate, "out", mcp.WithTemplateDescription(
 		"A file that your run_code call left in out/, kept for a while. With offset, its exact bytes from there, up to 4 MiB."))
 	s.mcp.AddResourceTemplate(template, func(ctx context.Context, request mcp.ReadResourceRequest) (_ []mcp.ResourceContents, err error) {
 		defer s.contain(&err)
-		return readOutput(ctx, keeper, request.Params.URI)
+		return s.readOutput(ctx, request.Params.URI)
 	})
 	hooks.AddAfterListResources(func(ctx context.Context, _ any, _ *mcp.ListResourcesRequest, result *mcp.ListResourcesResult) {
 		result.Resources = []mcp.Resource{}
-		for _, link := range keeper.Outputs(visitOf(ctx).caller) {
+		for _, link := range s.cfg.Tools.Outputs(visitOf(ctx).caller) {
 			result.Resources = append(result.Resources, mcp.Resource{URI: link.URI, Name: link.Name, MIMEType: link.MIME, Size: &link.Size})
 		}
 	})
 }
 
-func readOutput(ctx context.Context, keeper outputKeeper, uri string) ([]mcp.ResourceContents, error) {
+func (s *Server) readOutput(ctx context.Context, uri string) ([]mcp.ResourceContents, error) {
 	v := visitOf(ctx)
 	waiting, cancel := context.WithTimeout(ctx, roomTime)
 	defer cancel()
-	if over := v.ticket.await(waiting, maxOutput); over != nil {
-		return nil, rpcError{mcp.INTERNAL_ERROR, "busy: " + over.cause}.exposed()
+	if over := v.tab.Await(waiting, maxOutput); over != nil {
+		return nil, rpcError{mcp.INTERNAL_ERROR, "busy: " + over.Cause}.exposed()
 	}
-	output, err := keeper.ReadOutput(ctx, v.caller, uri)
-	v.ticket.hold(min(len(output.Blob)+len(output.Text), maxOutput))
+	output, err := s.cfg.Tools.ReadOutput(ctx, v.caller, uri)
+	v.tab.Hold(min(len(output.Blob)+len(output.Text), maxOutput))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !mcpserver.IsModernRequest(ctx):
 		return nil, rpcError{mcp.RESOURCE_NOT_FOUND, err.Error()}.exposed()
@@ -69,9 +56,4 @@ func readOutput(ctx context.Context, keeper outputKeeper, uri string) ([]mcp.Res
 		return []mcp.ResourceContents{mcp.BlobResourceContents{URI: uri, MIMEType: output.MIME, Blob: base64.StdEncoding.EncodeToString(output.Blob)}}, nil
 	}
 	return []mcp.ResourceContents{mcp.TextResourceContents{URI: uri, MIMEType: output.MIME, Text: output.Text}}, nil
-}
-
-// canLink reports whether the client's revision has resource links. Revisions are dates.
-func canLink(ctx context.Context) bool {
-	return mcpserver.RequestProtocolVersion(ctx) >= mcp.ProtocolVersion20250618
 }

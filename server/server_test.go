@@ -10,6 +10,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/door"
+	"cofferdam/internal/host/listen"
 )
 
 func TestEveryRevisionIsServed(t *testing.T) {
@@ -137,9 +139,9 @@ func TestTheLargestMessageIsServed(t *testing.T) {
 	onBoth(t, legacy, func(t *testing.T, f *fixture, connect connector) {
 		l := connect(f.token(t, "alice"), nil)
 		line := l.request("tools/call", callParams("run_code", ""))
-		l.send(line + strings.Repeat(" ", maxMessage-len(line)))
+		l.send(line + strings.Repeat(" ", door.MaxMessage-len(line)))
 		has(t, l.next(), "for alice")
-		l.send(line + strings.Repeat(" ", maxMessage-len(line)+1))
+		l.send(line + strings.Repeat(" ", door.MaxMessage-len(line)+1))
 		has(t, l.next(), "over 4 MiB")
 	})
 }
@@ -175,7 +177,7 @@ func TestProgressComesInOrderAndNeverAfterTheResult(t *testing.T) {
 
 func TestASilentCallSendsAHeartbeat(t *testing.T) {
 	f := newFixture(t)
-	l := f.listen(t, HTTP{}).link(f.token(t, "alice")).hello(modern, nil)
+	l := f.listen(t, listen.Settings{}).link(f.token(t, "alice")).hello(modern, nil)
 	has(t, l.ask("tools/call", callParams("run_code", "block", object{"_meta": object{"progressToken": 5}})), `"progressToken":5`, "working")
 }
 
@@ -231,7 +233,7 @@ func TestTheCallersTraceIsPassedOn(t *testing.T) {
 func BenchmarkCall(b *testing.B) {
 	f := newFixture(b)
 	token := f.token(b, "alice")
-	for name, l := range map[string]*link{"stdio": f.stdio(b, fixed(token)).link, "http": f.listen(b, HTTP{}).link(token).link} {
+	for name, l := range map[string]*link{"stdio": f.stdio(b, fixed(token)).link, "http": f.listen(b, listen.Settings{}).link(token).link} {
 		l.hello(legacy, nil)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

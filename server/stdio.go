@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/door"
 )
 
 const (
@@ -24,22 +27,31 @@ const (
 	// unwindTime is how long cancelled calls get to finish their audit records.
 	// It has a limit because a client that has stopped reading blocks them.
 	unwindTime = 5 * time.Second
+	// deafTime is how long a client may leave a message unread. It is longer than over
+	// HTTP, since giving up ends the server.
+	deafTime = 5 * time.Minute
 )
 
 // stdioConn is the stdio transport. It stands in for mcp-go's, which has no
 // limit on a line, keeps its session in a global, answers cancelled calls and
 // lets progress overtake results.
 type stdioConn struct {
-	server *Server
-	token  auth.TokenSource
-	stream *clientStream
-	roots  rootsCache
-	// lastTurn is the reader's alone.
-	lastTurn *turn
+	server  *Server
+	token   auth.TokenSource
+	session *mcpSession
+	// account stands for the client's subject at the door, before its one token is checked.
+	account string
+	// lastBaton is the reader's alone.
+	lastBaton *baton
+
+	writing sync.Mutex
+	out     *json.Encoder
+	// open ends when the client can be sent no more.
+	open   context.Context
+	giveUp context.CancelFunc
 
 	mu       sync.Mutex
 	closing  bool
-	inFlight map[string]context.CancelFunc
 	handlers sync.WaitGroup
 }
 
@@ -47,8 +59,9 @@ type stdioConn struct {
 // ends. Every request is judged by the token that source then gives. A read
 // cannot be interrupted, so one may be left waiting until the caller closes in.
 func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, source auth.TokenSource) error {
-	c := &stdioConn{server: s, token: source, stream: newClientStream(out), inFlight: map[string]context.CancelFunc{}}
-	calls, cancel := context.WithCancelCause(s.mcp.WithContext(context.WithoutCancel(ctx), c.stream))
+	c := &stdioConn{server: s, token: source, session: newMCPSession(), account: rand.Text(), out: json.NewEncoder(out)}
+	c.open, c.giveUp = context.WithCancel(context.Background())
+	calls, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	read := make(chan error, 1)
 	go func() { read <- c.read(calls, in) }()
@@ -60,7 +73,7 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer, so
 		grace = lingerTime
 	case <-ctx.Done():
 		grace = s.cfg.Drain
-	case <-c.stream.broken:
+	case <-c.open.Done():
 	}
 	c.mu.Lock()
 	c.closing = true
@@ -104,7 +117,7 @@ func (c *stdioConn) read(ctx context.Context, in io.Reader) error {
 	for ctx.Err() == nil {
 		line, tail, err := readLine(lines, buffer[:0])
 		if buffer = line; tail != nil {
-			c.stream.send(errTooLarge.reply(outerID(line, tail)))
+			c.send(errTooLarge.reply(outerID(line, tail)))
 		} else if line = bytes.TrimSpace(line); len(line) > 0 {
 			c.receive(ctx, line)
 		}
@@ -118,7 +131,7 @@ func (c *stdioConn) read(ctx context.Context, in io.Reader) error {
 	return nil
 }
 
-// readLine reads through the next line, into buffer. If that is over maxMessage,
+// readLine reads through the next line, into buffer. If that is over door.MaxMessage,
 // it keeps only the start, and returns the last few bytes as tail.
 func readLine(r *bufio.Reader, buffer []byte) (line, tail []byte, err error) {
 	line = buffer
@@ -127,7 +140,7 @@ func readLine(r *bufio.Reader, buffer []byte) (line, tail []byte, err error) {
 		part, err = r.ReadSlice('\n')
 		if tail == nil {
 			line = append(line, part...)
-			if len(bytes.TrimSuffix(line, []byte("\n"))) <= maxMessage {
+			if len(bytes.TrimSuffix(line, []byte("\n"))) <= door.MaxMessage {
 				continue
 			}
 			part = line[len(line)-2*maxName:]
@@ -137,25 +150,35 @@ func readLine(r *bufio.Reader, buffer []byte) (line, tail []byte, err error) {
 	return line, tail, err
 }
 
-// weigh returns the message in line once the budget has admitted it, or else the
-// reply that refuses it.
-func (c *stdioConn) weigh(line []byte, t *ticket) (*message, mcp.JSONRPCMessage) {
-	busy := func(over *overload, id mcp.RequestId) (*message, mcp.JSONRPCMessage) {
-		c.server.cfg.Refused(Refusal{Reason: "busy", Detail: over.cause, Remote: "stdio"})
-		return nil, over.reply(id)
+// send writes one message as one line. After a failure it writes no more.
+func (c *stdioConn) send(message any) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	defer time.AfterFunc(deafTime, c.giveUp).Stop()
+	if c.open.Err() == nil && c.out.Encode(message) != nil {
+		c.giveUp()
 	}
-	if len(line) > smallMessage {
-		if over := t.raise(requestWeight+len(line), false); over != nil {
-			return busy(over, outerID(line, line))
+}
+
+// weigh returns the message in line once the door has admitted it, or else the
+// reply that refuses it.
+func (c *stdioConn) weigh(line []byte, tab *door.Tab) (*message, mcp.JSONRPCMessage) {
+	refuse := func(over *door.Overload, id mcp.RequestId) (*message, mcp.JSONRPCMessage) {
+		c.server.cfg.Refused(Refusal{Reason: "busy", Detail: over.Cause, Remote: "stdio"})
+		return nil, busy(over.Cause, id)
+	}
+	if len(line) > door.SmallMessage {
+		if over := tab.Raise(len(line), false); over != nil {
+			return refuse(over, outerID(line, line))
 		}
 	}
 	m, fault := parseMessage(bytes.Clone(line))
-	if fault == nil && (m.isResponse() || m.ID.IsNil()) {
+	if fault == nil && !m.isRequest() {
 		// Nothing may answer these, and the reader is done with one before the next.
 		return m, nil
 	}
-	if over := t.raise(requestWeight+m.weight, false); over != nil {
-		return busy(over, m.ID)
+	if over := tab.Raise(m.weight, false); over != nil {
+		return refuse(over, m.ID)
 	}
 	if fault != nil {
 		return nil, fault.reply(m.ID)
@@ -165,62 +188,49 @@ func (c *stdioConn) weigh(line []byte, t *ticket) (*message, mcp.JSONRPCMessage)
 
 // receive runs on the reader, so it sees messages in the order they were sent.
 func (c *stdioConn) receive(ctx context.Context, line []byte) {
-	// A client has one token, so it stands for its subject before that is checked.
-	t := c.server.budget.open(c.stream.id)
-	m, refusal := c.weigh(line, t)
+	tab := c.server.door.Open(c.account)
+	m, reply := c.weigh(line, tab)
 	switch {
-	case refusal != nil:
-		c.stream.send(refusal)
-	case m.isResponse():
-		c.stream.deliver(m)
-	case m.Method == mcp.MethodNotificationCancelled:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if cancel, ok := c.inFlight[m.Params.RequestID.String()]; ok {
-			cancel()
-		}
-	case m.Method == mcp.MethodNotificationRootsListChanged:
-		c.roots.forget()
-	case m.ID.IsNil():
+	case reply != nil, c.session.hear(m), m.isResponse():
+	case !m.isRequest():
 		// No handler runs for a message without an ID, but a malformed one
 		// gets its error from the library.
-		if reply := c.server.mcp.HandleMessage(ctx, m.envelope); reply != nil {
-			c.stream.send(reply)
-		}
+		reply = c.server.mcp.HandleMessage(ctx, m.envelope)
 	default:
-		c.start(ctx, m, t)
-		return
+		if reply = c.start(ctx, m, tab); reply == nil {
+			return
+		}
 	}
-	t.close()
+	if reply != nil {
+		c.send(reply)
+	}
+	tab.Close()
 }
 
-// start answers a request, and then closes its ticket.
-func (c *stdioConn) start(ctx context.Context, m *message, t *ticket) {
-	ctx, cancel := context.WithCancel(ctx)
-	key := m.ID.String()
-	if refusal := c.admit(key, m.ID, cancel); refusal != nil {
-		cancel()
-		t.close()
-		c.stream.send(refusal)
-		return
+// start answers a request and then closes its tab, or returns the reply that refuses it.
+func (c *stdioConn) start(ctx context.Context, m *message, tab *door.Tab) (refusal mcp.JSONRPCMessage) {
+	ctx, finish := c.session.begin(ctx, m.ID)
+	if finish == nil {
+		return errIDInUse.JSONRPCError()
 	}
-	var place *turn
-	if _, places := c.server.cfg.Tools.(fullPipeline); places && m.Method == mcp.MethodToolsCall {
-		place = c.lastTurn.next()
-		c.lastTurn = place
+	if !c.enter() {
+		finish()
+		return errShuttingDown.reply(m.ID)
+	}
+	var order *baton
+	if m.Method == mcp.MethodToolsCall {
+		order = c.lastBaton.next()
+		c.lastBaton = order
 	}
 	handle := func() {
 		defer c.handlers.Done()
-		defer cancel()
-		defer t.close()
-		reply := c.answer(ctx, m, t, place)
-		place.pass()
-		c.mu.Lock()
-		delete(c.inFlight, key)
-		c.mu.Unlock()
+		defer tab.Close()
+		reply := c.answer(ctx, m, tab, order)
+		order.pass()
 		// Only a request that the client itself cancelled goes unanswered.
-		if reply != nil && !errors.Is(context.Cause(ctx), context.Canceled) {
-			c.stream.send(reply)
+		withdrawn := errors.Is(context.Cause(ctx), context.Canceled)
+		if finish(); reply != nil && !withdrawn {
+			c.send(reply)
 		}
 	}
 	// Requests sent right behind initialize depend on what it declares.
@@ -229,34 +239,60 @@ func (c *stdioConn) start(ctx context.Context, m *message, t *ticket) {
 	} else {
 		go handle()
 	}
-}
-
-// admit counts a request as in flight, or returns the reply that refuses it.
-func (c *stdioConn) admit(key string, id mcp.RequestId, cancel context.CancelFunc) mcp.JSONRPCMessage {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch _, taken := c.inFlight[key]; {
-	case taken:
-		// Under its own ID, this would be taken for the answer to the first.
-		return rpcError{mcp.INVALID_REQUEST, "that id belongs to a request that is still under way"}.reply(mcp.RequestId{})
-	case c.closing:
-		return errShuttingDown.reply(id)
-	}
-	c.inFlight[key] = cancel
-	c.handlers.Add(1)
 	return nil
 }
 
-func (c *stdioConn) answer(ctx context.Context, m *message, t *ticket, place *turn) (reply mcp.JSONRPCMessage) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			reply = c.server.panicked(cause).reply(m.ID)
-		}
-	}()
+func (c *stdioConn) enter() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closing {
+		c.handlers.Add(1)
+	}
+	return !c.closing
+}
+
+func (c *stdioConn) answer(ctx context.Context, m *message, tab *door.Tab, order *baton) (reply mcp.JSONRPCMessage) {
+	defer c.server.containReply(m, &reply)
 	v, err := c.server.authenticate(ctx, c.token, "stdio")
 	if err != nil {
 		return unauthorized(err).reply(m.ID)
 	}
-	v.ticket, v.turn, v.arguments, v.roots, v.notify = t, place, m.arguments, &c.roots, c.stream.notify
-	return c.server.mcp.HandleMessage(withVisit(ctx, v), m.envelope)
+	v.tab, v.session, v.send, v.baton = tab, c.session, c.send, order
+	return c.server.answer(ctx, v, m)
+}
+
+// A baton keeps the calls that come down one stream in order until each has its
+// place in the pipeline, since a session runs them in the order of those places.
+// A nil baton keeps no order.
+type baton struct {
+	previous <-chan struct{}
+	placed   chan struct{}
+	once     sync.Once
+}
+
+func (b *baton) next() *baton {
+	next := &baton{placed: make(chan struct{})}
+	if b != nil {
+		next.previous = b.placed
+	}
+	return next
+}
+
+// wait returns once the call before has been placed, which takes no longer than
+// checking its token. The function that it returns lets the next one go.
+func (b *baton) wait() (place func()) {
+	if b == nil {
+		return nil
+	}
+	if b.previous != nil {
+		<-b.previous
+	}
+	return func() { b.once.Do(func() { close(b.placed) }) }
+}
+
+// pass is for a call that has ended, whether or not it was placed.
+func (b *baton) pass() {
+	if b != nil {
+		b.wait()()
+	}
 }

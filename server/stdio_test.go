@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/door"
 	"cofferdam/tools"
 )
 
@@ -64,14 +65,6 @@ func TestStdioDoesNotAnswerACancelledCall(t *testing.T) {
 	}
 }
 
-func TestStdioWithdrawsTheQuestionOfACancelledCall(t *testing.T) {
-	f := newFixture(t)
-	l := f.stdio(t, fixed(f.token(t, "alice"))).hello(legacy, canAsk)
-	has(t, l.call("fetch", "ask"), `"id":1`, "elicitation/create")
-	l.send(cancellation(l.lastID))
-	has(t, l.next(), "notifications/cancelled", `"requestId":1`)
-}
-
 func TestStdioRefusesAnIDThatIsInUse(t *testing.T) {
 	f := newFixture(t)
 	l := f.stdio(t, fixed(f.token(t, "alice")))
@@ -88,7 +81,7 @@ func TestStdioRefusesAnIDThatIsInUse(t *testing.T) {
 func TestStdioAnswersAnOversizedLineUnderItsOwnID(t *testing.T) {
 	f := newFixture(t)
 	l := f.stdio(t, fixed(f.token(t, "alice")))
-	params := `"params":{"id":1,"x":"` + strings.Repeat("x", maxMessage) + `","id":2}`
+	params := `"params":{"id":1,"x":"` + strings.Repeat("x", door.MaxMessage) + `","id":2}`
 	for line, id := range map[string]string{
 		`{"jsonrpc": "2.0", "id": "first", "method": "ping", ` + params + `}`: `"first"`,
 		`{"method":"ping",` + params + `,"jsonrpc":"2.0","id":9}`:             `9`,

@@ -16,6 +16,7 @@ import (
 	"cofferdam/auth"
 	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/listen"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/server"
 )
@@ -85,11 +86,11 @@ func (s *serveCommand) Run(ctx context.Context, places config.Places) error {
 // openTransport finds what is wrong with the port or the token before any VM starts.
 func openTransport(settings *config.Config, options *app.Options) (func(context.Context, *server.Server) error, error) {
 	if settings.HTTP != "" {
-		listener, err := server.Listen(settings.Listening())
+		port, err := listen.Open(settings.Listening())
 		if err == nil {
-			options.Listening = listener.Addr()
+			options.Listening = port.Addr()
 		}
-		return func(ctx context.Context, s *server.Server) error { return s.Serve(ctx, listener) }, err
+		return func(ctx context.Context, s *server.Server) error { return s.Serve(ctx, port) }, err
 	}
 	token, err := auth.NewTokenSource(os.Getenv(tokenVariable), os.Getenv(tokenFileVariable))
 	return func(ctx context.Context, s *server.Server) error {

@@ -69,7 +69,6 @@ type App struct {
 	state    *State
 	verifier *auth.Verifier
 	tools    *tools.Pipeline
-	refused  func(server.Refusal)
 
 	// life ends at Close, and calls counts those that Call has under way.
 	life  context.Context
@@ -154,7 +153,7 @@ func (a *App) start() (err error) {
 		a.tools.Close()
 		return nil
 	})
-	a.refused = func(r server.Refusal) {
+	refused := func(r server.Refusal) {
 		refusal := audit.Refusal{Kind: r.Reason, Reason: r.Detail, Remote: r.Remote, Issuer: r.Issuer, Subject: r.Subject, TokenID: r.TokenID}
 		auditLog.Refused(refusal)
 		signals.Refused(refusal)
@@ -164,7 +163,7 @@ func (a *App) start() (err error) {
 		health.Check{Problem: "the audit log cannot be written", Run: auditLog.Check})
 	a.Server = server.New(server.Config{
 		Version: a.options.Version, Tools: a.tools, Verifier: a.verifier, Log: log, Drain: drainTime, Metrics: signals.Metrics(),
-		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: a.refused, Peers: a.state.mesh(),
+		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: refused, Peers: a.state.mesh(),
 		IgnoreRoots: func() bool { return a.inForce.Load().ClientRoots == "ignore" },
 	})
 	return nil

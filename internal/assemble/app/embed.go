@@ -5,10 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"time"
 
-	"cofferdam/auth"
-	"cofferdam/server"
 	"cofferdam/tools"
 )
 
@@ -24,8 +21,7 @@ func (a *App) Handler() (http.Handler, error) {
 	return handler, err
 }
 
-// Call is a transport with no protocol: it checks the token, puts a refusal on
-// record, and hands the call to the pipeline. Close ends it.
+// Call is Server.Call, which Close ends and waits for.
 func (a *App) Call(ctx context.Context, token, tool string, arguments json.RawMessage) (tools.Result, error) {
 	a.mu.Lock()
 	open := a.life.Err() == nil
@@ -40,16 +36,5 @@ func (a *App) Call(ctx context.Context, token, tool string, arguments json.RawMe
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(a.life, cancel)()
-
-	began := time.Now()
-	caller, err := a.verifier.Verify(ctx, token)
-	if err != nil {
-		refusal := server.Refusal{Reason: "unavailable", Detail: err.Error(), Remote: "embedded"}
-		if e, ok := errors.AsType[*auth.TokenError](err); ok {
-			refusal.Reason, refusal.Subject, refusal.TokenID = e.Reason, e.Subject, e.TokenID
-		}
-		a.refused(refusal)
-		return tools.Result{}, err
-	}
-	return a.tools.Call(ctx, tools.Request{Caller: caller, AuthTime: time.Since(began), Tool: tool, Arguments: arguments}), nil
+	return a.Server.Call(ctx, token, tool, arguments)
 }

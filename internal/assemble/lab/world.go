@@ -14,8 +14,8 @@ import (
 	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/assemble/lab/standin"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/listen"
 	"cofferdam/internal/host/policy"
-	"cofferdam/server"
 )
 
 // The names and addresses exist only in the stand-in network. The public ones
@@ -180,14 +180,14 @@ func (w *world) startServer(ctx context.Context, chosen []attack) error {
 		return err
 	}
 	w.undo = append(w.undo, w.server.Close)
-	listener, err := server.Listen(server.HTTP{Addr: "127.0.0.1:0", AllowOrigins: settings.AllowOrigin})
+	port, err := listen.Open(listen.Settings{Addr: "127.0.0.1:0", AllowOrigins: settings.AllowOrigin})
 	if err != nil {
 		return err
 	}
-	w.url = listener.URL()
+	w.url = port.URL
 	ctx, stop := context.WithCancel(ctx)
 	served := make(chan error, 1)
-	go func() { served <- w.server.Server.Serve(ctx, listener) }()
+	go func() { served <- w.server.Server.Serve(ctx, port) }()
 	w.undo = append(w.undo, func() error { stop(); return <-served })
 	return nil
 }

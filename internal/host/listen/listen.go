@@ -1,17 +1,25 @@
-// Package listen holds the settings for serving HTTP, so that the config can
-// check them without importing the server. It trusts the operator.
+// Package listen checks the settings for serving HTTP, and opens the port. It trusts
+// the operator, and keeps tokens from crossing a network in the clear.
 package listen
 
 import (
+	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/door"
 )
+
+// MCPPath is where the MCP endpoint is.
+const MCPPath = "/mcp"
 
 // Settings say where and how to listen. Each field is the flag of the same name.
 type Settings struct {
@@ -28,13 +36,13 @@ type Settings struct {
 // Validate refuses a half-set configuration, and one that would have tokens
 // cross a network in the clear.
 func (h Settings) Validate() error {
-	_, _, err := Parse(h)
+	_, _, err := parse(h)
 	return err
 }
 
-// Parse returns the address to listen on, if there is one, and the names that the
+// parse returns the address to listen on, if there is one, and the names that the
 // server goes by.
-func Parse(h Settings) (address string, site auth.Site, err error) {
+func parse(h Settings) (address string, site auth.Site, err error) {
 	if site, err = auth.NewSite(h.PublicURL, h.AllowOrigins); err != nil {
 		return "", site, err
 	}
@@ -63,3 +71,64 @@ func Parse(h Settings) (address string, site auth.Site, err error) {
 
 // Exposed reports whether plain HTTP to this address of ours could cross a network.
 func Exposed(h Settings, local netip.Addr) bool { return !local.IsLoopback() && !h.BehindProxy }
+
+// A Port is open, and held to the door's caps on connections.
+type Port struct {
+	Socket net.Listener
+	Site   auth.Site
+	// URL is the address of the MCP endpoint, for clients.
+	URL string
+}
+
+// Open is apart from serving, so that a fault shows before anything slow starts.
+func Open(h Settings) (*Port, error) {
+	address, site, err := parse(h)
+	if err != nil {
+		return nil, err
+	}
+	if address == "" {
+		return nil, errors.New("no address to listen on; give one like --http 127.0.0.1:8080")
+	}
+	var secure *tls.Config
+	if h.TLSCert != "" {
+		if secure, err = tlsConfig(h.TLSCert, h.TLSKey); err != nil {
+			return nil, err
+		}
+	}
+	socket, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is in use; stop what listens there, or give --http another port", address)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--http %s: %w", h.Addr, err)
+	}
+	socket = door.Cap(socket)
+	scheme := "http://"
+	if secure != nil {
+		socket, scheme = tls.NewListener(socket, secure), "https://"
+	}
+	public := strings.TrimSuffix(strings.TrimSuffix(h.PublicURL, "/"), MCPPath)
+	return &Port{Socket: socket, Site: site, URL: cmp.Or(public, scheme+socket.Addr().String()) + MCPPath}, nil
+}
+
+// Addr is the address that the port was opened at.
+func (p *Port) Addr() netip.AddrPort { return p.Socket.Addr().(*net.TCPAddr).AddrPort() }
+
+func tlsConfig(certFile, keyFile string) (*tls.Config, error) {
+	pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key must name a certificate and its key, in PEM form: %w", err)
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		NextProtos: []string{"h2", "http/1.1"},
+		// Reading the files for each handshake picks up a renewal. Halfway
+		// through one they do not match, and the pair from start-up serves.
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if renewed, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil {
+				return &renewed, nil
+			}
+			return &pair, nil
+		},
+	}, nil
+}

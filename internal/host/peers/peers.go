@@ -5,18 +5,14 @@
 package peers
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -88,24 +84,4 @@ func (m *Mesh) address(ctx context.Context, id string) (*url.URL, error) {
 		return nil, errors.New("it serves no HTTP")
 	}
 	return u, nil
-}
-
-// ErrNotSent is in the error of a request that cannot have reached the replica.
-var ErrNotSent = errors.New("nothing was sent")
-
-// Post sends a body to a path on a replica, at most once.
-func (m *Mesh) Post(ctx context.Context, id, path string, header http.Header, body []byte) (*http.Response, error) {
-	var sent atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { sent.Store(true) }})
-	// Connections are pooled by host, so the ID stands there, in a form that any ID has.
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+hex.EncodeToString([]byte(id))+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, errors.Join(ErrNotSent, err)
-	}
-	req.Host, req.Header = "localhost", header
-	resp, err := m.transport.RoundTrip(req)
-	if err != nil && !sent.Load() {
-		err = fmt.Errorf("%w: %w", ErrNotSent, err)
-	}
-	return resp, err
 }

@@ -63,7 +63,7 @@ func (m *Mesh) tlsConfig(want string) (*tls.Config, error) {
 func (m *Mesh) dial(ctx context.Context, _, pooled string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, setUpTime)
 	defer cancel()
-	host, _, _ := net.SplitHostPort(pooled) // Post wrote it
+	host, _, _ := net.SplitHostPort(pooled) // post wrote it
 	id, _ := hex.DecodeString(host)
 	u, err := m.address(ctx, string(id))
 	if err != nil {
@@ -117,11 +117,6 @@ type Terminus struct {
 	tunnels tunnels
 	serving sync.WaitGroup
 }
-
-type forwardedKey struct{}
-
-// Forwarded reports whether r came from another replica.
-func Forwarded(r *http.Request) bool { return r.Context().Value(forwardedKey{}) != nil }
 
 // Serve gives handler the requests that come through tunnels, until Close.
 func (m *Mesh) Serve(handler http.Handler) *Terminus {

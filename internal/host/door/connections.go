@@ -1,4 +1,4 @@
-package server
+package door
 
 import (
 	"container/list"
@@ -36,7 +36,9 @@ type holding struct {
 	weight      int
 }
 
-func newConnections(l net.Listener) *connections {
+// Cap holds l to the caps on spare connections. It goes under any TLS, and is for a
+// server from NewServer.
+func Cap(l net.Listener) net.Listener {
 	return &connections{Listener: l, holders: map[string]*holding{}}
 }
 
@@ -154,11 +156,20 @@ func (c *connection) enter() (leave func()) {
 
 func (c *connection) heldBy(subject string) { c.change(func() { c.holder = subject }) }
 
-// keep exempts the connection, for a request that the budget has admitted.
-func (c *connection) keep() (release func()) {
-	c.change(func() { c.admitted++ })
-	return func() { c.change(func() { c.admitted-- }) }
+// keep counts a request that the budget has admitted, or stops counting it. The
+// connection is exempt while it has one.
+func (c *connection) keep(kept bool) {
+	c.change(func() {
+		if kept {
+			c.admitted++
+		} else {
+			c.admitted--
+		}
+	})
 }
+
+// Exempt takes r's connection out of the caps until it closes.
+func Exempt(r *http.Request) { connectionOf(r).keep(true) }
 
 func (c *connection) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)

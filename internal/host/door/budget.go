@@ -1,4 +1,4 @@
-package server
+package door
 
 import (
 	"context"
@@ -6,20 +6,18 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/mark3labs/mcp-go/mcp"
 )
 
 // A request's weight is about what it takes to hold it: its bytes, and these.
 const (
-	requestWeight = 20 << 10
-	valueWeight   = 64
+	RequestWeight = 20 << 10
+	ValueWeight   = 64
 )
 
 const (
-	// smallMessage costs less to parse than its token does to check, so it is
+	// SmallMessage costs less to parse than its token does to check, so it is
 	// weighed afterwards, when it is known whether it is urgent.
-	smallMessage = 4 << 10
+	SmallMessage = 4 << 10
 	// urgentRoom is kept for answers and cancellations, which free more than they take.
 	urgentRoom = 256 << 10
 	// smallReply is always sent, since a refusal would be no smaller.
@@ -31,7 +29,8 @@ const (
 	// have a quota, which the operator may set above our pace.
 	forgiven = 64 << 10
 
-	retryTime = time.Second
+	// RetryTime is when a refused caller is told to try again.
+	RetryTime = time.Second
 )
 
 // A meter is one thing that is capped, for each subject and in all.
@@ -63,17 +62,12 @@ func (m meter) allowance() allowance {
 	}[m]
 }
 
-// An overload is a budget's refusal.
-type overload struct {
-	// status is 429 if the subject is over its own allowance, and otherwise 503.
-	status int
-	cause  string
-}
-
-func (o *overload) reply(id mcp.RequestId) mcp.JSONRPCError {
-	reply := rpcError{mcp.INTERNAL_ERROR, "busy: " + o.cause + "; nothing was run, so retry in a second"}.reply(id)
-	reply.Error.Data = map[string]any{"retry_after_ms": retryTime.Milliseconds()}
-	return reply
+// An Overload is a budget's refusal.
+type Overload struct {
+	// Status is 429 if the subject is over its own allowance, and otherwise 503.
+	Status int
+	// Cause is fit for the caller.
+	Cause string
 }
 
 // A budget bounds what requests cost before the pipeline's quotas see them, and
@@ -115,13 +109,13 @@ func (b *budget) account(subject string) *account {
 }
 
 // check says whether n more fits, if every cap is raised by room.
-func (b *budget) check(a *account, m meter, n, room int) *overload {
+func (b *budget) check(a *account, m meter, n, room int) *Overload {
 	limit, own, all := m.allowance(), a.used[m]+n-room, b.all.used[m]+n-room
 	switch {
 	case own > limit.each:
-		return &overload{http.StatusTooManyRequests, "this subject has " + limit.excess}
+		return &Overload{http.StatusTooManyRequests, "this subject has " + limit.excess}
 	case all > limit.all, all > limit.shared && own > limit.floor && room == 0:
-		return &overload{http.StatusServiceUnavailable, "the server has " + limit.excess}
+		return &Overload{http.StatusServiceUnavailable, "the server has " + limit.excess}
 	}
 	return nil
 }
@@ -130,24 +124,27 @@ func (b *budget) add(a *account, m meter, n int) {
 	a.used[m], b.all.used[m] = max(0, a.used[m]+n), max(0, b.all.used[m]+n)
 }
 
-// A ticket is what one request has taken from a budget, until it is closed.
-type ticket struct {
-	budget        *budget
-	subject       string
+// A Tab is what one request has taken from the budget, until it is closed.
+type Tab struct {
+	budget  *budget
+	subject string
+	// base is the request's weight without its message.
+	base          int
 	weight, reply int
+	conn          *connection
+	kept          bool
 }
 
-func (b *budget) open(subject string) *ticket { return &ticket{budget: b, subject: subject} }
-
-func (t *ticket) with(change func(*budget, *account)) {
+func (t *Tab) with(change func(*budget, *account)) {
 	t.budget.mu.Lock()
 	defer t.budget.mu.Unlock()
 	change(t.budget, t.budget.account(t.subject))
 }
 
-// raise brings the request's weight up to this, before that much is spent.
-func (t *ticket) raise(weight int, urgent bool) (refusal *overload) {
-	n, room := max(0, weight-t.weight), 0
+// Raise brings the weight of the request's message up to this, before that much is
+// spent. An urgent message is one that calls under way may be waiting for.
+func (t *Tab) Raise(weight int, urgent bool) (refusal *Overload) {
+	n, room := max(0, t.base+weight-t.weight), 0
 	if urgent {
 		room = urgentRoom
 	}
@@ -161,16 +158,27 @@ func (t *ticket) raise(weight int, urgent bool) (refusal *overload) {
 		b.add(a, recent, n)
 		t.weight += n
 	})
+	if refusal == nil {
+		t.keep(true)
+	}
 	return refusal
 }
 
-// forgive is for a call that ran.
-func (t *ticket) forgive() {
+// keep exempts the request's connection from the caps for as long as the budget counts it.
+func (t *Tab) keep(kept bool) {
+	if kept != t.kept {
+		t.kept = kept
+		t.conn.keep(kept)
+	}
+}
+
+// Forgive is for a call that ran.
+func (t *Tab) Forgive() {
 	t.with(func(b *budget, a *account) { b.add(a, recent, -min(t.weight, forgiven)) })
 }
 
-// hold makes room for a reply of this size.
-func (t *ticket) hold(size int) (refusal *overload) {
+// Hold makes room for a reply of this size.
+func (t *Tab) Hold(size int) (refusal *Overload) {
 	t.with(func(b *budget, a *account) {
 		if size > max(smallReply, t.reply) {
 			refusal = b.check(a, unread, size-t.reply, 0)
@@ -182,12 +190,12 @@ func (t *ticket) hold(size int) (refusal *overload) {
 	return refusal
 }
 
-// await is hold for a reply that has yet to be made, and so can wait for room.
-func (t *ticket) await(ctx context.Context, size int) *overload {
+// Await is Hold for a reply that has yet to be made, and so can wait for room.
+func (t *Tab) Await(ctx context.Context, size int) *Overload {
 	for {
 		var read <-chan struct{}
 		t.with(func(b *budget, _ *account) { read = b.read })
-		refusal := t.hold(size)
+		refusal := t.Hold(size)
 		if refusal == nil {
 			return nil
 		}
@@ -199,7 +207,7 @@ func (t *ticket) await(ctx context.Context, size int) *overload {
 	}
 }
 
-func (t *ticket) resize(a *account, size int) {
+func (t *Tab) resize(a *account, size int) {
 	b := t.budget
 	b.add(a, unread, size-t.reply)
 	if size < t.reply {
@@ -209,7 +217,9 @@ func (t *ticket) resize(a *account, size int) {
 	t.reply = size
 }
 
-func (t *ticket) close() {
+// Close gives back what the request held. It may be repeated.
+func (t *Tab) Close() {
+	t.keep(false)
 	t.with(func(b *budget, a *account) {
 		b.add(a, underWay, -t.weight)
 		t.weight = 0

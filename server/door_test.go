@@ -2,18 +2,27 @@ package server
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"cofferdam/internal/host/door"
+	"cofferdam/internal/host/listen"
+)
+
+// The limits at the door, as the manual gives them.
+const (
+	bodyTime, writeTime = time.Minute, time.Minute
+	maxSpareEach        = 512
+	maxUnreadMiB        = 16
 )
 
 const modernCall = "Mcp-Protocol-Version: " + modern + "\r\nMcp-Method: tools/call\r\nMcp-Name: run_code\r\n"
@@ -59,11 +68,14 @@ func TestASubjectAtItsCapCanStillAnswerAndCancel(t *testing.T) {
 		l.send(l.request("tools/call", callParams("run_code", "block")))
 		await(t, "the call to start", f.started)
 		blocked := l.lastID
-		f.budget.mu.Lock()
-		for _, a := range f.budget.subjects {
-			a.used[underWay] = underWay.allowance().each + 2*requestWeight + smallMessage
+		// This leaves the subject over its cap even once the question's call has ended.
+		tab, weight := noted(f, &f.tabs)[1], 0
+		for tab.Raise(weight, false) == nil {
+			weight += 1 << 10
 		}
-		f.budget.mu.Unlock()
+		if over := tab.Raise(weight+2*door.RequestWeight+door.SmallMessage, true); over != nil {
+			t.Fatal(over.Cause)
+		}
 
 		has(t, l.ask("tools/list", nil), fmt.Sprint(`"id":`, l.lastID), "busy")
 		has(t, l.answer(question, `"result":{"action":"accept"}`), "for bob")
@@ -76,7 +88,7 @@ func TestALargeBodyIsRefusedBeforeItIsSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		send := onFakeClock(t, f)
-		head, _, _ := strings.Cut(rawPost(f.token(t, "bob"), "", strings.Repeat(" ", maxMessage)), "\r\n\r\n")
+		head, _, _ := strings.Cut(rawPost(f.token(t, "bob"), "", strings.Repeat(" ", door.MaxMessage)), "\r\n\r\n")
 		send(head + "\r\n\r\n")
 		send(head + "\r\n\r\n")
 		synctest.Wait()
@@ -89,24 +101,10 @@ func TestALargeBodyIsRefusedBeforeItIsSent(t *testing.T) {
 		}
 		// The two that never came lose their room.
 		time.Sleep(bodyTime + time.Second)
-		if status := statusOn(t, send(head+"\r\n\r\n"+ping+strings.Repeat(" ", maxMessage-len(ping)))); status != http.StatusBadRequest {
+		if status := statusOn(t, send(head+"\r\n\r\n"+ping+strings.Repeat(" ", door.MaxMessage-len(ping)))); status != http.StatusBadRequest {
 			t.Errorf("the status is %d, want that for a missing MCP session", status)
 		}
 	})
-}
-
-func TestABodyOfUnknownLengthIsWeighedAsItComes(t *testing.T) {
-	for size, want := range map[int]string{0: "read", smallMessage + 1: "read", 1 << 20: "read", 1<<20 + 1: "refused"} {
-		r := httptest.NewRequest(post, mcpPath, io.MultiReader(strings.NewReader(strings.Repeat("x", size))))
-		body, over, err := readBody(r, func(size int) *overload { return map[bool]*overload{true: {}}[size > 1<<20] })
-		if must(t, err); (over != nil) != (want == "refused") || over == nil && len(body) != size {
-			t.Errorf("of %d bytes, %d were read, and the refusal is %v", size, len(body), over)
-		}
-	}
-	endless := httptest.NewRequest(post, mcpPath, io.MultiReader(strings.NewReader(strings.Repeat("x", maxMessage+1))))
-	if _, _, err := readBody(endless, func(int) *overload { return nil }); !errors.Is(err, errTooLarge) {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestEveryMethodCountsButCallsThatRanAreForgiven(t *testing.T) {
@@ -114,12 +112,15 @@ func TestEveryMethodCountsButCallsThatRanAreForgiven(t *testing.T) {
 		f := newFixture(t)
 		send := onFakeClock(t, f)
 		bob := f.token(t, "bob")
-		// The clock stands still, so this leaves room for ten small requests.
-		f.budget.open("").with(func(b *budget, _ *account) {
-			caller, err := f.cfg.Verifier.Verify(t.Context(), bob)
-			must(t, err)
-			b.account(caller.Identity()).used[recent] = recent.allowance().each - 10*(requestWeight+smallMessage)
-		})
+		caller, err := f.cfg.Verifier.Verify(t.Context(), bob)
+		must(t, err)
+		for full := false; !full; {
+			tab := f.door.Open(caller.Identity())
+			full = tab.Raise(0, false) != nil
+			tab.Close()
+		}
+		// At 4 MiB a second this makes room for ten small requests. Then the clock stands still.
+		time.Sleep(10 * (door.RequestWeight + door.SmallMessage) * time.Second / (4 << 20))
 		for range 30 {
 			if status := statusOn(t, send(rawPost(bob, modernCall, modernRequest("")))); status != http.StatusOK {
 				t.Fatalf("a call got %d", status)
@@ -134,41 +135,11 @@ func TestEveryMethodCountsButCallsThatRanAreForgiven(t *testing.T) {
 		if status := statusOn(t, send(rawPost(f.token(t, "alice"), "", initialize))); status != http.StatusOK {
 			t.Errorf("another subject got %d", status)
 		}
-		time.Sleep(retryTime)
+		time.Sleep(door.RetryTime)
 		if status := statusOn(t, send(rawPost(bob, "", initialize))); status != http.StatusOK {
 			t.Errorf("after the wait it named, the subject got %d", status)
 		}
 	})
-}
-
-func TestAFewSubjectsCannotTakeEverything(t *testing.T) {
-	b, limit := newBudget(), underWay.allowance()
-	var tickets []*ticket
-	fill := func(subject string) (taken int) {
-		for {
-			next := b.open(subject)
-			if next.raise(requestWeight, false) != nil {
-				return taken
-			}
-			tickets, taken = append(tickets, next), taken+requestWeight
-		}
-	}
-	total := fill("a") + fill("b") + fill("c")
-	if over := b.open("d").raise(maxMessage, false); over == nil || over.status != http.StatusServiceUnavailable || total > limit.shared {
-		t.Errorf("three subjects hold %d, and a large request gets %v", total, over)
-	}
-	for n := range 100 {
-		taken := fill(fmt.Sprint(n))
-		if total += taken; n < 30 && taken < 10*requestWeight || total > limit.all {
-			t.Fatalf("newcomer %d got %d, and all hold %d", n, taken, total)
-		}
-	}
-	for _, each := range tickets {
-		each.close()
-	}
-	if b.all.used[underWay] != 0 {
-		t.Errorf("%d is still held", b.all.used[underWay])
-	}
 }
 
 func TestRepliesThatAreNotReadAreCapped(t *testing.T) {
@@ -176,7 +147,7 @@ func TestRepliesThatAreNotReadAreCapped(t *testing.T) {
 		f := newFixture(t)
 		send := onFakeClock(t, f)
 		call := rawPost(f.token(t, "bob"), modernCall+"Connection: close\r\n", modernRequest("megabyte"))
-		for range unread.allowance().each >> 20 {
+		for range maxUnreadMiB {
 			send(call)
 		}
 		synctest.Wait()
@@ -250,69 +221,61 @@ func TestStrangersCannotShutASubjectOut(t *testing.T) {
 	}
 }
 
-func TestTheCapOnAllConnectionsTakesFromWhoeverHasMost(t *testing.T) {
-	table := newConnections(nil)
-	hold := func(holder string, n int) {
-		for range n {
-			conn, _ := net.Pipe()
-			(&connection{Conn: conn, table: table}).heldBy(holder)
-		}
+// A pipeListener lets a test run the server on a fake clock.
+type pipeListener chan net.Conn
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, ok := <-l; ok {
+		return conn, nil
 	}
-	hold("alice", 24)
-	for n := range 4 {
-		hold(fmt.Sprint(n), maxSpareEach)
-	}
-	if table.total != maxSpare || table.holders["alice"].weight != 24 {
-		t.Errorf("%d are open, and %d are alice's", table.total, table.holders["alice"].weight)
+	return nil, net.ErrClosed
+}
+func (l pipeListener) Close() error   { close(l); return nil }
+func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
+
+// onFakeClock serves until the test ends, and returns a way to send raw HTTP.
+func onFakeClock(t *testing.T, f *fixture) (send func(request string) net.Conn) {
+	pipes := make(pipeListener)
+	// net/http lingers over a connection that it closes.
+	t.Cleanup(func() { time.Sleep(time.Second) })
+	go f.Serve(t.Context(), &listen.Port{Socket: door.Cap(pipes)})
+	return func(request string) net.Conn {
+		ours, theirs := net.Pipe()
+		t.Cleanup(func() { ours.Close() })
+		pipes <- theirs
+		io.WriteString(ours, request)
+		return ours
 	}
 }
 
-func TestAMountedHandlerMakesEveryCheck(t *testing.T) {
-	f := newFixture(t)
-	token := f.token(t, "alice")
-	mount := func(settings HTTP) (func(local, url string, headers ...string) *httptest.ResponseRecorder, func()) {
-		handler, stop, err := f.Handler(settings)
-		must(t, err)
-		t.Cleanup(stop)
-		return func(local, url string, headers ...string) *httptest.ResponseRecorder {
-			ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(local)})
-			r, w := httptest.NewRequestWithContext(ctx, post, url+mcpPath, strings.NewReader(initialize)), httptest.NewRecorder()
-			r.Header.Set("Content-Type", "application/json")
-			for i := 0; i < len(headers); i += 2 {
-				r.Header.Set(headers[i], headers[i+1])
+func rawPost(token, headers, body string) string {
+	return "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nAuthorization: Bearer " + token + "\r\n" +
+		headers + "Content-Length: " + strconv.Itoa(len(body)) + "\r\n\r\n" + body
+}
+
+func TestASlowClientIsDroppedAndALongCallIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		send := onFakeClock(t, f)
+		whole := rawPost(f.token(t, "alice"), "", initialize)
+		for stall, sent := range map[string]string{"in the headers": whole[:30], "in the body": whole[:len(whole)-5], "between requests": whole} {
+			conn := send(sent)
+			conn.SetReadDeadline(time.Now().Add(5 * time.Minute))
+			if _, err := io.ReadAll(conn); err != nil {
+				t.Errorf("a client that stalls %s is kept: %v", stall, err)
 			}
-			handler.ServeHTTP(w, r)
-			return w
-		}, stop
-	}
-	plain, stop := mount(HTTP{})
-	proxied, _ := mount(HTTP{BehindProxy: true, PublicURL: "https://mcp.example.com"})
-	for want, got := range map[string]*httptest.ResponseRecorder{
-		"200 serverInfo":     plain("127.0.0.1", "http://localhost:9", bearer(token)...),
-		"200 protocolV":      plain("192.0.2.1", "https://192.0.2.1", bearer(token)...),
-		"200 capabilities":   proxied("192.0.2.1", "http://mcp.example.com", bearer(token)...),
-		"401 no token":       plain("127.0.0.1", "http://localhost:9"),
-		"403 --allow-origin": plain("127.0.0.1", "http://localhost:9", bearer(token, "Origin", "http://localhost:9")...),
-		"403 --public-url":   plain("127.0.0.1", "http://evil.test", bearer(token)...),
-		"403 in the clear":   plain("192.0.2.1", "http://192.0.2.1", bearer(token)...),
-	} {
-		has(t, fmt.Sprint("status ", got.Code, got.Body), "status "+want[:3], want[4:])
-	}
-	stop()
-	has(t, plain("127.0.0.1", "http://localhost", bearer(token)...).Body.String(), "shutting down")
-}
+		}
+		deaf := send(whole)
+		time.Sleep(2 * writeTime)
+		if _, err := deaf.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+			t.Errorf("a client that does not read is kept: %v", err)
+		}
 
-func TestStoppingAMountedHandlerEndsItsCalls(t *testing.T) {
-	f := newFixture(t)
-	handler, stop, err := f.Handler(HTTP{})
-	must(t, err)
-	web := httptest.NewServer(handler)
-	defer web.Close()
-	l := (&testSite{t: t, base: web.URL, client: web.Client()}).link(f.token(t, "alice")).hello(legacy, canAsk)
-	has(t, l.answer(l.call("fetch", "ask"), `"result":{"action":"accept"}`), "for alice")
-	l.send(l.request("tools/call", callParams("run_code", "block")))
-	await(t, "the call to start", f.started)
-	if stop(); len(f.cancelled) != 1 {
-		t.Error("stop returned before the call had ended")
-	}
+		call := (&link{revision: modern, can: object{}}).request("tools/call", callParams("run_code", "block"))
+		conn := send(rawPost(f.token(t, "alice"), "Mcp-Protocol-Version: "+modern+"\r\nMcp-Method: tools/call\r\nMcp-Name: run_code\r\n", call))
+		time.Sleep(30 * time.Minute)
+		close(f.release)
+		reply, _ := io.ReadAll(conn)
+		has(t, string(reply), "for alice")
+	})
 }

@@ -23,29 +23,53 @@ const (
 	maxRootsBytes = 16 << 10
 )
 
-// capabilities are what the client has declared: with this very request on
-// revision 2026-07-28, and for its session before that.
-func capabilities(ctx context.Context) mcp.ClientCapabilities {
-	if mcpserver.IsModernRequest(ctx) {
-		return *mcpserver.RequestProtocolInfoFromContext(ctx).ClientCapabilities
-	}
-	if session, ok := mcpserver.ClientSessionFromContext(ctx).(mcpserver.SessionWithClientInfo); ok {
-		return session.GetClientCapabilities()
-	}
-	return mcp.ClientCapabilities{}
+// A greeting is all that is kept of what a client says of itself.
+type greeting struct {
+	Revision     string
+	Forms, Roots bool
+	// announces is the client's promise to say when its roots change. It does not go
+	// from replica to replica, since the notice could go to any.
+	announces bool
 }
 
-// keepLittle drops what we never ask about a client, since mcp-go would keep all
-// of it for as long as the MCP session lasts.
-func keepLittle(_ context.Context, _ any, request *mcp.InitializeRequest) {
-	p := &request.Params
-	p.ClientInfo, p.Capabilities = mcp.Implementation{}, mcp.ClientCapabilities{Roots: p.Capabilities.Roots, Elicitation: p.Capabilities.Elicitation}
+// newGreeting follows the specification: an elicitation capability that names no
+// mode means forms.
+func newGreeting(revision string, can mcp.ClientCapabilities) greeting {
+	return greeting{
+		Revision: revision, Forms: can.Elicitation != nil && (can.Elicitation.Form != nil || can.Elicitation.URL == nil),
+		Roots: can.Roots != nil, announces: can.Roots != nil && can.Roots.ListChanged,
+	}
 }
 
-// canShowForm follows the specification: a capability that names no mode means
-// forms.
-func canShowForm(c mcp.ClientCapabilities) bool {
-	return c.Elicitation != nil && (c.Elicitation.Form != nil || c.Elicitation.URL == nil)
+// takesLinks reports whether the revision has resource links. Revisions are dates.
+func (g greeting) takesLinks() bool { return g.Revision >= mcp.ProtocolVersion20250618 }
+
+// client is what the client has declared: with this very request on revision
+// 2026-07-28, and for its MCP session before that.
+func (v *visit) client(ctx context.Context) greeting {
+	if info := mcpserver.RequestProtocolInfoFromContext(ctx); info.Modern {
+		return newGreeting(info.ProtocolVersion, *info.ClientCapabilities)
+	}
+	return v.session.greeted()
+}
+
+// ask sends a request to a client on an older revision, and withdraws it after limit.
+func (v *visit) ask(ctx context.Context, limit time.Duration, method mcp.MCPMethod, params, result any) error {
+	id, answer, forget := v.session.expect()
+	defer forget()
+	v.send(map[string]any{"jsonrpc": mcp.JSONRPC_VERSION, "id": id, "method": method, "params": params})
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	select {
+	case m := <-answer:
+		if m.Result == nil {
+			return errors.New("the client answered with an error")
+		}
+		return json.Unmarshal(m.Result, result)
+	case <-ctx.Done():
+		v.notify(mcp.MethodNotificationCancelled, map[string]any{"requestId": id})
+		return ctx.Err()
+	}
 }
 
 // approvalForm has a field because some clients accept, with no person, any form
@@ -64,24 +88,13 @@ func answerTo(state string, form *mcp.ElicitationResult) *tools.Answer {
 	return &tools.Answer{State: state, Approved: accepted && (!given || allow == true), Bare: accepted && !given}
 }
 
-// ask puts a question to a client on an older revision. Silence and errors are
-// a no.
-func (s *Server) ask(ctx context.Context, q *tools.Question) *tools.Answer {
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
-	defer cancel()
-	form, err := s.mcp.RequestElicitation(ctx, mcp.ElicitationRequest{Params: approvalForm(q)})
-	if err != nil {
+// askPerson takes silence and errors for a no.
+func (v *visit) askPerson(ctx context.Context, q *tools.Question) *tools.Answer {
+	var form mcp.ElicitationResult
+	if v.ask(ctx, answerTime, mcp.MethodElicitationCreate, approvalForm(q), &form) != nil {
 		return &tools.Answer{State: q.State}
 	}
-	return answerTo(q.State, form)
-}
-
-// usesRoots reports whether a call could touch a root. Revision 2026-07-28 needs
-// to know beforehand, since asking for roots costs the client a retry. Of a
-// Pipeline that cannot say, any call could.
-func (s *Server) usesRoots(req tools.Request) bool {
-	p, ok := s.cfg.Tools.(fullPipeline)
-	return !ok || p.UsesRoots(req)
+	return answerTo(q.State, &form)
 }
 
 // A rootsCache holds a session's roots until the client says that they changed.
@@ -116,21 +129,18 @@ func (c *rootsCache) get(list func() ([]string, error)) ([]string, error) {
 	return urls, err
 }
 
-// clientRoots asks a client on an older revision for its roots: once, if it
-// promises to announce changes, and otherwise for every call. ctx must descend
-// from the call's.
-func (s *Server) clientRoots(ctx context.Context) ([]string, error) {
+// roots asks a client on an older revision for its roots: once, if it promises to
+// announce changes, and otherwise for every call.
+func (v *visit) roots(ctx context.Context) ([]string, error) {
 	list := func() ([]string, error) {
-		ctx, cancel := context.WithTimeout(ctx, rootsTime)
-		defer cancel()
-		listed, err := s.mcp.RequestRoots(ctx, mcp.ListRootsRequest{})
-		if err != nil {
+		var listed mcp.ListRootsResult
+		if v.ask(ctx, rootsTime, mcp.MethodListRoots, struct{}{}, &listed) != nil {
 			return nil, errors.New("the client declared the roots capability, but did not answer roots/list")
 		}
-		return rootURLs(listed)
+		return rootURLs(&listed)
 	}
-	if cache, roots := visitOf(ctx).roots, capabilities(ctx).Roots; cache != nil && roots != nil && roots.ListChanged {
-		return cache.get(list)
+	if v.session.greeted().announces {
+		return v.session.roots.get(list)
 	}
 	return list()
 }
