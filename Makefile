@@ -33,7 +33,7 @@ GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -o $1/cofferdam -ldflags
 	-X main.guestDigest=$$(sha256sum $1/cofferdam-guest | cut -c1-64) -X cofferdam/internal/box/arch.guest=$3" ./cmd/cofferdam
 endef
 
-.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint cross compat interop bench test-drivers test-images test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster soak install uninstall dist container clean
+.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -68,6 +68,9 @@ test: image ## Set everything up and run every test
 
 lint: toolchain ## Run the linters for Go, Python and shell
 	@internal/dev/setup/lint.sh
+
+reference: build ## Write docs/reference.md from the code
+	$(GO) run -trimpath ./internal/dev/reference bin/cofferdam
 
 cross: build-$(OTHER) ## Build and vet for the other architecture
 	GOOS=linux GOARCH=$(OTHER) go vet -trimpath ./...

@@ -16,31 +16,23 @@ const maxLeeway = 5 * time.Minute
 // OIDC is the [oidc] section of the config: an outside provider whose JWT access
 // tokens are accepted. The zero value means none.
 type OIDC struct {
-	// Issuer must equal the tokens' iss, and is where discovery starts.
-	Issuer string `toml:"issuer"`
-	// Audience must be among the tokens' aud.
-	Audience string `toml:"audience"`
-	// Algorithms are RS256 and ES256 when empty.
-	Algorithms []string       `toml:"algorithms"`
-	Leeway     units.Duration `toml:"leeway"`
-	// CAFile holds certificates to trust for the provider, besides the usual.
-	CAFile string `toml:"ca_file"`
+	Issuer     string         `toml:"issuer" help:"Exactly the tokens' iss: an https URL, or http on loopback. Required."`
+	Audience   string         `toml:"audience" help:"This server's name in the tokens' aud. Required. A sign-in client's ID here would let ID tokens pass."`
+	Algorithms []string       `toml:"algorithms" help:"Any of RS, PS and ES 256, 384 and 512, and EdDSA (RS256 and ES256)."`
+	Leeway     units.Duration `toml:"leeway" help:"Allowance for clock drift, up to 5m (0s)."`
+	CAFile     string         `toml:"ca_file" help:"More certificates to trust for the provider."`
 
-	// SubjectClaim is "sub" and GroupsClaim is "groups" when empty. Dots lead
-	// into nested objects.
-	SubjectClaim string `toml:"subject_claim"`
-	GroupsClaim  string `toml:"groups_claim"`
+	SubjectClaim string `toml:"subject_claim" help:"The claim that names the subject (sub)."`
+	GroupsClaim  string `toml:"groups_claim" help:"The claim that lists groups (groups). Dots lead into objects."`
 
 	// Scopes and Groups map the provider's names to our scopes. If both are
 	// empty, our own names in the token's scope or scp claim count, but for
 	// write_file, which a provider may already use for something else. Otherwise
 	// only what they map does.
-	Scopes map[string][]string `toml:"scopes"`
-	Groups map[string][]string `toml:"groups"`
+	Scopes map[string][]string `toml:"scopes" help:"Maps the provider's names in scope or scp to Cofferdam's scopes."`
+	Groups map[string][]string `toml:"groups" help:"Maps the provider's groups to Cofferdam's scopes."`
 
-	// Advertise is what clients are told to ask the provider for, where that is not
-	// what its tokens then say. It grants nothing. When empty, it is taken from Scopes.
-	Advertise []string `toml:"advertise"`
+	Advertise []string `toml:"advertise" help:"The scopes that clients are told to ask for, if not the keys of scopes. It grants nothing."`
 }
 
 // Only algorithms with a public key can be pinned: a shared secret would let

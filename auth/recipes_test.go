@@ -137,9 +137,9 @@ func keycloak() mock {
 	}
 }
 
-// recipe reads the TOML block under a heading of docs/auth.md.
+// recipe reads the TOML block under a heading of docs/team.md.
 func recipe(t *testing.T, heading string) OIDC {
-	page, err := os.ReadFile("../docs/auth.md")
+	page, err := os.ReadFile("../docs/team.md")
 	must(t, err)
 	_, section, _ := strings.Cut(string(page), "\n### "+heading+"\n")
 	_, block, _ := strings.Cut(section, "```toml\n")

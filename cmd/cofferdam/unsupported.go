@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	cure := `Run it on such a host, and connect to it over HTTP: see docs/deployment.md.`
+	cure := `Run it on such a host, and connect to it over HTTP: see docs/team.md.`
 	switch runtime.GOOS {
 	case "darwin":
 		cure = `Run it in Docker Desktop, Podman or Lima. "cofferdam init" there prints a config for your client: see "Macs and Windows" in docs/install.md.`

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these. The first four must be set.
+# "Kubernetes" in docs/team.md shows these in use. The first four must be set.
 
 # The image from `make container`, in a registry of yours, with its tag or digest.
 image: ""

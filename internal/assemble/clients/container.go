@@ -89,7 +89,7 @@ func (c Container) Start(server Launch) (Launch, error) {
 	return Launch{Command: c.Engine, Args: slices.Concat(run, []string{c.Image}, serve), Env: server.Env}, nil
 }
 
-// privileges are the least that docs/kubernetes.md has found for each driver.
+// privileges are the least that each driver needs.
 func (c Container) privileges() ([]string, error) {
 	flags := []string{
 		"--cap-drop=all", "--read-only", "--tmpfs=/tmp", "--security-opt=no-new-privileges",

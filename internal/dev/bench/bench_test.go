@@ -16,7 +16,7 @@ import (
 	gvisordriver "cofferdam/internal/box/gvisor"
 )
 
-const docsPage = "docs/performance.md"
+const docsPage = "docs/figures.md"
 
 var (
 	drivers  = flag.String("drivers", gvisor+","+emulated, "the drivers to measure")
@@ -64,8 +64,8 @@ func TestBench(t *testing.T) {
 		})
 	}
 
-	report := fmt.Sprintf("\n## Machine\n\n%s\n%s%s%s%s", machine(t), b.work.table(names), b.calls.table(names), b.load.table(names), b.stages)
-	fmt.Print(report)
+	report := fmt.Sprintf("\n### Machine\n\n%s\n%s%s%s", machine(t), b.work.table(names), b.calls.table(names), b.load.table(names))
+	fmt.Print(report, b.stages)
 	if *publish {
 		const first, last = "<!-- from make bench -->\n", "\n<!-- end -->\n"
 		before, rest, _ := strings.Cut(string(must(os.ReadFile(docsPage))), first)

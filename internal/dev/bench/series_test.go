@@ -64,7 +64,7 @@ func (t *table) String() string {
 		return ""
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "\n## %s\n\n", t.title)
+	fmt.Fprintf(&text, "\n### %s\n\n", t.title)
 	for _, row := range t.rows {
 		fmt.Fprintf(&text, "| %s |\n", strings.Join(row, " | "))
 	}

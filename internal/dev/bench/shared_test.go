@@ -13,7 +13,7 @@ import (
 	"cofferdam/internal/dev/valkeytest"
 )
 
-// TestSharedState prints the figures of docs/replicas.md that take a whole server.
+// TestSharedState prints the figures for shared state in docs/figures.md.
 func TestSharedState(t *testing.T) {
 	b := &bench{driver: gvisor}
 	t.Run("time", func(t *testing.T) {

@@ -19,9 +19,12 @@ import (
 
 // BenchmarkRender times a React application in a box and in the same Chromium on
 // the host, in turns. SWAGGER_UI is the unpacked npm package swagger-ui-dist.
+// The host needs Debian's chromium-headless-shell. Run it with:
+//
+//	go test -tags slow ./internal/dev/e2e -run '^$' -bench Render -benchtime 5x
 func BenchmarkRender(b *testing.B) {
 	if os.Getenv("SWAGGER_UI") == "" {
-		b.Fatal("set SWAGGER_UI; docs/formats.md says how")
+		b.Fatal("set SWAGGER_UI to the folder that `npm pack swagger-ui-dist` unpacks to")
 	}
 	files := http.NewServeMux()
 	files.Handle("/", http.FileServer(http.Dir(os.Getenv("SWAGGER_UI"))))

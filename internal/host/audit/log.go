@@ -24,16 +24,11 @@ import (
 
 // Config is the [audit] section. The zero value is the default.
 type Config struct {
-	// Keep is how long a record is kept.
-	Keep units.Duration `toml:"keep"`
-	// MaxSize caps the log. Nothing is deleted for it: calls are refused instead.
-	MaxSize units.Size `toml:"max_size"`
-	// RotateAt is the size at which a new file is begun; so is one each UTC day.
-	RotateAt units.Size `toml:"rotate_at"`
-	// Sync is "background" or "always".
-	Sync SyncMode `toml:"sync"`
-	// ResultText keeps the text of each result beside its hash.
-	ResultText bool `toml:"result_text"`
+	Keep       units.Duration `toml:"keep" help:"How long a record is kept (90d)."`
+	MaxSize    units.Size     `toml:"max_size" help:"The size of the log at which calls are refused (10GiB)."`
+	RotateAt   units.Size     `toml:"rotate_at" help:"The size at which a new file is begun (64MiB). So is one each UTC day."`
+	Sync       SyncMode       `toml:"sync" help:"When records reach the disk: background (the default), or always before the call goes on."`
+	ResultText bool           `toml:"result_text" help:"Keep the text of each result beside its hash."`
 
 	// Scrub, if set, takes the values of secrets out of a string. Every string
 	// in every line goes through it.

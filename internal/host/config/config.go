@@ -40,15 +40,15 @@ const (
 // Its top level is the default profile.
 type Config struct {
 	Places  Places `toml:"-"`
-	Version int    `toml:"version"`
+	Version int    `toml:"version" help:"The file's format."`
 	Flags
 
-	MaxRunning           int  `toml:"max_running"`
-	FirecrackerSnapshots bool `toml:"firecracker_snapshots"`
+	MaxRunning           int  `toml:"max_running" help:"Calls that run at once, of all subjects together (16, or four for each core if that is more)."`
+	FirecrackerSnapshots bool `toml:"firecracker_snapshots" help:"Restore Firecracker VMs from a snapshot rather than boot them."`
 
-	Tools    []string                `toml:"tools"`
-	NoProxy  []string                `toml:"no_proxy"`
-	MaxNames int                     `toml:"max_names"`
+	Tools    []string                `toml:"tools" help:"The tools for callers that no profile claims (run_code, fetch_url and read_file, and write_file if there is a write folder)."`
+	NoProxy  []string                `toml:"no_proxy" help:"Names and ranges to reach without the proxy."`
+	MaxNames int                     `toml:"max_names" help:"Distinct names that one call may reach through wildcards (32)."`
 	Limits   policy.Limits           `toml:"limits"`
 	Hosts    []egress.HostRule       `toml:"host"`
 	Secrets  map[string]secrets.Spec `toml:"secrets"`

@@ -13,12 +13,10 @@ import (
 // Mirror is the [mirror] section. It pins pip and npm to indexes that code may
 // download from but not publish to, and that may be on the intranet.
 type Mirror struct {
-	Pip string `toml:"pip,omitempty"`
-	NPM string `toml:"npm,omitempty"`
-	// Downloads are more URL prefixes, for an index that keeps its files elsewhere.
-	Downloads []string `toml:"downloads,omitempty"`
-	// Headers are added to requests for the two indexes, as a HostRule's are.
-	Headers map[string]string `toml:"headers,omitempty"`
+	Pip       string            `toml:"pip,omitempty" help:"The index that pip uses."`
+	NPM       string            `toml:"npm,omitempty" help:"The registry that npm uses."`
+	Downloads []string          `toml:"downloads,omitempty" help:"More URL prefixes, for an index that keeps its files elsewhere."`
+	Headers   map[string]string `toml:"headers,omitempty" help:"Added to requests for the indexes, as in [[host]]."`
 }
 
 // Validate checks the section.

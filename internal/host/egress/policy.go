@@ -47,16 +47,14 @@ type Policy struct {
 
 // A HostRule is a [[host]] section. It allows a pattern, within its settings.
 type HostRule struct {
-	Pattern string   `toml:"pattern"`
-	Methods []string `toml:"methods,omitempty"`
-	// Paths are prefixes, compared by segment.
-	Paths []string `toml:"paths,omitempty"`
+	Pattern string   `toml:"pattern" help:"The host that is allowed, as for --allow-host."`
+	Methods []string `toml:"methods,omitempty" help:"The only methods allowed. GET and HEAD may then have no body."`
+	Paths   []string `toml:"paths,omitempty" help:"The only path prefixes allowed, compared by segment."`
 	// The caps are per call. Zero is no cap.
-	MaxRequests int        `toml:"max_requests,omitempty"`
-	MaxSent     units.Size `toml:"max_sent,omitempty"`
-	MaxReceived units.Size `toml:"max_received,omitempty"`
-	// Headers are added to requests that lack them. ${NAME} stands for a secret.
-	Headers map[string]string `toml:"headers,omitempty"`
+	MaxRequests int               `toml:"max_requests,omitempty" help:"The most requests in one call."`
+	MaxSent     units.Size        `toml:"max_sent,omitempty" help:"The most bytes of URLs, headers and bodies that one call may send."`
+	MaxReceived units.Size        `toml:"max_received,omitempty" help:"The most bytes of bodies that one call may receive."`
+	Headers     map[string]string `toml:"headers,omitempty" help:"Added to requests that lack them. ${NAME} is a secret, and $$ a dollar sign."`
 }
 
 // Validate checks all but the secrets that the headers name, which Compile does.

@@ -19,9 +19,9 @@ type Profile struct {
 	Name string `toml:"-"`
 
 	// Subjects and Groups choose callers: of any issuer, unless Issuer names one.
-	Subjects []string `toml:"subjects"`
-	Groups   []string `toml:"groups"`
-	Issuer   string   `toml:"issuer"`
+	Subjects []string `toml:"subjects" help:"The subjects that get this profile."`
+	Groups   []string `toml:"groups" help:"The groups whose members get it."`
+	Issuer   string   `toml:"issuer" help:"Match only this issuer's tokens. The default is any that the server accepts."`
 
 	// Tools is none when empty. When nil it is the three that change no file, and
 	// write_file too if the profile has a Write folder.
@@ -54,16 +54,15 @@ type Profile struct {
 
 // Limits is a [limits] section. The last two are per subject, the rest per call.
 type Limits struct {
-	// CPU is not capped apart from the wall clock when it is zero.
-	CPU       units.Duration `toml:"cpu"`
-	Disk      units.Size     `toml:"disk"`
-	Processes int            `toml:"processes"`
-	OpenFiles int            `toml:"open_files"`
-	Output    units.Size     `toml:"output"`
-	Download  units.Size     `toml:"download"`
+	CPU       units.Duration `toml:"cpu" help:"CPU time for one call. By default only the wall clock counts."`
+	Disk      units.Size     `toml:"disk" help:"What code may write, apart from its memory and its files."`
+	Processes int            `toml:"processes" help:"Processes and threads in a box."`
+	OpenFiles int            `toml:"open_files" help:"Open files for each process."`
+	Output    units.Size     `toml:"output" help:"Output after which a call is ended."`
+	Download  units.Size     `toml:"download" help:"What one fetch_url may download."`
 
-	CallsPerMinute int `toml:"calls_per_minute"`
-	Concurrent     int `toml:"concurrent"`
+	CallsPerMinute int `toml:"calls_per_minute" help:"Calls of one subject, invalid ones included. More are busy."`
+	Concurrent     int `toml:"concurrent" help:"Calls of one subject that run at once. The rest queue."`
 }
 
 // DefaultLimits are the limits that hold unless the config names others.

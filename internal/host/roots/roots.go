@@ -21,12 +21,9 @@ import (
 
 // Config is the [files] section. Its zero value denies the usual credential files.
 type Config struct {
-	// Deny adds patterns to the built-in list.
-	Deny []string `toml:"deny"`
-	// Allow makes exceptions to both lists, but never for the server's own files.
-	Allow []string `toml:"allow"`
-	// AllowWrite names files that run by themselves and may be written all the same.
-	AllowWrite []string `toml:"allow_write"`
+	Deny       []string `toml:"deny" help:"Patterns to add to the deny list."`
+	Allow      []string `toml:"allow" help:"Exceptions to the deny list, but never for the server's own files."`
+	AllowWrite []string `toml:"allow_write" help:"Files that run by themselves, and may be changed all the same."`
 	// Windows comes from the top-level key windows_path.
 	Windows winpath.Mounts `toml:"-"`
 }

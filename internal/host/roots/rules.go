@@ -15,7 +15,7 @@ import (
 	"cofferdam/internal/base/seam"
 )
 
-// credentialFiles is the built-in deny list, which docs/files.md repeats.
+// credentialFiles is the built-in deny list. `make reference` copies it into the manual.
 const credentialFiles = `
 	.env .env.* .env[-_~]* *.env .envrc .dev.vars
 	.ssh id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key .gnupg

@@ -1,7 +1,6 @@
 package roots
 
 import (
-	"os"
 	"strings"
 	"testing"
 )
@@ -83,17 +82,5 @@ func TestPrivateKeyUnderAnyName(t *testing.T) {
 	for _, content := range []string{header("CERTIFICATE"), header("PUBLIC KEY"), "# Keys\n" + header("PRIVATE KEY")} {
 		tr.write("root/deploy", content)
 		tr.wantContent(tr.set("root"), "deploy", content)
-	}
-}
-
-func TestDocsListEveryPattern(t *testing.T) {
-	docs, err := os.ReadFile("../../../docs/files.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, text := range strings.Fields(credentialFiles + " " + harmlessFiles) {
-		if !strings.Contains(string(docs), "`"+text+"`") {
-			t.Errorf("docs/files.md lacks `%s`", text)
-		}
 	}
 }

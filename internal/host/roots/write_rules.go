@@ -17,7 +17,7 @@ import (
 )
 
 // selfRunningFiles are those that some program on the host obeys, or runs, without
-// a person choosing to. docs/writes.md repeats the list.
+// a person choosing to. `make reference` copies the list into the manual.
 const selfRunningFiles = `
 	*.git git~1 .gitconfig .gitmodules .config/git .githooks .husky .pre-commit-config.yaml
 	lefthook.y*ml .lefthook* .hg .hgrc .svn .jj

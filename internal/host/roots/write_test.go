@@ -163,15 +163,3 @@ func TestAReplacedFileKeepsItsAttributes(t *testing.T) {
 		t.Errorf("the attribute is %q, %v", value, err)
 	}
 }
-
-func TestTheDocsListEverySelfRunningFile(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/writes.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, name := range strings.Fields(selfRunningFiles) {
-		if !strings.Contains(string(page), "`"+name+"`") {
-			t.Errorf("docs/writes.md lacks %s", name)
-		}
-	}
-}

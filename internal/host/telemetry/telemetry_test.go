@@ -119,7 +119,7 @@ func TestMetrics(t *testing.T) {
 		`call_duration_seconds_sum{tool="run_code"} 0.02`, `call_phase_seconds_sum{phase="guest"} 0.015`, `egress_requests_total{decision="denied"} 3`,
 		`refused_requests_total{kind="origin"} 1`, `audit_failures_total 1`, `pool_ready 1`, `pool_warm 2`, `pool_queued 5`, `pool_boot_failures_total 3`, `build_info{version="1.2"} 1`)
 
-	for _, page := range []string{"alerts.yml", "monitoring.md"} {
+	for _, page := range []string{"alerts.yml", "audit.md"} {
 		documented, err := os.ReadFile("../../../docs/" + page)
 		if err != nil {
 			t.Fatal(err)

@@ -20,10 +20,9 @@ import (
 // Alerts is the [alerts] section.
 type Alerts struct {
 	// Webhook gets each alert as JSON in a POST. It may hold a secret, so it is never logged.
-	Webhook string            `toml:"webhook"`
-	Headers map[string]string `toml:"headers"`
-	// Kinds, if not empty, are the only kinds of alert that are sent.
-	Kinds []string `toml:"kinds"`
+	Webhook string            `toml:"webhook" help:"The URL that gets each alert, as JSON in a POST."`
+	Headers map[string]string `toml:"headers" help:"Added to each POST."`
+	Kinds   []string          `toml:"kinds" help:"The only kinds of alert to send. The default is all."`
 }
 
 // Validate refuses a section that is half set.

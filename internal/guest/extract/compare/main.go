@@ -1,5 +1,5 @@
 // Compare measures how much of real pages Cofferdam's converter keeps, beside
-// other fetch servers. docs/formats.md has the method and the figures.
+// other fetch servers. docs/figures.md has the figures.
 //
 //	go run ./internal/guest/extract/compare --peer 'reference=mcp-server-fetch' FOLDER...
 //	go run ./internal/guest/extract/compare news article-extraction-benchmark

@@ -18,18 +18,14 @@ import (
 // A Spec is a [secrets.NAME] section. With no source, the value is the server's
 // variable of the same name.
 type Spec struct {
-	// Hosts are "host", which means port 443, or "host:port".
-	Hosts []string `toml:"hosts"`
-	// Header is the one header that may carry the value; Authorization if empty.
-	Header string `toml:"header,omitempty"`
+	Hosts  []string `toml:"hosts" help:"The exact hosts that get the value: host for port 443, or host:port."`
+	Header string   `toml:"header,omitempty" help:"The one header that may carry it (Authorization)."`
 
-	// Env names a variable: the server's, or with Dotenv one in that file.
-	Env     string   `toml:"env,omitempty"`
-	Dotenv  string   `toml:"dotenv,omitempty"`
-	File    string   `toml:"file,omitempty"`
-	Command []string `toml:"command,omitempty"`
-	// Refresh is how long Command's output is reused. Files are read for each call.
-	Refresh units.Duration `toml:"refresh,omitempty"`
+	Env     string         `toml:"env,omitempty" help:"The variable that holds it, if not NAME."`
+	Dotenv  string         `toml:"dotenv,omitempty" help:"A .env file to take that variable from, read for each call."`
+	File    string         `toml:"file,omitempty" help:"A file that holds it, read for each call."`
+	Command []string       `toml:"command,omitempty" help:"A program that prints it, with its arguments. No shell is used."`
+	Refresh units.Duration `toml:"refresh,omitempty" help:"How long the command's output is reused (1m)."`
 }
 
 // ownPrefix starts the server's own variables, one of which is the caller's token.

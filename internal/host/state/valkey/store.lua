@@ -1,4 +1,15 @@
--- Every operation on the store, each of them atomic. docs/replicas.md describes the keys.
+-- Every operation on the store, each of them atomic.
+--
+-- Keys start with cofferdam:1:, where 1 is the layout's version. IDs and identities in
+-- them are SHA-256 digests.
+--   meta               the store's generation, and a count of the writes that must not be lost
+--   replicas           each replica's URL and lease
+--   revoked, tokens    revocations, and what `token list` shows
+--   mark:, reset       private marks and approved hosts
+--   nonce:             approvals that have been used
+--   rate:, calls:      each subject's last minute, and leases on its calls under way
+--   sessions:, place:  sessions, and the replica that has a session, a change set or output files
+--   settling, awaited  present while the store is being restored
 --
 -- ARGV is the operation, the caller's generation, the most writes that it has seen,
 -- its clock in milliseconds, and then the operation's own arguments. The answer is
