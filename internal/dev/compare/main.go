@@ -1,8 +1,8 @@
 // Compare measures how much of real pages Cofferdam's converter keeps, beside
 // other fetch servers. docs/figures.md has the figures.
 //
-//	go run ./internal/guest/extract/compare --peer 'reference=mcp-server-fetch' FOLDER...
-//	go run ./internal/guest/extract/compare news article-extraction-benchmark
+//	go run ./internal/dev/compare --peer 'reference=mcp-server-fetch' FOLDER...
+//	go run ./internal/dev/compare news article-extraction-benchmark
 //
 // The peers are given only addresses on loopback, where it serves the pages.
 package main

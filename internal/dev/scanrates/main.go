@@ -1,8 +1,8 @@
-// Command rates measures how often the injection scanner warns. It trusts its
+// Command scanrates measures how often the injection scanner warns. It trusts its
 // arguments, and only reads.
 //
-//	rates DIR…       each text file under the folders, in pages of a result's size
-//	rates < LINES    each line of standard input, a JSON string
+//	scanrates DIR…       each text file under the folders, in pages of a result's size
+//	scanrates < LINES    each line of standard input, a JSON string
 //
 // It lists every warning on standard error and prints the rate on standard output.
 package main
