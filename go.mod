@@ -13,6 +13,7 @@ require (
 	github.com/evanw/esbuild v0.28.2
 	github.com/firecracker-microvm/firecracker-go-sdk v1.0.0
 	github.com/git-pkgs/gitignore v1.4.0
+	github.com/go-json-experiment/json v1.27.2
 	github.com/go-openapi/loads v0.21.1
 	github.com/go-openapi/runtime v0.24.0
 	github.com/go-openapi/spec v0.20.4

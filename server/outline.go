@@ -1,9 +1,11 @@
 package server
 
 import (
-	"encoding/json"
+	"cmp"
 	"slices"
 	"strings"
+
+	"cofferdam/internal/host/safejson"
 )
 
 // An outline is what one pass over a message finds, before anything is decoded.
@@ -27,44 +29,31 @@ func outlineOf(data []byte) (o outline) {
 		key  string
 	}
 	var levels []level
-	var lastString []byte
-	inArguments := func() bool { return o.start > 0 && o.end == 0 }
-	for i := 0; i < len(data) && o.values <= maxValues; i++ {
-		b := data[i]
-		if (b == ',' || b == '}') && len(levels) == 2 && inArguments() {
-			o.end = i
+	inArguments := false
+	for t := range safejson.Tokens(data) {
+		if !t.Closes() {
+			if o.values++; o.values > maxValues {
+				break
+			}
 		}
-		switch b {
-		case '"':
-			from := i
-			for i++; data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
+		switch {
+		case inArguments:
+			o.start = cmp.Or(o.start, t.Start)
+			if t.Depth == 2 && !t.Opens() {
+				o.end, inArguments = t.End(), false
 			}
-			lastString = data[from : i+1]
-		case '{', '[':
-			o.values++
-			levels = append(levels, level{})
-		case '}', ']':
-			levels = levels[:len(levels)-1]
-		case ',':
-			o.values++
-		case ':':
-			if o.values++; inArguments() {
-				continue
-			}
-			in := &levels[len(levels)-1]
-			_ = json.Unmarshal(lastString, &in.key) // it is a valid string
+		case t.Opens():
+			levels = append(levels[:t.Depth], level{})
+		case t.IsName:
+			in := &levels[t.Depth-1]
+			in.key = t.Unquoted()
 			folded := strings.ToLower(strings.ToUpper(in.key))
 			if in.seen == nil {
 				in.seen = map[string]bool{}
 			}
 			o.repeated = o.repeated || in.seen[folded]
 			in.seen[folded] = true
-			if len(levels) == 2 && levels[0].key == "params" && in.key == "arguments" && o.start == 0 {
-				o.start = i + 1
-			}
+			inArguments = t.Depth == 2 && levels[0].key == "params" && in.key == "arguments" && o.start == 0
 		}
 	}
 	return o

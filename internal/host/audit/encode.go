@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"cofferdam/internal/host/safejson"
@@ -15,17 +16,21 @@ func encodeBody(fields any, redact func(string) string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	body := make([]byte, 0, len(encoded))
-	for token, depth := range tokens(encoded) {
-		isName := depth == 1 && token.beforeColon
-		if token.text[0] == '"' && !isName {
-			if token.text, err = redactLiteral(token.text, redact); err != nil {
-				return nil, err
-			}
+	body, copied := make([]byte, 0, len(encoded)), 1
+	for t := range safejson.Tokens(encoded) {
+		if t.Depth == 0 && t.Closes() {
+			return safejson.Escape(append(body, encoded[copied:t.Start]...)), nil
 		}
-		body = append(body, token.text...)
+		if !t.IsString() || t.IsName && t.Depth == 1 {
+			continue
+		}
+		value := t.Unquoted()
+		if redacted := redact(value); redacted != value {
+			literal, _ := marshal(redacted) // a string always encodes
+			body, copied = append(append(body, encoded[copied:t.Start]...), literal...), t.End()
+		}
 	}
-	return safejson.Escape(body[1 : len(body)-1]), nil
+	return nil, errors.New("the record is not a JSON object")
 }
 
 // marshal leaves <, > and & as they are, so that code can be found with grep.
@@ -35,56 +40,6 @@ func marshal(v any) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(v)
 	return bytes.TrimSuffix(out.Bytes(), []byte{'\n'}), err
-}
-
-func redactLiteral(literal []byte, redact func(string) string) ([]byte, error) {
-	value := string(literal[1 : len(literal)-1])
-	if strings.Contains(value, `\`) {
-		if err := json.Unmarshal(literal, &value); err != nil {
-			return nil, err
-		}
-	}
-	if redacted := redact(value); redacted != value {
-		return marshal(redacted)
-	}
-	return literal, nil
-}
-
-type token struct {
-	text        []byte
-	beforeColon bool
-}
-
-// tokens splits valid JSON into its strings and the text between them, each with
-// the deepest nesting within it.
-func tokens(text []byte) func(yield func(token, int) bool) {
-	return func(yield func(token, int) bool) {
-		for depth := 0; len(text) > 0; {
-			end, deepest := 0, depth
-			if text[0] == '"' {
-				for end = 1; text[end] != '"'; end++ {
-					if text[end] == '\\' {
-						end++
-					}
-				}
-				end++
-			} else {
-				for ; end < len(text) && text[end] != '"'; end++ {
-					switch text[end] {
-					case '{', '[':
-						depth++
-					case '}', ']':
-						depth--
-					}
-					deepest = max(deepest, depth)
-				}
-			}
-			if !yield(token{text[:end], end < len(text) && text[end] == ':'}, deepest) {
-				return
-			}
-			text = text[end:]
-		}
-	}
 }
 
 // maxDepth keeps a caller from writing a line that JSON readers refuse to parse.
@@ -103,8 +58,8 @@ func storable(arguments json.RawMessage) json.RawMessage {
 }
 
 func tooDeep(text []byte) bool {
-	for _, depth := range tokens(text) {
-		if depth > maxDepth {
+	for t := range safejson.Tokens(text) {
+		if t.Opens() && t.Depth >= maxDepth {
 			return true
 		}
 	}

@@ -1,5 +1,6 @@
-// Package safejson writes JSON that is safe to print. It trusts no string in it:
-// encoding/json leaves alone most characters that drive a terminal or hide text.
+// Package safejson walks JSON without decoding it, and writes JSON that is safe to
+// print. It trusts no string in it: encoding/json takes the last of two equal
+// keys, and leaves alone most characters that drive a terminal or hide text.
 package safejson
 
 import (
