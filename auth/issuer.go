@@ -2,6 +2,7 @@ package auth
 
 import (
 	"cmp"
+	"context"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -44,14 +45,19 @@ type Issuer struct {
 	now      func() time.Time
 }
 
-// OpenIssuer opens the issuer kept under home, making its key on first use.
-func OpenIssuer(home string, now func() time.Time) (*Issuer, error) {
-	dir := filepath.Join(home, "issuer")
-	keys, err := openKeyring(filepath.Join(dir, "keys.json"))
+// OpenIssuer opens the issuer kept under home, making its key on first use. Its
+// revocations are the store's. A store that replicas share also lists its tokens,
+// those already minted included.
+func OpenIssuer(ctx context.Context, home string, store state.Store, now func() time.Time) (*Issuer, error) {
+	keys, err := openKeyring(home)
 	if err != nil {
-		return nil, fmt.Errorf("open the token keys: %w", err)
+		return nil, err
 	}
-	return &Issuer{dir: dir, keys: keys, revocations: state.Embedded(home, now).Revocations, now: now}, nil
+	i := &Issuer{dir: filepath.Dir(keys.path), keys: keys, revocations: store.Revocations, replicas: store.Replicas, now: now}
+	if err := i.publishMissing(ctx); err != nil {
+		return nil, err
+	}
+	return i, nil
 }
 
 // A Grant is what a new token will allow.

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"cofferdam/internal/host/state"
 )
 
 func must(t testing.TB, err error) {
@@ -44,9 +46,13 @@ func (h *home) pass(d time.Duration) { h.elapsed.Add(int64(d)) }
 // open is what a newly started process has.
 func (h *home) open() *Issuer {
 	h.t.Helper()
-	issuer, err := OpenIssuer(h.dir, h.now)
+	issuer, err := h.tryOpen()
 	must(h.t, err)
 	return issuer
+}
+
+func (h *home) tryOpen() (*Issuer, error) {
+	return OpenIssuer(h.t.Context(), h.dir, state.Embedded(h.dir, h.now), h.now)
 }
 
 func (h *home) verifier(oidc OIDC, opts Options) *Verifier {
@@ -280,7 +286,7 @@ func TestProcessesThatStartTogetherShareOnePrivateKey(t *testing.T) {
 	var starts sync.WaitGroup
 	for n := range tokens {
 		starts.Go(func() {
-			if issuer, err := OpenIssuer(h.dir, h.now); err == nil {
+			if issuer, err := h.tryOpen(); err == nil {
 				tokens[n], _, _ = issuer.Mint(Grant{TTL: time.Hour})
 			}
 		})
@@ -315,7 +321,7 @@ func TestABadKeyFileIsNeverReplacedOrUsed(t *testing.T) {
 		verdict(t, v, token, "")
 		must(t, spoil(v.issuer.keys.path))
 		verdict(t, v, token, "unavailable")
-		if _, err := OpenIssuer(h.dir, h.now); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := h.tryOpen(); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}

@@ -1,8 +1,12 @@
 package auth
 
 import (
+	"context"
 	"crypto/ed25519"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +15,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/base/dirlock"
 )
 
 // A keyring is the built-in issuer's key file. It is read again whenever it
@@ -50,7 +57,8 @@ func (k signingKey) retired(now time.Time) bool {
 
 // openKeyring makes the first key if there is none. Of several processes that
 // start at once on an empty home, one does.
-func openKeyring(path string) (*keyring, error) {
+func openKeyring(home string) (*keyring, error) {
+	path := filepath.Join(home, "issuer", "keys.json")
 	r := &keyring{path: path}
 	_, err := r.load()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -61,7 +69,26 @@ func openKeyring(path string) (*keyring, error) {
 			return writeStored(path, keyFile{V: storeVersion, Keys: []signingKey{newSigningKey()}})
 		})
 	}
-	return r, err
+	if err != nil {
+		return nil, fmt.Errorf("open the token keys: %w", err)
+	}
+	return r, nil
+}
+
+// Secrets returns what gives a key for each purpose. Such a key is the same wherever
+// home's signing key is, and changes with that.
+func Secrets(home string) (func(purpose string) ([]byte, error), error) {
+	r, err := openKeyring(home)
+	if err != nil {
+		return nil, err
+	}
+	return func(purpose string) ([]byte, error) {
+		keys, err := r.load()
+		if err != nil {
+			return nil, err
+		}
+		return hkdf.Key(sha256.New, keys[0].Seed, nil, "cofferdam "+purpose, sha256.Size)
+	}, nil
 }
 
 // load returns the keys, the signing one first. It costs one stat when the file
@@ -125,4 +152,48 @@ func liveKey(keys []signingKey, id string, now time.Time) (ed25519.PublicKey, bo
 		}
 	}
 	return nil, false
+}
+
+// storeVersion is the "v" of every file that this package keeps.
+const storeVersion = 1
+
+// readStored decodes one of the package's files.
+func readStored(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var header struct {
+		V int `json:"v"`
+	}
+	if err := errors.Join(json.Unmarshal(data, &header), json.Unmarshal(data, into)); err != nil {
+		// The decoder's own message may quote a key.
+		return fmt.Errorf("%s is damaged", path)
+	}
+	if header.V != storeVersion {
+		return fmt.Errorf("%s has format %d, and this version of cofferdam reads format %d", path, header.V, storeVersion)
+	}
+	return nil
+}
+
+// writeStored replaces one of the package's files, which only its owner may read.
+func writeStored(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, append(data, '\n'), 0o600)
+}
+
+// withLock runs change while no other process on the same folder does.
+func withLock(dir string, change func() error) error {
+	unlock, err := dirlock.Exclusive(context.Background(), dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return change()
 }

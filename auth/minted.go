@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -135,4 +136,58 @@ func (i *Issuer) Revoke(id string) error {
 // Block refuses any token with this ID, an outside issuer's included.
 func (i *Issuer) Block(id string) error {
 	return i.revocations.Revoke(context.Background(), id)
+}
+
+// publishMissing lists in a shared store the tokens that were minted here without it.
+func (i *Issuer) publishMissing(ctx context.Context) error {
+	if i.replicas == nil {
+		return nil
+	}
+	ours, _ := i.minted() // a damaged record is for List to report
+	theirs, err := i.published(ctx)
+	for _, m := range ours {
+		if err == nil && !slices.ContainsFunc(theirs, func(other Minted) bool { return other.ID == m.ID }) {
+			err = i.publish(ctx, m)
+		}
+	}
+	return err
+}
+
+func (i *Issuer) publish(ctx context.Context, m Minted) error {
+	if i.replicas == nil {
+		return nil
+	}
+	description, err := json.Marshal(mintedFile{V: storeVersion, Minted: m})
+	if err != nil {
+		return err
+	}
+	return i.replicas.Publish(ctx, m.ID, description, m.Expires.Add(keepExpired))
+}
+
+// published returns the tokens that any home on the shared store has minted.
+func (i *Issuer) published(ctx context.Context) (all []Minted, err error) {
+	if i.replicas == nil {
+		return nil, nil
+	}
+	descriptions, err := i.replicas.Tokens(ctx)
+	for _, description := range descriptions {
+		var file mintedFile
+		if json.Unmarshal(description, &file) != nil || file.V != storeVersion {
+			err = errors.New("the shared state describes a token in a form that is damaged or from another version")
+			continue
+		}
+		all = append(all, file.Minted)
+	}
+	return all, err
+}
+
+// known returns the tokens minted here and those published, each once.
+func (i *Issuer) known(ctx context.Context) ([]Minted, error) {
+	all, unread := i.minted()
+	others, err := i.published(ctx)
+	ours := map[string]bool{}
+	for _, m := range all {
+		ours[m.ID] = true
+	}
+	return append(all, slices.DeleteFunc(others, func(m Minted) bool { return ours[m.ID] })...), errors.Join(unread, err)
 }

@@ -14,6 +14,7 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/host/door"
+	"cofferdam/internal/host/state"
 	"cofferdam/tools"
 )
 
@@ -43,11 +44,12 @@ func newFixture(t testing.TB, adjust ...func(*Config)) *fixture {
 	f := &fixture{started: make(chan struct{}, 100), cancelled: make(chan struct{}, 100), release: make(chan struct{})}
 	var err error
 	f.home = t.TempDir()
-	f.issuer, err = auth.OpenIssuer(f.home, func() time.Time {
+	now := func() time.Time {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		return time.Now().Add(f.skew)
-	})
+	}
+	f.issuer, err = auth.OpenIssuer(t.Context(), f.home, state.Embedded(f.home, now), now)
 	must(t, err)
 	verifier, err := auth.NewVerifier(f.issuer, auth.OIDC{}, auth.Options{})
 	must(t, err)

@@ -22,34 +22,6 @@ func wantBusy(t *testing.T, err error, reason string) time.Duration {
 	return busy.RetryAfter
 }
 
-func TestRateIsPerSubjectAndTheRetryTimeIsExact(t *testing.T) {
-	onFakePool(t, Config{}, &fakeSupplier{}, func(t *testing.T, p *Pool) {
-		call := func(subject string) error {
-			release, err := p.Admit(t.Context(), subject, Quota{PerMinute: 3})
-			if err == nil {
-				release()
-			}
-			return err
-		}
-		for range 3 {
-			if err := call("a"); err != nil {
-				t.Fatal(err)
-			}
-			time.Sleep(10 * time.Second)
-		}
-		retry := wantBusy(t, call("a"), "3 calls a minute")
-		if err := call("b"); err != nil {
-			t.Errorf("another subject got %v", err)
-		}
-		time.Sleep(retry - time.Nanosecond)
-		wantBusy(t, call("a"), "a minute")
-		time.Sleep(time.Nanosecond)
-		if err := call("a"); err != nil {
-			t.Errorf("at the time to retry: %v", err)
-		}
-	})
-}
-
 func TestCallsPastTheQuotaQueueUpToABound(t *testing.T) {
 	onFakePool(t, Config{}, &fakeSupplier{}, func(t *testing.T, p *Pool) {
 		quota := Quota{Concurrent: 8}

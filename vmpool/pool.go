@@ -1,3 +1,6 @@
+// Package vmpool keeps boxes warm, lends each to one call or one session, and
+// destroys it. It trusts its configuration and the files in its cache once their
+// digests match, and nothing that a box says or does.
 package vmpool
 
 import (
@@ -10,7 +13,6 @@ import (
 	"time"
 
 	"cofferdam/internal/box/logonly"
-	"cofferdam/internal/host/state"
 )
 
 // A Shape is what must be the same for two boxes to be interchangeable.
@@ -72,7 +74,6 @@ type Pool struct {
 	host     host
 	plan     plan
 
-	rates  state.Rates
 	quotas *fairQueue
 	room   *fairQueue
 
@@ -114,7 +115,6 @@ func New(config Config) (*Pool, error) {
 func newPool(config Config, from supplier, on host) *Pool {
 	p := &Pool{log: config.Log, progress: config.Progress, supplier: from, host: on, plan: on.plan(config)}
 	p.life, p.stop = context.WithCancel(context.Background())
-	p.rates = state.LocalRates(time.Now)
 	p.quotas = newFairQueue(math.MaxInt, 0, maxQueued, maxQueuedPerSubject)
 	p.room = newFairQueue(p.plan.running, p.plan.memory, maxWaitingForRoom, maxWaitingForRoom/4)
 	p.home = &shelf{pool: p, shape: config.Default}
@@ -212,4 +212,38 @@ func (p *Pool) Close(ctx context.Context) error {
 		return fmt.Errorf("shutting down ended %d running calls", cutShort)
 	}
 	return nil
+}
+
+// Status is the state of a pool at one moment.
+type Status struct {
+	// Ready says that a box of the default shape is waiting, as warmed up as its
+	// driver asks, and that more can be made.
+	Ready bool
+	// Problem says why calls would not be served: the pool is starting, failing or
+	// closing. It is empty for a pool that is merely busy.
+	Problem string
+	// Warm counts the waiting boxes, Running the calls that have a box, and
+	// Queued the calls that wait for their turn or for a box.
+	Warm, Running, Queued int
+	// Isolation is the driver's name, once it has been chosen.
+	Isolation string
+	// Step says in a few words why the pool is not ready.
+	Step string
+	// BootFailures counts the boxes that failed before any call had them.
+	BootFailures int64
+}
+
+// Status is cheap enough to ask on every probe.
+func (p *Pool) Status() Status {
+	queued := p.quotas.queued() + p.room.queued()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	status := Status{Running: p.load.running, Queued: queued, Isolation: p.isolation, BootFailures: p.bootFailures}
+	for _, s := range p.shelves {
+		status.Warm += len(s.boxes)
+		status.Queued += len(s.waiters)
+	}
+	status.Step, status.Problem = p.home.obstacle(), p.home.problem()
+	status.Ready = status.Step == ""
+	return status
 }

@@ -27,7 +27,7 @@ Examples:
 
 func (c *doctorCommand) Run(ctx context.Context, places config.Places) error {
 	exam := doctor.Exam{Places: places, Flags: c.Flags, GuestDigest: guestDigest, TokenFile: clientTokenFile(places), Host: os.DirFS("/")}
-	var report doctor.Report
+	var report doctor.Diagnosis
 	err := withProgress(func(progress func(string)) error {
 		exam.Progress = progress
 		report = exam.Run(ctx)

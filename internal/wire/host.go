@@ -47,15 +47,15 @@ type Host struct {
 	dead   chan struct{}
 
 	mu      sync.Mutex
-	current *turn
+	current *roundTrip
 	// used is set by the first job that is no rehearsal, and lasts if that was a session's.
 	used, lasts bool
 	cause       error
 }
 
-// A turn is the time between a request and the end of its answer. Outside one,
+// A roundTrip is the time between a request and the end of its answer. Outside one,
 // the agent may say nothing.
-type turn struct {
+type roundTrip struct {
 	// handle is called on the reading goroutine, for each frame until it is done.
 	handle func(kind, []byte) (done bool, err error)
 	done   chan struct{}
@@ -200,8 +200,8 @@ func (h *Host) take(ctx context.Context, handle func(kind, []byte) (bool, error)
 	return h.await(h.begin(handle, k, pieces...))
 }
 
-func (h *Host) begin(handle func(kind, []byte) (bool, error), k kind, pieces ...[]byte) *turn {
-	t := &turn{handle: handle, done: make(chan struct{})}
+func (h *Host) begin(handle func(kind, []byte) (bool, error), k kind, pieces ...[]byte) *roundTrip {
+	t := &roundTrip{handle: handle, done: make(chan struct{})}
 	h.mu.Lock()
 	h.current = t
 	h.mu.Unlock()
@@ -211,7 +211,7 @@ func (h *Host) begin(handle func(kind, []byte) (bool, error), k kind, pieces ...
 	return t
 }
 
-func (h *Host) await(t *turn) error {
+func (h *Host) await(t *roundTrip) error {
 	select {
 	case <-t.done:
 	case <-h.dead:

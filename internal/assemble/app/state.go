@@ -33,30 +33,39 @@ func OpenState(ctx context.Context, places config.Places, shared config.Shared) 
 
 func openState(ctx context.Context, shared config.Shared, options valkey.Options, peerURL string) (_ *State, err error) {
 	s := &State{Store: state.Embedded(options.Home, time.Now)}
-	if s.Issuer, err = auth.OpenIssuer(options.Home, time.Now); err != nil || shared.State == "" {
-		return s, err
+	if shared.State != "" {
+		if err := s.connect(ctx, shared, options, peerURL); err != nil {
+			return nil, err
+		}
 	}
-	roots, err := cafile.Load(shared.CAFile)
-	if err != nil {
-		return nil, err
-	}
-	options.URL, options.RootCAs, options.Now = shared.State, roots(), time.Now
-	options.PeerURL = func() string { return peers.Seal(s.peerSecret(), peerURL) }
-	if s.client, err = valkey.Open(ctx, options); err != nil {
-		return nil, err
-	}
-	s.Store = s.client.Store()
-	s.secret = s.Issuer.Secret
-	if err := s.Issuer.Share(ctx, &s.Store); err != nil {
+	if s.Issuer, err = auth.OpenIssuer(ctx, options.Home, s.Store, time.Now); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
+// connect puts the shared store in the place of the home's.
+func (s *State) connect(ctx context.Context, shared config.Shared, options valkey.Options, peerURL string) (err error) {
+	if s.secret, err = auth.Secrets(options.Home); err != nil {
+		return err
+	}
+	roots, err := cafile.Load(shared.CAFile)
+	if err != nil {
+		return err
+	}
+	options.URL, options.RootCAs, options.Now = shared.State, roots(), time.Now
+	options.PeerURL = func() string { return peers.Seal(s.peerSecret(), peerURL) }
+	if s.client, err = valkey.Open(ctx, options); err != nil {
+		return err
+	}
+	s.Store = s.client.Store()
+	return nil
+}
+
 // peerSecret is empty if the keys cannot be read, and then no peer is believed.
 func (s *State) peerSecret() []byte {
-	secret, _ := s.Issuer.Secret("peers")
+	secret, _ := s.secret("peers")
 	return secret
 }
 

@@ -16,7 +16,7 @@ import (
 	"cofferdam/vmpool"
 )
 
-func checkCgroups(r *Report) {
+func checkCgroups(r *Diagnosis) {
 	version, err := cgroup.Probe()
 	if err != nil {
 		err = fmt.Errorf("boxes are capped by rlimits, which are looser: %w", err)
@@ -25,7 +25,7 @@ func checkCgroups(r *Report) {
 }
 
 // checkDrivers warns of each driver that was passed over, and fails if none works.
-func checkDrivers(ctx context.Context, r *Report, driver, cache string) {
+func checkDrivers(ctx context.Context, r *Diagnosis, driver, cache string) {
 	tried := vmpool.Probe(ctx, driver, cache)
 	passedOver, last := tried[:len(tried)-1], tried[len(tried)-1]
 	for _, probe := range passedOver {
@@ -38,7 +38,7 @@ func checkDrivers(ctx context.Context, r *Report, driver, cache string) {
 }
 
 // checkImages reports whether the image that calls get by default is ready.
-func checkImages(ctx context.Context, r *Report, settings *config.Config) (built bool) {
+func checkImages(ctx context.Context, r *Diagnosis, settings *config.Config) (built bool) {
 	store := image.NewStore(settings.Places.Cache)
 	seen := map[string]bool{}
 	for i, profile := range settings.AllProfiles() {
@@ -66,7 +66,7 @@ func checkImages(ctx context.Context, r *Report, settings *config.Config) (built
 
 // checkBox has the last word on the driver: "auto" passes over one whose box
 // does not answer.
-func checkBox(ctx context.Context, r *Report, settings vmpool.Config) {
+func checkBox(ctx context.Context, r *Diagnosis, settings vmpool.Config) {
 	// Only the log has what a failing VMM said.
 	log := &tail.Buffer{Size: 4 << 10}
 	settings.Log = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))

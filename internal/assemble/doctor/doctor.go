@@ -48,24 +48,24 @@ type Exam struct {
 	Progress func(step string)
 }
 
-// A Report is what was found.
-type Report struct {
+// A Diagnosis is what was found.
+type Diagnosis struct {
 	Findings []Finding
 	// Isolation is the driver that a server would use, if any.
 	Isolation string
 }
 
 // CanServe says that no check failed.
-func (r *Report) CanServe() bool {
+func (r *Diagnosis) CanServe() bool {
 	return !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Fail })
 }
 
-func (r *Report) add(check string, level Level, format string, args ...any) {
+func (r *Diagnosis) add(check string, level Level, format string, args ...any) {
 	r.Findings = append(r.Findings, Finding{check, level, fmt.Sprintf(format, args...)})
 }
 
 // judge adds err at the given level, or else the text as OK.
-func (r *Report) judge(check string, err error, level Level, text string) {
+func (r *Diagnosis) judge(check string, err error, level Level, text string) {
 	if err != nil {
 		r.add(check, level, "%v", err)
 	} else {
@@ -74,8 +74,8 @@ func (r *Report) judge(check string, err error, level Level, text string) {
 }
 
 // Run makes every check that it can, whichever of them fail.
-func (e Exam) Run(ctx context.Context) Report {
-	var r Report
+func (e Exam) Run(ctx context.Context) Diagnosis {
+	var r Diagnosis
 	settings, err := config.Load(e.Places, e.Flags)
 	if err == nil {
 		checkPolicy(&r, settings)

@@ -38,7 +38,7 @@ func TestFolderMustBeMakeable(t *testing.T) {
 func TestGVisorIsOfferedOnlyInPlaceOfEmulationAndWithItsAge(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	for isolation, want := range map[string]Level{"qemu-emulated": Tip, "gvisor": Warn, "qemu": "", "firecracker": "", "process": ""} {
-		r := Report{Isolation: isolation}
+		r := Diagnosis{Isolation: isolation}
 		checkGVisor(t.Context(), &r, time.Date(2026, time.August, 1, 0, 0, 0, 0, time.UTC))
 		if want == "" && len(r.Findings) > 0 ||
 			want != "" && (len(r.Findings) != 1 || r.Findings[0].Level != want || !strings.Contains(r.Findings[0].Text, "2024-07-29, 24 months ago")) {

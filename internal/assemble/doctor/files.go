@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/state"
 )
 
 // checkWritable says whether dir can be written, or made.
@@ -38,11 +39,11 @@ func checkWritable(dir, flag string) error {
 }
 
 // checkKeys looks at a home that has been used, and leaves an unused one empty.
-func (e Exam) checkKeys(ctx context.Context, r *Report) {
+func (e Exam) checkKeys(ctx context.Context, r *Diagnosis) {
 	if used, _ := os.ReadDir(e.Places.State); len(used) == 0 {
 		return
 	}
-	issuer, err := auth.OpenIssuer(e.Places.State, time.Now)
+	issuer, err := auth.OpenIssuer(ctx, e.Places.State, state.Embedded(e.Places.State, time.Now), time.Now)
 	r.judge("keys", err, Fail, "tokens can be signed and checked")
 	token, missing := os.ReadFile(e.TokenFile)
 	if err != nil || missing != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // checkGVisor offers that driver where the VM is emulated, and says how old it is.
-func checkGVisor(ctx context.Context, r *Report, now time.Time) {
+func checkGVisor(ctx context.Context, r *Diagnosis, now time.Time) {
 	if r.Isolation != "qemu-emulated" && r.Isolation != "gvisor" {
 		return
 	}

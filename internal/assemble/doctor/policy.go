@@ -12,7 +12,7 @@ import (
 
 // checkPolicy does what a server would at start-up with a config that parses,
 // and reports the warnings that it would log.
-func checkPolicy(r *Report, settings *config.Config) {
+func checkPolicy(r *Diagnosis, settings *config.Config) {
 	var warnings bytes.Buffer
 	log := slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{
 		Level: slog.LevelWarn,

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/state"
 )
 
 // Options say how to start a server. The zero value grants nothing.
@@ -138,7 +139,7 @@ func (s *Server) await(t testing.TB, what string, done func() bool) {
 // WaitReady waits until calls are served and a warm box waits. It needs HTTP.
 func (s *Server) WaitReady(t testing.TB) {
 	t.Helper()
-	issuer, err := auth.OpenIssuer(s.Home.Dir, time.Now)
+	issuer, err := auth.OpenIssuer(t.Context(), s.Home.Dir, state.Embedded(s.Home.Dir, time.Now), time.Now)
 	check(t, err)
 	token, _, err := issuer.Mint(auth.Grant{Subject: "harness", Scopes: []string{auth.Metrics}, TTL: time.Hour, Unlisted: true})
 	check(t, err)

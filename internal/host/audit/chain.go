@@ -23,9 +23,9 @@ type chain struct {
 	now      func() time.Time
 	log      *slog.Logger
 
-	// turn guards key, last and stored.
-	turn turn
-	key  key
+	// latch guards key, last and stored.
+	latch latch
+	key   key
 	// last is the newest checkpoint seen, and stored its bytes, which spare
 	// checking the signature again when no other server has written since.
 	last   checkpoint

@@ -58,7 +58,7 @@ type Log struct {
 	chain  *chain
 
 	// syncing is held for a sync, so that those who wait behind it share the next.
-	syncing turn
+	syncing latch
 	dirty   chan struct{}
 	stop    chan struct{}
 	done    chan struct{}
@@ -79,10 +79,10 @@ func open(home string, config Config, boot string) (*Log, error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	c := &chain{home: place(home), boot: boot, rotateAt: int64(config.RotateAt), now: config.Now, log: config.Log, turn: make(turn, 1)}
+	c := &chain{home: place(home), boot: boot, rotateAt: int64(config.RotateAt), now: config.Now, log: config.Log, latch: make(latch, 1)}
 	l := &Log{
 		config: config, chain: c,
-		syncing: make(turn, 1), dirty: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+		syncing: make(latch, 1), dirty: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
 		space:    &space{chain: c, limit: int64(config.MaxSize), keep: time.Duration(config.Keep), holdings: map[writer]*holding{}},
 		refusals: newThrottle(refusalBurst, refusalInterval), rejections: newThrottle(rejectionBurst, rejectionInterval),
 	}

@@ -49,11 +49,6 @@ type rateTable struct {
 	swept time.Time
 }
 
-// LocalRates returns rates that are counted in memory, as Embedded's are.
-func LocalRates(now func() time.Time) Rates {
-	return &rateTable{now: now, calls: map[string][]time.Time{}}
-}
-
 func (t *rateTable) Take(ctx context.Context, key string, perMinute int) (time.Duration, error) {
 	if err := ctx.Err(); err != nil || perMinute <= 0 {
 		return 0, err

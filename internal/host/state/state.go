@@ -69,7 +69,7 @@ func Embedded(home string, now func() time.Time) Store {
 		Revocations: openRevocationFiles(filepath.Join(home, "issuer", "revoked"), now),
 		Marks:       &markFiles{dir: filepath.Join(home, "trifecta"), now: now},
 		Nonces:      &nonceTable{now: now, spent: map[string]time.Time{}},
-		Rates:       LocalRates(now),
+		Rates:       &rateTable{now: now, calls: map[string][]time.Time{}},
 		Sessions:    &sessionFiles{dir: filepath.Join(home, "sessions"), now: now, held: map[string]Session{}},
 	}
 }

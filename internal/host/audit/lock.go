@@ -22,19 +22,19 @@ const (
 
 var errStalled = errors.New("its lock is held and nothing is being written: another server on this home may be stopped, or the disk may hang")
 
-// A turn is a mutex whose waiters can give up.
-type turn chan struct{}
+// A latch is a mutex whose waiters can give up.
+type latch chan struct{}
 
-func (t turn) take(ctx context.Context) error {
+func (l latch) take(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case l <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (t turn) give() { <-t }
+func (l latch) give() { <-l }
 
 // briefly returns a context for a wait that a stranger can ask for.
 func (c *chain) briefly() (context.Context, context.CancelFunc) {
@@ -50,9 +50,9 @@ func (c *chain) hold(ctx context.Context, flags int, use func(*txn) error) error
 	ctx, cancel := context.WithTimeout(ctx, dirlock.Patience)
 	defer cancel()
 	before := c.seen.Load()
-	err := c.turn.take(ctx)
+	err := c.latch.take(ctx)
 	if err == nil {
-		defer c.turn.give()
+		defer c.latch.give()
 		err = c.lockAndUse(ctx, flags, use)
 	}
 	if timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, dirlock.ErrHeld); timedOut && c.seen.Load() == before {
