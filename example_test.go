@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"os"
-	"time"
+	"strings"
 
 	"cofferdam"
 )
@@ -26,13 +27,34 @@ func Example() {
 		log.Print(err)
 		return
 	}
-	fmt.Println(result.Meta.Outcome, result.Text)
+	fmt.Println(result.Meta.Outcome, strings.Contains(result.Text, "\n42\n"))
+	// Output: ok true
+}
 
-	// MCP clients can now connect to http://ADDRESS/mcp.
-	if address := os.Getenv("ADDRESS"); address != "" {
-		mux := http.NewServeMux()
-		mux.Handle("/", s.Handler())
-		web := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-		log.Print(web.ListenAndServe())
+// A program would give the handler to its own http.Server, and MCP clients would
+// connect to /mcp there.
+func ExampleServer_Handler() {
+	s, err := cofferdam.Open(context.Background(), cofferdam.Options{Home: os.Getenv("COFFERDAM_HOME"), Cache: os.Getenv("COFFERDAM_CACHE")})
+	if err != nil {
+		log.Fatal(err)
 	}
+	defer s.Close()
+	web := httptest.NewServer(s.Handler())
+	defer web.Close()
+
+	for _, token := range []string{os.Getenv("COFFERDAM_TOKEN"), "forged"} {
+		request, _ := http.NewRequest(http.MethodPost, web.URL+"/mcp", strings.NewReader(
+			`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`))
+		request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
+		response, err := web.Client().Do(request)
+		if err != nil {
+			log.Print(err)
+			return
+		}
+		response.Body.Close()
+		fmt.Println(response.Status)
+	}
+	// Output:
+	// 200 OK
+	// 401 Unauthorized
 }
