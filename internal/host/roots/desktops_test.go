@@ -1,6 +1,10 @@
 package roots
 
-import "testing"
+import (
+	"testing"
+
+	"cofferdam/internal/base/denylist"
+)
 
 func TestTheListsKnowAMacAndWindows(t *testing.T) {
 	const mac, windows = "/Users/me/", "/mnt/c/Users/me/"
@@ -19,7 +23,7 @@ func TestTheListsKnowAMacAndWindows(t *testing.T) {
 		mac + "game/Library/ShaderCache/a.bin":                                                      false,
 		windows + "AppData/Local/Temp/report.csv":                                                   false,
 	} {
-		if got := denied.judge(path).deniedBy; (got != "") != want || allowed.judge(path).deniedBy != "" {
+		if got := denied.judge(path).DeniedBy; (got != "") != want || allowed.judge(path).DeniedBy != "" {
 			t.Errorf("%s is denied by %q", path, got)
 		}
 	}
@@ -30,7 +34,7 @@ func TestTheListsKnowAMacAndWindows(t *testing.T) {
 		windows + "Documents/PowerShell/Microsoft.PowerShell_profile.ps1":         true,
 		windows + "app/build.ps1":                                                 false,
 	} {
-		if _, got := match(selfRunning(), fold(path)); got != want {
+		if _, got := denylist.Match(selfRunning(), denylist.Fold(path)); got != want {
 			t.Errorf("%s runs by itself: %v", path, got)
 		}
 	}

@@ -70,13 +70,13 @@ func FuzzDenyRules(f *testing.F) {
 		if got := walked.judge(&r, second); got != want {
 			t.Errorf("after %q, %q gets %+v, and alone %+v", first, second, got, want)
 		}
-		if want.deniedBy != "" && r.judge(path.Join(second, "below")).deniedBy == "" {
+		if want.DeniedBy != "" && r.judge(path.Join(second, "below")).DeniedBy == "" {
 			t.Errorf("%q is denied, but not what is in it", second)
 		}
-		if r.judge(path.Join(second, ".Env. ")).deniedBy == "" {
+		if r.judge(path.Join(second, ".Env. ")).DeniedBy == "" {
 			t.Errorf(".env is allowed in %q", second)
 		}
-		if upper := strings.ToUpper(second); utf8.ValidString(second) && (r.judge(upper).deniedBy == "") != (want.deniedBy == "") {
+		if upper := strings.ToUpper(second); utf8.ValidString(second) && (r.judge(upper).DeniedBy == "") != (want.DeniedBy == "") {
 			t.Errorf("%q and %q are judged apart", second, upper)
 		}
 	})

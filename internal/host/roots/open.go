@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/denylist"
 	"cofferdam/internal/base/seam"
 )
 
@@ -98,7 +99,7 @@ func (l *lookup) admit(handle *os.File, path, rootPath string) (_ *node, err err
 	if n.path, err = os.Readlink(n.procPath()); err != nil {
 		return nil, &Error{Kind: Unreadable, Reason: "its place cannot be checked: /proc is not mounted, or the path is too long"}
 	}
-	if n.path != path && (fold(n.path) != fold(path) || !within(n.path, rootPath)) {
+	if n.path != path && (denylist.Fold(n.path) != denylist.Fold(path) || !within(n.path, rootPath)) {
 		return nil, changed()
 	}
 	if n.status, err = statusAt(n.fd(), "", unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW); err != nil {
@@ -130,7 +131,7 @@ func (l *lookup) judgePath(path string) error {
 	if err := l.judgeWindowsNames(path); err != nil {
 		return err
 	}
-	return l.trail.judge(&l.guard.rules, path).err()
+	return denialFor(l.trail.judge(&l.guard.rules, path))
 }
 
 // read opens for reading the very file that a node pins.
@@ -143,7 +144,7 @@ func (l *lookup) read(n *node) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n.isRegular() && isPrivateKey(file) && !l.trail.judge(&l.guard.rules, n.path).excepted {
+	if n.isRegular() && isPrivateKey(file) && !l.trail.judge(&l.guard.rules, n.path).Excepted {
 		_ = file.Close() // nothing was written
 		return nil, denial("private-key", "the file is a private key; %s", allowCure)
 	}

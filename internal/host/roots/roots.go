@@ -76,7 +76,7 @@ func (g *Guard) Roots(dirs []string) (set *Set, warnings []error) {
 			warnings = append(warnings, fmt.Errorf("root %s is left out: %w", dir, err))
 			continue
 		}
-		if pattern := g.rules.judge(r.real).deniedBy; pattern != "" {
+		if pattern := g.rules.judge(r.real).DeniedBy; pattern != "" {
 			warnings = append(warnings, fmt.Errorf("root %s matches `%s` on the deny list; %s", dir, pattern, allowCure))
 		}
 		set.add(r)

@@ -3,6 +3,8 @@ package roots
 import (
 	"os"
 	"slices"
+
+	"cofferdam/internal/base/denylist"
 )
 
 // Withdrawn returns one of paths that was lets its holder read and s does not, if
@@ -10,7 +12,7 @@ import (
 // into a folder: one counts as withdrawn once the deny list has grown stricter.
 func (s *Set) Withdrawn(was *Set, paths []string) (path string, found bool) {
 	now, before := s.guard.rules, was.guard.rules
-	stricter := !subset(now.deny, before.deny) || !subset(before.allow, now.allow)
+	stricter := !subset(now.Deny, before.Deny) || !subset(before.Allow, now.Allow)
 	for _, path := range paths {
 		if _, within := s.holding(path); !within {
 			return path, true
@@ -18,13 +20,13 @@ func (s *Set) Withdrawn(was *Set, paths []string) (path string, found bool) {
 		if !stricter {
 			continue
 		}
-		if info, err := os.Lstat(path); err != nil || info.IsDir() || now.judge(path).deniedBy != "" {
+		if info, err := os.Lstat(path); err != nil || info.IsDir() || now.judge(path).DeniedBy != "" {
 			return path, true
 		}
 	}
 	return "", false
 }
 
-func subset(some, all []pattern) bool {
-	return !slices.ContainsFunc(some, func(p pattern) bool { return !slices.Contains(all, p) })
+func subset(some, all []denylist.Pattern) bool {
+	return !slices.ContainsFunc(some, func(p denylist.Pattern) bool { return !slices.Contains(all, p) })
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/base/denylist"
 )
 
 // DraftPrefix starts the name of a draft: a hidden file, link or folder that is
@@ -29,7 +31,7 @@ func (s *Set) Writer() *Writer { return &Writer{l: s.lookup()} }
 // Restorer is a Writer for putting back what the server's own journal says was
 // in these folders, whatever the rules are now. It too follows no link.
 func Restorer(folders []string) *Writer {
-	s := &Set{guard: &Guard{rules: rules{allow: []pattern{newPattern("*", "/**")}}}}
+	s := &Set{guard: &Guard{rules: rules{Lists: denylist.Lists{Allow: []denylist.Pattern{denylist.NewPattern("*", "/**")}}}}}
 	for _, folder := range folders {
 		s.add(root{given: folder, real: folder})
 	}

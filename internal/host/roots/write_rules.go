@@ -13,6 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/denylist"
 	"cofferdam/internal/base/seam"
 )
 
@@ -36,10 +37,10 @@ const selfRunningFiles = `
 	Application?Support/Claude AppData/Roaming/Code AppData/Roaming/Cursor AppData/Roaming/Claude
 	Start?Menu/Programs/Startup profile.ps1 *_profile.ps1 .wslconfig .lima`
 
-var selfRunning = sync.OnceValue(func() []pattern {
-	var patterns []pattern
+var selfRunning = sync.OnceValue(func() []denylist.Pattern {
+	var patterns []denylist.Pattern
 	for _, text := range strings.Fields(selfRunningFiles) {
-		patterns = append(patterns, newPattern(text, "/**/"+text))
+		patterns = append(patterns, denylist.NewPattern(text, "/**/"+text))
 	}
 	return patterns
 })
@@ -69,7 +70,7 @@ func (w *Writer) judge(path string, after State) error {
 		return nil
 	case !utf8.ValidString(path + after.Target):
 		return notUTF8()
-	case strings.Contains(fold(relative(path, top)), DraftPrefix):
+	case strings.Contains(denylist.Fold(relative(path, top)), DraftPrefix):
 		return invalid("names with " + DraftPrefix + " in them are kept for the server's drafts; choose another")
 	case after.Mode&^fs.ModePerm != 0:
 		return setuidDenial()
@@ -89,13 +90,13 @@ func (w *Writer) judge(path string, after State) error {
 // judgeName goes by the name alone, as any file system might read it.
 func (w *Writer) judgeName(path string, what Type) error {
 	// HFS+ ignores these characters, and so does a person reading a form.
-	folded := fold(strings.Map(func(r rune) rune {
+	folded := denylist.Fold(strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Cf, r) {
 			return -1
 		}
 		return r
 	}, path))
-	if slices.ContainsFunc(w.l.own.paths, func(own string) bool { return within(folded, fold(own)) }) {
+	if slices.ContainsFunc(w.l.own.paths, func(own string) bool { return within(folded, denylist.Fold(own)) }) {
 		return ownWriteDenial()
 	}
 	if err := w.l.judgeWindowsNames(path); err != nil {
@@ -108,13 +109,13 @@ func (w *Writer) judgeName(path string, what Type) error {
 	}
 	for _, p := range selfRunning() {
 		if covers(p, folded) && !w.allowedByName(folded, &p) && !seam.Off("self-running") {
-			return selfRunningDenial("`" + p.text + "`")
+			return selfRunningDenial("`" + p.Text + "`")
 		}
 	}
 	// An exception for reading is not one for writing.
-	readable := rules.judge(folded).deniedBy == ""
-	rules.allow = nil
-	if by := rules.judge(folded).deniedBy; by != "" && (!readable || !w.allowedByName(folded, nil)) {
+	readable := rules.judge(folded).DeniedBy == ""
+	rules.Allow = nil
+	if by := rules.judge(folded).DeniedBy; by != "" && (!readable || !w.allowedByName(folded, nil)) {
 		return denial("deny-list", "the path matches `%s` on the list of credential and private files; "+
 			"a person can make this change by hand, or name the path in both `allow` and `allow_write` under [files] in cofferdam.toml", by)
 	}
@@ -122,9 +123,9 @@ func (w *Writer) judgeName(path string, what Type) error {
 }
 
 // covers reports whether p matches a folded path, or a folder above it.
-func covers(p pattern, folded string) bool {
+func covers(p denylist.Pattern, folded string) bool {
 	for ; len(folded) > 1; folded = path.Dir(folded) {
-		if _, ok := match([]pattern{p}, folded); ok {
+		if _, ok := denylist.Match([]denylist.Pattern{p}, folded); ok {
 			return true
 		}
 	}
@@ -134,18 +135,18 @@ func covers(p pattern, folded string) bool {
 // allowedByName reports whether allow_write covers a path. To lift a rule of the
 // self-running list, the entry must itself spell what that rule refuses, so that
 // "src/**" does not open a repository's hooks below src.
-func (w *Writer) allowedByName(folded string, rule *pattern) bool {
-	return slices.ContainsFunc(w.l.guard.rules.allowWrite, func(entry pattern) bool {
-		return covers(entry, folded) && (rule == nil || covers(*rule, entry.glob))
+func (w *Writer) allowedByName(folded string, rule *denylist.Pattern) bool {
+	return slices.ContainsFunc(w.l.guard.rules.allowWrite, func(entry denylist.Pattern) bool {
+		return covers(entry, folded) && (rule == nil || covers(*rule, entry.Glob))
 	})
 }
 
 // leadsTo returns a pattern that names this folder on the way to something in it.
-func leadsTo(patterns []pattern, folded string) string {
+func leadsTo(patterns []denylist.Pattern, folded string) string {
 	for _, p := range patterns {
-		for glob := path.Dir(p.glob); len(glob) > 1; glob = path.Dir(glob) {
+		for glob := path.Dir(p.Glob); len(glob) > 1; glob = path.Dir(glob) {
 			if strings.Trim(path.Base(glob), "*") != "" && doublestar.MatchUnvalidated(glob, folded) {
-				return p.text
+				return p.Text
 			}
 		}
 	}
@@ -155,11 +156,11 @@ func leadsTo(patterns []pattern, folded string) string {
 // judgeRepository covers git's folder under any name. Git takes a folder with a
 // HEAD for one, and obeys the config beside it.
 func (w *Writer) judgeRepository(path, top string, what Type) error {
-	if w.allowedByName(fold(path), nil) && covers(newPattern("", "/**/*.git"), fold(path)) {
+	if w.allowedByName(denylist.Fold(path), nil) && covers(denylist.NewPattern("", "/**/*.git"), denylist.Fold(path)) {
 		return nil // judgeName has found it allowed by name
 	}
-	head := newPattern("HEAD", "/**/HEAD")
-	if (what == Regular || what == Link) && fold(filepath.Base(path)) == "head" && !w.allowedByName(fold(path), &head) {
+	head := denylist.NewPattern("HEAD", "/**/HEAD")
+	if (what == Regular || what == Link) && denylist.Fold(filepath.Base(path)) == "head" && !w.allowedByName(denylist.Fold(path), &head) {
 		return selfRunningDenial("`HEAD`, which makes its folder a git repository,")
 	}
 	for dir := filepath.Dir(path); within(dir, top); dir = filepath.Dir(dir) {
@@ -189,9 +190,9 @@ func (w *Writer) judgeLink(path, target string) error {
 		return leadsOut
 	}
 	// A link named .config would put all that is under its target at those paths.
-	rules, folded := w.l.guard.rules, fold(path)
-	if leadsTo(slices.Concat(selfRunning(), rules.builtIn, rules.deny), folded) != "" ||
-		slices.ContainsFunc(w.l.own.paths, func(own string) bool { return within(fold(own), folded) }) {
+	rules, folded := w.l.guard.rules, denylist.Fold(path)
+	if leadsTo(slices.Concat(selfRunning(), rules.BuiltIn, rules.Deny), folded) != "" ||
+		slices.ContainsFunc(w.l.own.paths, func(own string) bool { return within(denylist.Fold(own), folded) }) {
 		return denial("link", "a link of that name would stand for a folder that holds credentials or files that run by themselves; make a real folder")
 	}
 	real, _, err := w.resolve(filepath.Join(filepath.Dir(path), target), true)

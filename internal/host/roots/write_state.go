@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
+
+	"cofferdam/internal/base/denylist"
 )
 
 // A Type is what kind of thing is at a path.
@@ -120,7 +122,7 @@ func (w *Writer) hash(n *node, state *State, keep int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if !w.restoring && isPrivateKey(file) && !w.allowedByName(fold(n.path), nil) {
+	if !w.restoring && isPrivateKey(file) && !w.allowedByName(denylist.Fold(n.path), nil) {
 		return nil, denial("private-key", "the file is a private key; %s", allowWriteCure)
 	}
 	var data bytes.Buffer
