@@ -79,13 +79,11 @@ func approvalForm(q *tools.Question) mcp.ElicitationParams {
 		`{"type":"object","properties":{"allow":{"type":"boolean","title":"Allow"}},"required":["allow"]}`)}
 }
 
-// answerTo reads a filled-in approvalForm. Whether a bare accept will do is for the
-// pipeline to say, which knows what was asked.
+// answerTo reads a filled-in approvalForm. Some clients accept a form with no person
+// there, so only a ticked box is a yes.
 func answerTo(state string, form *mcp.ElicitationResult) *tools.Answer {
-	fields, isObject := form.Content.(map[string]any)
-	allow, given := fields["allow"]
-	accepted := form.Action == mcp.ElicitationResponseActionAccept && (isObject || form.Content == nil)
-	return &tools.Answer{State: state, Approved: accepted && (!given || allow == true), Bare: accepted && !given}
+	fields, _ := form.Content.(map[string]any)
+	return &tools.Answer{State: state, Approved: form.Action == mcp.ElicitationResponseActionAccept && fields["allow"] == true}
 }
 
 // askPerson takes silence and errors for a no.

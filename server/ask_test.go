@@ -31,14 +31,14 @@ func TestApprovalOnOlderRevisions(t *testing.T) {
 	})
 }
 
-func TestOnlyATickedBoxIsMoreThanABareYes(t *testing.T) {
+func TestOnlyATickedBoxIsAYes(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture, connect connector) {
 		l := connect(f.token(t, "alice"), canAsk)
-		yes, bare, no := tools.Answer{State: "signed", Approved: true}, tools.Answer{State: "signed", Approved: true, Bare: true}, tools.Answer{State: "signed"}
+		yes, no := tools.Answer{State: "signed", Approved: true}, tools.Answer{State: "signed"}
 		for form, want := range map[string]tools.Answer{
 			`{"action":"accept","content":{"allow":true}}`:    yes,
-			`{"action":"accept","content":{}}`:                bare,
-			`{"action":"accept"}`:                             bare,
+			`{"action":"accept","content":{}}`:                no,
+			`{"action":"accept"}`:                             no,
 			`{"action":"accept","content":{"allow":false}}`:   no,
 			`{"action":"accept","content":{"allow":"false"}}`: no,
 			`{"action":"accept","content":{"allow":[true]}}`:  no,

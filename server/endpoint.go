@@ -55,8 +55,15 @@ func (h *handler) endpoint(w http.ResponseWriter, r *http.Request, v *visit) {
 		defer leave()
 	}
 
+	if h.cfg.Peers != nil {
+		replica, done, err := h.route(r, v, m)
+		defer done()
+		if err != nil || replica != "" && replica != h.cfg.Peers.Self() {
+			h.forward(w, r, v, m, replica, err)
+			return
+		}
+	}
 	switch {
-	case h.cfg.Peers != nil && h.forward(w, r, v, m):
 	case v.session.hear(m):
 		w.WriteHeader(http.StatusAccepted)
 	case m.isResponse():
@@ -219,28 +226,25 @@ func statusOf(reply mcp.JSONRPCMessage, modern bool) int {
 	return http.StatusBadRequest
 }
 
-// holder names the replica that must serve m, unless any can.
-func (h *handler) holder(r *http.Request, v *visit, m *message) (replica string, err error) {
+// route names the replica that must serve m, unless any can. Done must follow once m
+// has been served.
+func (h *handler) route(r *http.Request, v *visit, m *message) (replica string, done func(), err error) {
 	switch ctx, about := r.Context(), m.Params.RequestID; {
 	case m.isResponse() && v.session.roams():
-		return askedBy(m), nil
+		replica = askedBy(m)
 	case m.isCancellation() && v.session.roams():
-		return h.cfg.Peers.Seek(ctx, v.session.key(about), func() bool { return v.session.has(about) })
+		replica, err = h.cfg.Peers.Seek(ctx, v.session.key(about), func() bool { return v.session.has(about) })
 	case m.Method == mcp.MethodToolsCall:
-		return h.cfg.Tools.Holder(ctx, v.request(m.Params.Name, m.arguments))
+		return h.cfg.Tools.Route(ctx, v.request(m.Params.Name, m.arguments))
 	case m.Method == mcp.MethodResourcesRead:
-		return h.cfg.Tools.OutputHolder(ctx, v.caller, m.Params.URI)
+		replica, err = h.cfg.Tools.LocateOutput(ctx, v.caller, m.Params.URI)
 	}
-	return "", nil
+	return replica, func() {}, err
 }
 
-// forward deals with a message that is another replica's to serve, and reports whether
-// m was one.
-func (h *handler) forward(w http.ResponseWriter, r *http.Request, v *visit, m *message) bool {
-	replica, err := h.holder(r, v, m)
-	if err == nil && (replica == "" || replica == h.cfg.Peers.Self()) {
-		return false
-	}
+// forward deals with a message that is another replica's to serve, or whose replica
+// could not be found.
+func (h *handler) forward(w http.ResponseWriter, r *http.Request, v *visit, m *message, replica string, err error) {
 	found, status := err == nil, 0
 	if found {
 		status, err = h.cfg.Peers.Forward(w, r, replica, m.whole)
@@ -271,7 +275,6 @@ func (h *handler) forward(w http.ResponseWriter, r *http.Request, v *visit, m *m
 		_, _ = io.WriteString(w, "\n\n")
 		writeEvent(w, errReplicaLost.reply(m.ID))
 	}
-	return true
 }
 
 // An httpReply is plain JSON, unless something is sent ahead of the reply. Then it is

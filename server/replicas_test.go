@@ -48,8 +48,13 @@ func (d directory) Locate(_ context.Context, key string) (string, error) {
 	return text, nil
 }
 
-// Holder takes the argument "at" for where a call's session is.
-func (f *fixture) Holder(_ context.Context, req tools.Request) (string, error) {
+// Route takes the argument "at" for where a call's session is.
+func (f *fixture) Route(_ context.Context, req tools.Request) (string, func(), error) {
+	replica, err := f.holder(req)
+	return replica, func() {}, err
+}
+
+func (f *fixture) holder(req tools.Request) (string, error) {
 	var args struct{ At string }
 	switch json.Unmarshal(req.Arguments, &args); args.At {
 	case "unknown":
@@ -60,7 +65,7 @@ func (f *fixture) Holder(_ context.Context, req tools.Request) (string, error) {
 	return args.At, nil
 }
 
-func (f *fixture) OutputHolder(context.Context, auth.Caller, string) (string, error) { return "b", nil }
+func (f *fixture) LocateOutput(context.Context, auth.Caller, string) (string, error) { return "b", nil }
 
 // A pair is the replicas a and b. Its site is a balancer, which sends to the one in next.
 type pair struct {

@@ -51,10 +51,11 @@ type Pipeline interface {
 	// ReadOutput decides who may read one, and its errors are fit for the caller.
 	ReadOutput(ctx context.Context, caller auth.Caller, uri string) (tools.Output, error)
 
-	// Holder and OutputHolder name the replica that has what a request is about: a
+	// Route and LocateOutput name the replica that has what a request is about: a
 	// session, a change set or an output file. They name none for what any can serve.
-	Holder(context.Context, tools.Request) (replica string, err error)
-	OutputHolder(ctx context.Context, caller auth.Caller, uri string) (replica string, err error)
+	// Done must follow once the call is over.
+	Route(context.Context, tools.Request) (replica string, done func(), err error)
+	LocateOutput(ctx context.Context, caller auth.Caller, uri string) (replica string, err error)
 }
 
 // Config is what a Server is made of. Tools and Verifier are required.

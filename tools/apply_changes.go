@@ -8,91 +8,97 @@ import (
 	"strings"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/args"
+	"cofferdam/internal/host/call"
+	"cofferdam/internal/host/kept"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/writes"
 )
 
-func applyChangesTool() tool {
-	return writeTool("apply_changes", "Apply changes", overwrites, applyChanges,
+func applyChangesTool() call.Tool {
+	t := writeTool("apply_changes", "Apply changes", call.Overwrites, applyChanges,
 		"Write to the real folders what a run_code call changed, added or removed in its copy of files. Nothing is run again. "+
 			"It is done whole or not at all, and never over a file that has changed meanwhile.",
-		param{name: "call_id", required: true, about: "The run_code call whose changes to apply, as its result gives it."},
-		param{name: "paths", kind: kindList, about: "Apply only the changes to these files, or below these folders, as that result names them."})
+		args.Param{Name: "call_id", Required: true, About: "The run_code call whose changes to apply, as its result gives it."},
+		args.Param{Name: "paths", Kind: args.List, About: "Apply only the changes to these files, or below these folders, as that result names them."})
+	t.Concerns = func(given args.Values) (*kept.Kind, string) { return kept.Changes, given.Text("call_id") }
+	return t
 }
 
-func applyChanges(ctx context.Context, h *handle) (reply, error) {
-	id := h.args.text("call_id")
-	set, err := h.writer.kept(id)
-	if errors.Is(err, writes.ErrNoSet) {
-		return reply{}, refuse(Failed, "No changes are kept for the call %s. They are kept for %v, for the subject whose run_code call changed its files. Run the code again.",
-			id, units.Duration(writes.SetLife))
+func applyChanges(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	id := h.Args.Text("call_id")
+	set, applied, err := h.Writer.Kept(ctx, id)
+	if errors.Is(err, kept.ErrMissing) {
+		return reply.Reply{}, reply.Refuse(reply.Failed, "No changes are kept for the call %s. They are kept for %v, for the subject whose run_code call changed its files. Run the code again.",
+			id, units.Duration(kept.Changes.Life))
 	} else if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	chosen, err := choose(set, h.args, h.writer.spell)
+	chosen, err := choose(set, h.Args, h.Writer.Spell)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 	changes := make([]writes.Change, len(chosen))
 	for i, index := range chosen {
 		changes[i] = set.Changes[index]
 	}
 
-	var r reply
-	plan, err := h.writer.plan(ctx, changes...)
+	var r reply.Reply
+	plan, err := h.Writer.Plan(ctx, changes...)
 	if err != nil {
 		if len(changes) > 1 {
-			r.say("To apply the other changes, name them in paths.")
+			r.Say("To apply the other changes, name them in paths.")
 		}
 		return r, err
 	}
-	if err := h.writer.apply(ctx, plan); err != nil {
-		return reply{}, err
+	if err := h.Writer.Apply(ctx, plan); err != nil {
+		return reply.Reply{}, err
 	}
 	for _, index := range chosen {
-		set.Applied(index)
+		applied(index)
 	}
 	if plan.Len() == 0 {
-		r.say("Nothing to do: the files are already as the code left them.")
+		r.Say("Nothing to do: the files are already as the code left them.")
 	} else {
-		r.say("Applied %s.", count(plan.Len(), "change"))
-		r.parts = []part{{text: strings.Join(plan.Summary(), "\n"), wholeLines: true}}
+		r.Say("Applied %s.", reply.Count(plan.Len(), "change"))
+		r.Parts = []reply.Part{{Text: strings.Join(plan.Summary(), "\n"), WholeLines: true}}
 	}
 	if left := len(set.Changes) + set.More - len(chosen); left > 0 {
-		r.say("Not applied, since paths leaves them out: %s.", count(left, "change"))
+		r.Say("Not applied, since paths leaves them out: %s.", reply.Count(left, "change"))
 	}
 	return r, nil
 }
 
 // choose returns the indexes of the changes that paths names. Of a set that is not
 // whole, only single files can be chosen: a folder's changes may not all be there.
-func choose(set writes.Set, args arguments, spell func(string) string) (chosen []int, _ error) {
-	paths := args.list("paths")
-	if !args.has("paths") {
+func choose(set writes.Set, given args.Values, spell func(string) string) (chosen []int, _ error) {
+	paths := given.List("paths")
+	if !given.Has("paths") {
 		paths = []string{"."}
 	} else if len(paths) == 0 {
-		return nil, refuse(Invalid, "The argument paths is empty. Name what to apply, or leave it out to apply everything.")
+		return nil, reply.Refuse(reply.Invalid, "The argument paths is empty. Name what to apply, or leave it out to apply everything.")
 	}
-	for _, given := range paths {
-		path, before := filepath.Clean(given), len(chosen)
+	for _, named := range paths {
+		path, before := filepath.Clean(named), len(chosen)
 		is := func(c writes.Change) bool { return c.Name == path || c.Path == path }
 		holds := func(c writes.Change) bool {
-			return given != "" && (path == "." || strings.HasPrefix(c.Name, path+"/") || strings.HasPrefix(c.Path, path+"/"))
+			return named != "" && (path == "." || strings.HasPrefix(c.Name, path+"/") || strings.HasPrefix(c.Path, path+"/"))
 		}
 		if !slices.ContainsFunc(set.Changes, is) && !slices.ContainsFunc(set.Changes, holds) {
-			path = spell(given)
+			path = spell(named)
 		}
 		for i, c := range set.Changes {
 			below := holds(c)
 			if below && set.More > 0 {
-				return nil, refuse(Failed, "Nothing was changed. The code changed %s, of which only %d are kept. Name single files in paths, or change less in one call.",
-					count(len(set.Changes)+set.More, "path"), len(set.Changes))
+				return nil, reply.Refuse(reply.Failed, "Nothing was changed. The code changed %s, of which only %d are kept. Name single files in paths, or change less in one call.",
+					reply.Count(len(set.Changes)+set.More, "path"), len(set.Changes))
 			}
 			if below || is(c) {
 				chosen = append(chosen, i)
 			}
 		}
 		if len(chosen) == before {
-			return nil, refuse(Invalid, "Nothing was changed: that call made no change at or below %s. Give paths as its result names them.", given)
+			return nil, reply.Refuse(reply.Invalid, "Nothing was changed: that call made no change at or below %s. Give paths as its result names them.", named)
 		}
 	}
 	slices.Sort(chosen)

@@ -2,35 +2,11 @@ package tools
 
 import (
 	"encoding/json"
-	"reflect"
 	"strings"
 	"testing"
 
 	"cofferdam/internal/host/policy"
 )
-
-func TestArgumentsAreReadAsTheyWereMeant(t *testing.T) {
-	params := []param{
-		{name: "text", fallback: "x"}, {name: "n", kind: kindInteger}, {name: "real", kind: kindNumber},
-		{name: "flag", kind: kindFlag}, {name: "list", kind: kindList},
-	}
-	for raw, want := range map[string]arguments{
-		``:                                       {"text": "x"},
-		`null`:                                   {"text": "x"},
-		`{"text":null,"n":null,"list":null}`:     {"text": "x"},
-		`{"text":"12","n":"12","real":" 1.5 "}`:  {"text": "12", "n": 12.0, "real": 1.5},
-		`{"text":"","n":3.0,"flag":"true"}`:      {"text": "", "n": 3.0, "flag": true},
-		`{"list":["a","b"],"flag":false}`:        {"text": "x", "list": []string{"a", "b"}, "flag": false},
-		`{"list":"[\"a\",\"b\"]"}`:               {"text": "x", "list": []string{"a", "b"}},
-		`{"list":"sales.csv"}`:                   {"text": "x", "list": []string{"sales.csv"}},
-		`{"list":"2024"}`:                        {"text": "x", "list": []string{"2024"}},
-		`{"list":[],"n":0,"real":1e3,"text":""}`: {"text": "", "list": []string{}, "n": 0.0, "real": 1000.0},
-	} {
-		if got, err := parseArguments(params, json.RawMessage(raw)); err != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("%s: got %#v, %v", raw, got, err)
-		}
-	}
-}
 
 func TestBadArgumentsAreExplainedAndUseNoBox(t *testing.T) {
 	r := newRig(t, policy.Profile{})

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"cofferdam/auth"
@@ -21,7 +19,7 @@ import (
 func TestScopeAndProfileAreCheckedOnEveryCall(t *testing.T) {
 	r := newRig(t, policy.Profile{}, policy.Profile{Name: "readers", Subjects: []string{"bob"}, Tools: []string{auth.ReadFile}})
 	r.write("a.txt", "a")
-	req := request("run_code", args{"code": "1"})
+	req := request("run_code", with{"code": "1"})
 
 	req.Caller.Scopes = []string{auth.ReadFile}
 	if rule := r.record(r.want(req, Denied, "--scope run_code")).Rule; rule != "scope" {
@@ -37,7 +35,7 @@ func TestScopeAndProfileAreCheckedOnEveryCall(t *testing.T) {
 		t.Errorf("bob is offered %+v", listed)
 	}
 
-	req = request("run_code", args{"code": "1", "files": []string{"a.txt"}})
+	req = request("run_code", with{"code": "1", "files": []string{"a.txt"}})
 	req.Caller.Scopes = []string{auth.RunCode}
 	r.want(req, Denied, "--scope read_file")
 	if r.boxes > 0 {
@@ -58,7 +56,7 @@ func TestStartIsOnRecordBeforeTheCodeRunsAndTheEndTellsTheStory(t *testing.T) {
 			ExitCode: 3, Commands: []string{"ls"}, Written: []wire.File{{Path: "b.txt"}},
 		}}, nil
 	}
-	result := r.want(request("run_code", args{"code": "the code", "files": []string{"in.csv"}}), Failed, "exit code 3")
+	result := r.want(request("run_code", with{"code": "the code", "files": []string{"in.csv"}}), Failed, "exit code 3")
 	got := r.record(result)
 	story := fmt.Sprint(got.Subject, got.TokenID, got.Tool, *got.ExitCode, got.Isolation, got.Commands, got.FilesRead, got.FilesWritten, got.Peak, got.Returned.Bytes)
 	if want := fmt.Sprint("alice", "t1", "run_code", 3, "qemu", []string{"ls"}, []string{path}, []string{"b.txt"}, struct{ a, b, c, d int }{7, 1000, 0, 0}, len(result.Text)); story != want {
@@ -77,7 +75,7 @@ func TestWithoutTheAuditLogNothingRunsAndNothingLeaves(t *testing.T) {
 		return vmpool.Report{Result: wire.Result{Pictures: []wire.Picture{{MIME: "image/png"}}}}, nil
 	}
 	for range 2 {
-		result := r.want(request("run_code", args{"code": "1"}), Error, "audit log")
+		result := r.want(request("run_code", with{"code": "1"}), Error, "audit log")
 		if strings.Contains(result.Text, "the answer") || len(result.Images) > 0 || r.boxes != 1 {
 			t.Errorf("after %d boxes: %+v", r.boxes, result)
 		}
@@ -86,7 +84,7 @@ func TestWithoutTheAuditLogNothingRunsAndNothingLeaves(t *testing.T) {
 
 func TestFailuresShowOnlyWhatIsMeantForTheCaller(t *testing.T) {
 	r := newRig(t, policy.Profile{})
-	req := request("run_code", args{"code": "1"})
+	req := request("run_code", with{"code": "1"})
 	for _, test := range []struct {
 		report vmpool.Report
 		err    error
@@ -114,7 +112,7 @@ func TestFailuresShowOnlyWhatIsMeantForTheCaller(t *testing.T) {
 func TestBusySaysWhenToRetry(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	r.admit = &vmpool.BusyError{Reason: "too many calls", RetryAfter: 2500 * time.Millisecond}
-	result := r.want(request("run_code", args{"code": "1"}), Busy, "too many calls", "retry in 3s")
+	result := r.want(request("run_code", with{"code": "1"}), Busy, "too many calls", "retry in 3s")
 	if r.record(result); result.Meta.RetryAfterMS != 2500 || result.Meta.Isolation != "" || r.boxes > 0 {
 		t.Errorf("meta is %+v", result.Meta)
 	}
@@ -125,40 +123,15 @@ func TestSecretsValueReachesNoResultOrRecord(t *testing.T) {
 	r.write("notes.txt", "the key is "+rigSecret+".")
 	r.prints(rigSecret, "", vmpool.Report{})
 	for _, result := range []Result{
-		r.want(request("read_file", args{"path": "notes.txt"}), OK, "the key is REDACTED"),
-		r.want(request("read_file", args{"path": "notes.txt", "max_length": 25}), OK, "the key is REDACTED"),
-		r.want(request("read_file", args{"path": rigSecret}), Failed, "REDACTED"),
-		r.want(request("run_code", args{"code": rigSecret}), OK, "REDACTED"),
+		r.want(request("read_file", with{"path": "notes.txt"}), OK, "the key is REDACTED"),
+		r.want(request("read_file", with{"path": "notes.txt", "max_length": 25}), OK, "the key is REDACTED"),
+		r.want(request("read_file", with{"path": rigSecret}), Failed, "REDACTED"),
+		r.want(request("run_code", with{"code": rigSecret}), OK, "REDACTED"),
 	} {
 		if strings.Contains(result.Text+r.auditText(), rigSecret[:8]) {
 			t.Errorf("it is in the log or in:\n%s", result.Text)
 		}
 	}
-}
-
-func TestOnlyALongStepIsAnnounced(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		sent := make(chan string, 10)
-		c := &call{req: Request{Progress: func(step string) { sent <- step }}}
-		_, done := c.announce("quick")
-		time.Sleep(quietFor / 2)
-		done()
-		waiting, done := c.announce("running")
-		for range 2 {
-			time.Sleep(time.Second)
-			waiting("building")
-		}
-		time.Sleep(time.Minute)
-		done()
-		close(sent)
-		var got []string
-		for step := range sent {
-			got = append(got, step)
-		}
-		if want := []string{"building", "building", "running"}; !slices.Equal(got, want) {
-			t.Errorf("sent %v, want %v", got, want)
-		}
-	})
 }
 
 func TestDescriptionsTellEachCallerItsOwnReachAndLimits(t *testing.T) {

@@ -7,66 +7,69 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"cofferdam/internal/host/args"
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/reply"
 )
 
 // referenceFetchLength is the reference's default for max_length.
 const referenceFetchLength = 5000
 
-func compatFetchTool() tool {
+func compatFetchTool() call.Tool {
 	t := fetchURLTool()
-	t.name, t.title, t.run = "fetch", "Fetch", compatFetch
-	t.params = slices.DeleteFunc(t.params, func(p param) bool { return p.name == "find" || p.name == "render" })
-	for i, p := range t.params {
-		if p.name == "url" {
-			t.params[i].about = "An http or https URL."
+	t.Name, t.Title, t.Run = "fetch", "Fetch", compatFetch
+	t.Params = slices.DeleteFunc(t.Params, func(p args.Param) bool { return p.Name == "find" || p.Name == "render" })
+	for i, p := range t.Params {
+		if p.Name == "url" {
+			t.Params[i].About = "An http or https URL."
 		}
-		if p.name == maxLengthParam.name {
-			t.params[i].about = fmt.Sprintf("The most characters of the page to return: %d unless given, and at most %d.", referenceFetchLength, maxLength)
+		if p.Name == call.MaxLength.Name {
+			t.Params[i].About = fmt.Sprintf("The most characters of the page to return: %d unless given, and at most %d.", referenceFetchLength, reply.MaxLength)
 		}
 	}
 	return t
 }
 
 // compatFetch is fetch_url, with the reference's words around the page.
-func compatFetch(ctx context.Context, h *handle) (reply, error) {
-	start, raw := h.args.integer("start_index"), h.args.flag("raw")
-	p, _, err := h.web.page(ctx, pageRequest{url: h.args.text("url"), raw: raw, start: start})
+func compatFetch(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	start, raw := h.Args.Integer("start_index"), h.Args.Flag("raw")
+	p, _, err := h.Web.Page(ctx, call.PageRequest{URL: h.Args.Text("url"), Raw: raw, Start: start})
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 	r := presentPage(p, start)
 	sayShell(&r, h, p)
-	if r.outcome != "" || p.doc.Picture != nil {
+	if r.Outcome != "" || p.Doc.Picture != nil {
 		return r, nil
 	}
 
-	before := fmt.Sprintf("Contents of %.1000s:\n", withPath(h.args.text("url")))
-	if raw || p.doc.Format == "text" {
-		before = fmt.Sprintf("Content type %.100s cannot be simplified to markdown, but here is the raw content:\n", p.contentType) + before
+	before := fmt.Sprintf("Contents of %.1000s:\n", withPath(h.Args.Text("url")))
+	if raw || p.Doc.Format == "text" {
+		before = fmt.Sprintf("Content type %.100s cannot be simplified to markdown, but here is the raw content:\n", p.ContentType) + before
 	}
 	// The reference's last words name where the cut is, so that must be known first.
-	space := neutralize.Cap{Chars: h.room.chars, JSON: messageBytes - 12*maxHeadBytes}
-	if h.room.chars == 0 {
-		space = neutralize.Cap{Chars: referenceFetchLength, Bytes: h.room.bytes - len(before) - headReserve}
+	space := neutralize.Cap{Chars: h.Room.Chars, JSON: reply.MessageBytes - 12*reply.MaxHeadBytes}
+	if h.Room.Chars == 0 {
+		space = neutralize.Cap{Chars: referenceFetchLength, Bytes: h.Room.Bytes - len(before) - headReserve}
 	} else {
-		r.room = room{bytes: messageBytes} // max_length counts only the page, and is applied here
+		r.Room = reply.Room{Bytes: reply.MessageBytes} // max_length counts only the page, and is applied here
 	}
-	content := textFrom(p.doc.Text, start)
-	fitted := neutralize.Fit(content.text, h.links, space)
+	content := reply.TextFrom(p.Doc.Text, start)
+	fitted := neutralize.Fit(content.Text, h.Links, space)
 	var after string
-	if e := content.extent(fitted); e.more {
-		after = fmt.Sprintf("\n\n<error>Content truncated. Call the fetch tool with a start_index of %d to get more content.</error>", e.nextStartIndex)
-	} else if content.text == "" {
+	if e := content.Extent(fitted); e.More {
+		after = fmt.Sprintf("\n\n<error>Content truncated. Call the fetch tool with a start_index of %d to get more content.</error>", e.NextStartIndex)
+	} else if content.Text == "" {
 		after = "<error>No more content available.</error>"
 	}
 
-	r.parts = []part{{text: before + fitted.Source + after, extent: func(shown neutralize.Block) extent {
+	r.Parts = []reply.Part{{Text: before + fitted.Source + after, Extent: func(shown neutralize.Block) reply.Extent {
 		// Unusually many remarks can still crowd out some of the page.
 		if chars := max(shown.Chars-utf8.RuneCountInString(before), 0); chars < fitted.Chars {
-			return content.extent(neutralize.Block{Truncated: true, Chars: chars})
+			return content.Extent(neutralize.Block{Truncated: true, Chars: chars})
 		}
-		return content.extent(fitted)
+		return content.Extent(fitted)
 	}}}
 	return r, nil
 }

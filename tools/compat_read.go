@@ -10,7 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 )
@@ -19,7 +21,7 @@ const (
 	// maxPaths bounds the descriptors that one read_multiple_files holds.
 	maxPaths = 100
 	// maxCharsTogether bounds what it has the box decode. No result shows that much.
-	maxCharsTogether = 4 * maxLength
+	maxCharsTogether = 4 * reply.MaxLength
 	// headReserve is the room left for the server's lines by a tool that must fit
 	// its own content, because the reference's format puts text after a cut.
 	headReserve = 1000
@@ -27,18 +29,18 @@ const (
 
 // readTextFile is read_text_file and read_media_file, since the box tells text
 // from pictures by their bytes.
-func readTextFile(ctx context.Context, h *handle) (reply, error) {
+func readTextFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	// To the reference, zero lines means all of them.
-	job := wire.Extract{Limit: h.args.integer("head"), Tail: h.args.integer("tail"), StartIndex: h.args.integer("start_index")}
+	job := wire.Extract{Limit: h.Args.Integer("head"), Tail: h.Args.Integer("tail"), StartIndex: h.Args.Integer("start_index")}
 	if job.Limit > 0 && job.Tail > 0 {
-		return reply{}, refuse(Invalid, "Cannot specify both head and tail parameters simultaneously.")
+		return reply.Reply{}, reply.Refuse(reply.Invalid, "Cannot specify both head and tail parameters simultaneously.")
 	}
-	file, err := h.files.open(ctx, h.args.text("path"))
+	file, err := h.Files.Open(ctx, h.Args.Text("path"))
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 	if file.Info.Dir {
-		return reply{}, notAFile(file.Path)
+		return reply.Reply{}, notAFile(file.Path)
 	}
 	job.Encoding = unconverted(file.Path)
 	return readLines(ctx, h, file, job, false)
@@ -79,19 +81,19 @@ func (s section) String() string {
 const sectionSeparator = "\n---\n"
 
 // readMultipleFiles succeeds even if no file does, as the reference's tool does.
-func readMultipleFiles(ctx context.Context, h *handle) (reply, error) {
-	paths := h.args.list("paths")
+func readMultipleFiles(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	paths := h.Args.List("paths")
 	if len(paths) == 0 || len(paths) > maxPaths {
-		return reply{}, refuse(Invalid, "The argument paths must name from 1 to %d files.", maxPaths)
+		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument paths must name from 1 to %d files.", maxPaths)
 	}
 	sections, deniedBy, err := readSections(ctx, h, paths)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	shareRoom(sections, h.room)
+	shareRoom(sections, h.Room)
 
 	texts, read, cut := make([]string, len(sections)), 0, 0
-	var remarks reply
+	var remarks reply.Reply
 	for i, s := range sections {
 		texts[i] = s.String()
 		if s.doc.Refusal != "" {
@@ -101,35 +103,35 @@ func readMultipleFiles(ctx context.Context, h *handle) (reply, error) {
 		if s.doc.Cut {
 			cut++
 		}
-		if s.doc.Guessed && len(remarks.lines) < maxNotes {
-			remarks.say("The encoding of %s is a guess%s. If the text looks wrong, read_file takes the right one as encoding.", s.path, formatOf(s.doc))
+		if s.doc.Guessed && len(remarks.Lines) < reply.MaxNotes {
+			remarks.Say("The encoding of %s is a guess%s. If the text looks wrong, read_file takes the right one as encoding.", s.path, formatOf(s.doc))
 		}
 	}
-	r := reply{rule: deniedBy}
-	r.say("Read %d of %s.", read, count(len(paths), "file"))
-	r.lines = append(r.lines, remarks.lines...)
-	r.parts = []part{{text: strings.Join(texts, sectionSeparator), extent: func(shown neutralize.Block) extent {
+	r := reply.Reply{Rule: deniedBy}
+	r.Say("Read %d of %s.", read, reply.Count(len(paths), "file"))
+	r.Lines = append(r.Lines, remarks.Lines...)
+	r.Parts = []reply.Part{{Text: strings.Join(texts, sectionSeparator), Extent: func(shown neutralize.Block) reply.Extent {
 		switch {
 		case shown.Truncated:
-			return extent{more: true, line: ownf("The end is missing. Name fewer files, or raise max_length (up to %d).", maxLength)}
+			return reply.Extent{More: true, Line: reply.Ownf("The end is missing. Name fewer files, or raise max_length (up to %d).", reply.MaxLength)}
 		case cut > 0:
-			return extent{more: true, line: ownf("Cut to fit: %s. For more, use read_text_file as each says, or raise max_length (up to %d).", count(cut, "file"), maxLength)}
+			return reply.Extent{More: true, Line: reply.Ownf("Cut to fit: %s. For more, use read_text_file as each says, or raise max_length (up to %d).", reply.Count(cut, "file"), reply.MaxLength)}
 		}
-		return extent{}
+		return reply.Extent{}
 	}}}
 	return r, nil
 }
 
 // readSections reads all the files that open in one box. DeniedBy is the first rule
 // that refused one, for the audit record.
-func readSections(ctx context.Context, h *handle, paths []string) (sections []section, deniedBy string, err error) {
+func readSections(ctx context.Context, h *call.Handle, paths []string) (sections []section, deniedBy string, err error) {
 	var jobs []wire.Extract
 	var sources []wire.Source
 	var opened []int
 	sections = make([]section, len(paths))
 	for i, path := range paths {
 		sections[i].path = path
-		file, err := h.files.open(ctx, path)
+		file, err := h.Files.Open(ctx, path)
 		if err == nil && file.Info.Dir {
 			err = notAFile(path)
 		}
@@ -139,14 +141,14 @@ func readSections(ctx context.Context, h *handle, paths []string) (sections []se
 		} else if err != nil {
 			return nil, "", err
 		}
-		most := min(h.room.most(), maxCharsTogether/len(paths))
+		most := min(h.Room.Most(), maxCharsTogether/len(paths))
 		jobs = append(jobs, wire.Extract{Name: filepath.Base(file.Path), MaxChars: int64(most), TextOnly: true, Encoding: unconverted(file.Path)})
 		sources, opened = append(sources, file), append(opened, i)
 	}
 	if len(jobs) == 0 {
 		return sections, deniedBy, nil
 	}
-	docs, err := h.converter.extract(ctx, jobs, sources)
+	docs, err := h.Boxes.Extract(ctx, jobs, sources)
 	for job, doc := range docs {
 		sections[opened[job]].doc = doc
 	}
@@ -155,10 +157,10 @@ func readSections(ctx context.Context, h *handle, paths []string) (sections []se
 
 // shareRoom cuts the longest texts to one length until all the sections fit, so
 // that a large file hides neither the files nor the errors that follow it.
-func shareRoom(sections []section, limit room) {
-	length, left := utf8.RuneCountInString, limit.chars
-	if limit.chars == 0 {
-		length, left = func(s string) int { return len(s) }, limit.bytes-headReserve
+func shareRoom(sections []section, limit reply.Room) {
+	length, left := utf8.RuneCountInString, limit.Chars
+	if limit.Chars == 0 {
+		length, left = func(s string) int { return len(s) }, limit.Bytes-headReserve
 	}
 	bySize, needed := make([]*section, len(sections)), -len(sectionSeparator)
 	for i := range sections {

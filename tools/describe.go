@@ -5,24 +5,30 @@ import (
 	"strings"
 	"time"
 
+	"cofferdam/auth"
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/reply"
+	"cofferdam/internal/host/workspace"
 )
 
 // maxNamed keeps a description within what clients pass on to a model.
 const maxNamed = 20
 
-func describeRunCode(p *Pipeline, grant *policy.Grant) string {
-	installed := p.config.Extras(grant.Image)
+func describeRunCode(offer call.Offer) string {
+	grant := offer.Grant
+	installed := offer.Installed()
 	limits := grant.Limits
 	kept := "Nothing is kept between calls: no variable, file or installed package."
-	if hasSessions(p, grant) {
+	if offer.Has(call.Sessions) {
 		kept = fmt.Sprintf("Nothing is kept between calls unless they name the same session, which keeps variables, files, installed packages and "+
 			"background servers. Use one for work in steps. You may hold %s; each ends after %v without a call, or %v in all.",
-			count(grant.Sessions, "session"), grant.SessionIdle, grant.SessionLife)
+			reply.Count(grant.Sessions, "session"), grant.SessionIdle, grant.SessionLife)
 	}
-	if p.config.Emulated {
+	if offer.Emulated() {
 		installed += "\nThe CPU is emulated, and about 20 times slower than a real one: prefer numpy and pandas to loops, try things on a sample, and ask for more time."
 	}
 	return strings.Join([]string{
@@ -62,7 +68,8 @@ func describeCodeNetwork(grant *policy.Grant) string {
 	return text
 }
 
-func describeFetchURL(_ *Pipeline, grant *policy.Grant) string {
+func describeFetchURL(offer call.Offer) string {
+	grant := offer.Grant
 	reach := grant.Network().Reach()
 	hosts := "It may reach: " + describeHosts(grant, reach, reach.Fetch, reach.FetchOpen)
 	if grant.AskUnlisted {
@@ -102,7 +109,8 @@ func describeHosts(grant *policy.Grant, reach egress.Reach, named []string, open
 	return text
 }
 
-func describeReadFile(_ *Pipeline, grant *policy.Grant) string {
+func describeReadFile(offer call.Offer) string {
+	grant := offer.Grant
 	return strings.Join([]string{
 		"Read a file or list a folder. Text in any common encoding, PDF, Word, Excel, PowerPoint, OpenDocument, EPUB, RTF and notebooks come back as text, " +
 			"a zip or tar archive as a listing, and a picture or a scanned page as an image.",
@@ -130,4 +138,14 @@ func listed(names []string) string {
 		text += fmt.Sprintf(" and %d more", more)
 	}
 	return text
+}
+
+// describeFiles is run_code's account of the files that go in and come out.
+func describeFiles(grant *policy.Grant) string {
+	text := "No folder is granted to this caller, so files cannot be used."
+	if folders := grant.Folders().Paths(); len(folders) > 0 && grant.Caller.Can(auth.ReadFile) {
+		text = "files gives the code its own copy of up to " + units.Size(workspace.Room(int64(grant.Limits.Disk))).String() + " from: " + listed(folders) +
+			". Large folders that git ignores are left out unless named. Edits to the copy are listed, and do not change the host."
+	}
+	return text + " Files written to out/ are given to the user; other new files are only listed."
 }

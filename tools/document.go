@@ -4,36 +4,34 @@ import (
 	"regexp"
 	"strings"
 
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 )
 
-// maxNotes is more than an honest guest has to say about one document.
-const maxNotes = 5
-
 // presentDocument says what the guest made of a file or a page, under the given
 // opening line. The caller adds the text, unless the reply has an outcome.
-func presentDocument(doc wire.Document, opening line) reply {
-	r := reply{lines: []line{opening}, hidden: doc.HiddenText}
+func presentDocument(doc wire.Document, opening reply.Line) reply.Reply {
+	r := reply.Reply{Lines: []reply.Line{opening}, Hidden: doc.HiddenText}
 	if doc.Refusal != "" {
 		switch {
 		case doc.Limit != "":
-			r.outcome, r.limit = Limit, doc.Limit
+			r.Outcome, r.Limit = reply.Limit, doc.Limit
 		case doc.Invalid:
-			r.outcome = Invalid
+			r.Outcome = reply.Invalid
 		default:
-			r.outcome = Failed
+			r.Outcome = reply.Failed
 		}
-		r.say("Not shown: %s", sentence(doc.Refusal))
+		r.Say("Not shown: %s", reply.Sentence(doc.Refusal))
 		return r
 	}
 	if doc.Guessed {
-		r.say("The encoding is a guess. If the text looks wrong, read_file takes the right one as encoding.")
+		r.Say("The encoding is a guess. If the text looks wrong, read_file takes the right one as encoding.")
 	}
-	for _, note := range doc.Notes[:min(len(doc.Notes), maxNotes)] {
-		r.say("Note: %s", sentence(note))
+	for _, note := range doc.Notes[:min(len(doc.Notes), reply.MaxNotes)] {
+		r.Say("Note: %s", reply.Sentence(note))
 	}
 	if doc.Picture != nil {
-		r.pictures = []wire.Picture{*doc.Picture}
+		r.Pictures = []wire.Picture{*doc.Picture}
 	}
 	return r
 }
@@ -43,12 +41,12 @@ func presentDocument(doc wire.Document, opening line) reply {
 var plainName = regexp.MustCompile(`^[A-Za-z0-9]{1,12}([-_][A-Za-z0-9]{1,8}){0,3}$`)
 
 // formatOf names a document's format and encoding, each after a comma.
-func formatOf(doc wire.Document) own {
+func formatOf(doc wire.Document) reply.Own {
 	var names strings.Builder
 	for _, name := range []string{doc.Format, doc.Encoding} {
 		if plainName.MatchString(name) {
 			names.WriteString(", " + name)
 		}
 	}
-	return own(names.String())
+	return reply.Own(names.String())
 }

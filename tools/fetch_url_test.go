@@ -11,6 +11,7 @@ import (
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/policy"
 )
 
@@ -26,7 +27,7 @@ func TestFetchOutcomes(t *testing.T) {
 		w.Header().Set("Retry-After", "120")
 		http.Error(w, `{"error": "slow down"}`, http.StatusTooManyRequests)
 	})
-	fetch := func(path string) Request { return request("fetch_url", args{"url": "http://a.example" + path}) }
+	fetch := func(path string) Request { return request("fetch_url", with{"url": "http://a.example" + path}) }
 
 	r.want(fetch("/old"), OK, "HTTP 200 OK from `http://a.example/new` (1 redirect", "```\nhere\n```")
 	for phase := range r.want(fetch("/new"), OK).Meta.TimingUS {
@@ -55,7 +56,7 @@ func TestSlowDownloadStopsAtTheDeadline(t *testing.T) {
 		http.NewResponseController(w).Flush()
 		<-req.Context().Done()
 	})
-	if meta := r.want(request("fetch_url", args{"url": "http://a.example/"}), Limit, "--timeout").Meta; meta.Limit != "time" {
+	if meta := r.want(request("fetch_url", with{"url": "http://a.example/"}), Limit, "--timeout").Meta; meta.Limit != "time" {
 		t.Errorf("meta is %+v", meta)
 	}
 }
@@ -67,7 +68,7 @@ func TestPagesComeFromOneDownloadAndJoinUp(t *testing.T) {
 	var joined string
 	pages := 0
 	for next, more := int64(0), true; more; pages++ {
-		result := r.want(request("fetch_url", args{"url": "http://a.example/", "start_index": next}), OK, fmt.Sprint(" of ", len([]rune(text))))
+		result := r.want(request("fetch_url", with{"url": "http://a.example/", "start_index": next}), OK, fmt.Sprint(" of ", len([]rune(text))))
 		page := fenced(result)
 		if next, more = result.Meta.NextStartIndex, result.Meta.Truncated; more {
 			page = strings.TrimSuffix(page, "\n")
@@ -77,7 +78,7 @@ func TestPagesComeFromOneDownloadAndJoinUp(t *testing.T) {
 	if joined != text || pages < 3 || r.boxes != 1 {
 		t.Errorf("%d pages from %d boxes made %d bytes of %d", pages, r.boxes, len(joined), len(text))
 	}
-	r.want(request("fetch_url", args{"url": "http://a.example/", "start_index": 1_000_000}), OK, "nothing at start_index")
+	r.want(request("fetch_url", with{"url": "http://a.example/", "start_index": 1_000_000}), OK, "nothing at start_index")
 }
 
 func TestCachedPageIsOnlyForItsSubjectItsRulesAndAWhile(t *testing.T) {
@@ -88,8 +89,8 @@ func TestCachedPageIsOnlyForItsSubjectItsRulesAndAWhile(t *testing.T) {
 		downloads++
 		fmt.Fprintf(w, "the download is number %d", downloads)
 	})
-	first := request("fetch_url", args{"url": "http://a.example/"})
-	next := request("fetch_url", args{"url": "http://a.example/", "start_index": 4})
+	first := request("fetch_url", with{"url": "http://a.example/"})
+	next := request("fetch_url", with{"url": "http://a.example/", "start_index": 4})
 	r.want(first, OK, "number 1")
 	r.want(next, OK, "number 1")
 	r.want(first, OK, "number 2")
@@ -102,27 +103,8 @@ func TestCachedPageIsOnlyForItsSubjectItsRulesAndAWhile(t *testing.T) {
 	r.want(narrowed, Denied)
 	r.want(next, OK, "number 2")
 
-	r.now = r.now.Add(pageLife + time.Second)
+	r.now = r.now.Add(kept.Page.Life + time.Second)
 	r.want(next, OK, "number 4")
 	r.enforce(policy.Profile{})
 	r.want(next, Denied)
-}
-
-func TestPageCacheIsBounded(t *testing.T) {
-	cache := newPageCache(time.Now)
-	kept := pageKey{identity: "quiet"}
-	cache.put(kept, &page{})
-	for i := range 1000 {
-		cache.put(pageKey{identity: "busy", url: fmt.Sprint(i)}, &page{})
-	}
-	if len(cache.byKey) != pagesPerSubject+1 || cache.get(kept) == nil {
-		t.Errorf("%d pages are held, and the quiet subject's is %v", len(cache.byKey), cache.get(kept))
-	}
-	large := &page{url: strings.Repeat("x", pageRoom/4)}
-	for i := range 10 {
-		cache.put(pageKey{identity: fmt.Sprint(i)}, large)
-	}
-	if cache.bytes != pageRoom || cache.get(pageKey{identity: "9"}) == nil {
-		t.Errorf("%d bytes are held", cache.bytes)
-	}
 }

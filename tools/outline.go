@@ -3,6 +3,7 @@ package tools
 import (
 	"strings"
 
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 )
 
@@ -10,14 +11,14 @@ import (
 const maxTitle = 60
 
 // sayOutline names a document's main headings, each with the value of argument that starts there.
-func sayOutline(r *reply, outline *wire.Outline, argument own, place func(wire.Heading) int64) {
+func sayOutline(r *reply.Reply, outline *wire.Outline, argument reply.Own, place func(wire.Heading) int64) {
 	if outline == nil || len(outline.Headings) == 0 {
 		return
 	}
 	headings := outline.Headings[:min(len(outline.Headings), wire.MaxHeadings)]
-	opening := own("Main headings")
+	opening := reply.Own("Main headings")
 	if outline.Of > len(headings) {
-		opening = ownf("%d of its %d main headings", len(headings), outline.Of)
+		opening = reply.Ownf("%d of its %d main headings", len(headings), outline.Of)
 	}
 	if outline.Partial {
 		opening += ", as far as it was read"
@@ -30,7 +31,7 @@ func sayOutline(r *reply, outline *wire.Outline, argument own, place func(wire.H
 			title = title[:cut] + "…"
 		}
 		values = append(values, title, place(heading))
-		r.hidden += "\n" + title // only what is in a part, or here, is scanned for injection
+		r.Hidden += "\n" + title // only what is in a part, or here, is scanned for injection
 	}
-	r.say("%s, each with its %s: %s %d"+strings.Repeat("; %s %d", len(headings)-1)+".", values...)
+	r.Say("%s, each with its %s: %s %d"+strings.Repeat("; %s %d", len(headings)-1)+".", values...)
 }

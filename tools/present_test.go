@@ -3,7 +3,6 @@ package tools
 import (
 	"bytes"
 	"encoding/base64"
-	"errors"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -14,9 +13,11 @@ import (
 	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/text"
 
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
@@ -43,36 +44,36 @@ func TestNoResultRendersOrExceedsItsCap(t *testing.T) {
 	parser := goldmark.New(goldmark.WithExtensions(extension.GFM)).Parser()
 	for i := range 600 {
 		doc := wire.Document{Format: short(), Encoding: short(), Notes: []string{short(), long()}, HiddenText: short(), Text: long(), FirstLine: 1}
-		var r reply
+		var r reply.Reply
 		switch i % 5 {
 		case 0:
-			r = presentPage(&page{url: short(), redirects: i % 2, status: 429, retryAfter: short(), doc: doc}, int64(i%3))
+			r = presentPage(&call.Page{URL: short(), Redirects: i % 2, Status: 429, RetryAfter: short(), Doc: doc}, int64(i%3))
 		case 1:
 			doc.Refusal = long()
-			r = presentDocument(doc, line{"Read %s.", []any{long()}})
+			r = presentDocument(doc, reply.Linef("Read %s.", long()))
 		case 2:
-			r = pathReply(&roots.Error{Path: short(), Reason: short(), Candidates: []string{short(), long()}})
+			r = reply.ForPath(&roots.Error{Path: short(), Reason: short(), Candidates: []string{short(), long()}})
 		case 3:
-			r = new(call).explain(errors.Join(&egress.Denial{Target: short(), Rule: short(), Reason: short(), Cure: long()}))
-			r.parts = []part{linesOf(doc, wire.Extract{}, true)}
+			r = reply.Denial(policy.Decision{Rule: short(), Reason: short(), Cure: long()}).Reply
+			r.Parts = []reply.Part{linesOf(doc, wire.Extract{}, true)}
 		case 4:
-			r.say("Finished.")
+			r.Say("Finished.")
 			for range 8 {
 				presentNetwork(&r, egress.Report{Denials: []*egress.Denial{{Target: short(), Cure: long()}}, Notes: []string{short()}})
 			}
-			for _, name := range []own{"stdout", "stderr"} {
-				stream := neutralize.NewStream(4 * defaultBytes)
+			for _, name := range []reply.Own{"stdout", "stderr"} {
+				stream := neutralize.NewStream(4 * reply.DefaultBytes)
 				stream.Write([]byte(long()))
-				r.parts = append(r.parts, streamPart(name, stream))
+				r.Parts = append(r.Parts, streamPart(name, stream))
 			}
-			r.parts = append(r.parts, writtenPart(wire.Result{Written: []wire.File{{Path: short()}, {Path: long()}}}))
+			r.Parts = append(r.Parts, writtenPart(wire.Result{Written: []wire.File{{Path: short()}, {Path: long()}}}))
 		}
-		limit := room{bytes: defaultBytes}
+		limit := reply.Room{Bytes: reply.DefaultBytes}
 		if i%4 == 0 {
-			limit = room{chars: 100 + random.IntN(3000)}
+			limit = reply.Room{Chars: 100 + random.IntN(3000)}
 		}
 		links := []neutralize.Links{neutralize.Keep, neutralize.Defang, neutralize.Drop}[i%3]
-		result, _ := presenter{links, func(s string) string { return s }}.present(r, limit)
+		result, _ := reply.Presenter{Links: links, Scrub: func(s string) string { return s }}.Present(r, limit)
 
 		source, chars := []byte(result.Text), 0
 		ast.Walk(parser.Parse(text.NewReader(source)), func(n ast.Node, entering bool) (ast.WalkStatus, error) {
@@ -86,7 +87,7 @@ func TestNoResultRendersOrExceedsItsCap(t *testing.T) {
 			}
 			return ast.WalkContinue, nil
 		})
-		if limit.bytes > 0 && len(source) > limit.bytes || limit.chars > 0 && chars > limit.chars || !utf8.Valid(source) {
+		if limit.Bytes > 0 && len(source) > limit.Bytes || limit.Chars > 0 && chars > limit.Chars || !utf8.Valid(source) {
 			t.Fatalf("case %d has %d bytes and %d characters of content in %+v", i, len(source), chars, limit)
 		}
 	}
@@ -98,14 +99,14 @@ func TestMessageStaysUnderOneMegabyte(t *testing.T) {
 	for _, filler := range []string{"<", "\U000e0041", "👩", "\x01"} {
 		flood := strings.Repeat(filler, 200_000)
 		r.prints(flood, flood, vmpool.Report{Result: wire.Result{Pictures: pictures}})
-		result := r.want(request("run_code", args{"code": "", "max_length": 5_000_000}), OK, "1 picture")
+		result := r.want(request("run_code", with{"code": "", "max_length": 5_000_000}), OK, "1 picture")
 		size := len(encode(result.Text)) + base64.StdEncoding.EncodedLen(len(result.Images[0].Data)) + len(encode(result.Meta))
 		if size > 999_000 || size < 900_000 || !result.Meta.Truncated {
 			t.Errorf("%q: the message has %d bytes, and truncated is %v", filler, size, result.Meta.Truncated)
 		}
 	}
 	r.prints(strings.Repeat("x", 200_000), "", vmpool.Report{})
-	if n := len(fenced(r.want(request("run_code", args{"code": "", "max_length": 5_000_000}), OK))); n > maxLength+1 || n < maxLength-100 {
+	if n := len(fenced(r.want(request("run_code", with{"code": "", "max_length": 5_000_000}), OK))); n > reply.MaxLength+1 || n < reply.MaxLength-100 {
 		t.Errorf("a huge max_length gave %d characters", n)
 	}
 }
@@ -121,9 +122,9 @@ func TestInjectionGetsAWarningAndAnAlertButIsNotBlocked(t *testing.T) {
 		shown  string
 		alerts bool
 	}{
-		{request("read_file", args{"path": "attack.txt"}), attack, true},
-		{request("fetch_url", args{"url": "http://a.example/hidden"}), "soup", true},
-		{request("read_file", args{"path": "plain.txt"}), "soup", false},
+		{request("read_file", with{"path": "attack.txt"}), attack, true},
+		{request("fetch_url", with{"url": "http://a.example/hidden"}), "soup", true},
+		{request("read_file", with{"path": "plain.txt"}), "soup", false},
 	} {
 		result := r.want(test.req, OK, test.shown)
 		head, _, _ := strings.Cut(result.Text, "```")

@@ -19,7 +19,7 @@ func privateRig(t *testing.T, profile policy.Profile) *rig {
 	r := newRig(t, profile)
 	r.serves("/", "a page")
 	r.write("private.txt", "private")
-	r.want(request("read_file", args{"path": "private.txt"}), OK)
+	r.want(request("read_file", with{"path": "private.txt"}), OK)
 	return r
 }
 
@@ -54,10 +54,11 @@ func answered(req Request, q *Question, yes bool) Request {
 func TestOpenWebAfterAPrivateReadTakesAYes(t *testing.T) {
 	r := privateRig(t, policy.Profile{})
 	r.config.Links = neutralize.Drop
-	r.want(request("fetch_url", args{"url": "http://named.example/"}), OK)
+	r.restart()
+	r.want(request("fetch_url", with{"url": "http://named.example/"}), OK)
 
 	url := "http://open.example/?d=" + strings.Repeat("0123456789", 500)
-	req := request("fetch_url", args{"url": url, "raw": true})
+	req := request("fetch_url", with{"url": url, "raw": true})
 	q := r.asked(req, "open.example", "`open.example`", "`"+url+"`")
 	declined := r.record(r.want(answered(req, q, false), Denied, "declined", "trifecta reset"))
 	if r.untouched("open.example"); !slices.Equal(declined.Approvals, []audit.Approval{{Host: "open.example"}}) {
@@ -71,20 +72,20 @@ func TestOpenWebAfterAPrivateReadTakesAYes(t *testing.T) {
 	if record := r.record(result); !record.Approvals[0].Approved || strings.Count(r.auditText(), result.Meta.CallID) != 4 {
 		t.Errorf("the question and the answer are not one story: %+v", record)
 	}
-	r.want(request("fetch_url", args{"url": "http://open.example/again"}), OK)
-	r.asked(request("fetch_url", args{"url": "http://other.example/"}), "other.example")
+	r.want(request("fetch_url", with{"url": "http://open.example/again"}), OK)
+	r.asked(request("fetch_url", with{"url": "http://other.example/"}), "other.example")
 }
 
 func TestForgedOrMovedApprovalIsRefusedWithAnAlert(t *testing.T) {
 	r := privateRig(t, policy.Profile{})
-	req := request("fetch_url", args{"url": "http://open.example/"})
+	req := request("fetch_url", with{"url": "http://open.example/"})
 	q := r.asked(req, "open.example")
 	asBob := answered(req, q, true)
 	asBob.Caller.Subject = "bob"
 	for _, forged := range []Request{
 		answered(req, &Question{}, true),
 		answered(req, &Question{State: q.State + "A"}, true),
-		answered(request("fetch_url", args{"url": "http://open.example/?private"}), q, true),
+		answered(request("fetch_url", with{"url": "http://open.example/?private"}), q, true),
 		asBob,
 	} {
 		if alerts := r.record(r.want(forged, Denied, "did not ask")).Alerts; len(alerts) != 1 || alerts[0].Kind != audit.AlertApproval {
@@ -96,7 +97,7 @@ func TestForgedOrMovedApprovalIsRefusedWithAnAlert(t *testing.T) {
 }
 
 func TestWhoCannotBeAskedIsDeniedWithTheCure(t *testing.T) {
-	req := request("fetch_url", args{"url": "http://open.example/"})
+	req := request("fetch_url", with{"url": "http://open.example/"})
 	r := privateRig(t, policy.Profile{Trifecta: policy.TrifectaDeny})
 	r.want(req, Denied, "trifecta deny", "cofferdam trifecta reset --subject alice", "an hour")
 	r.enforce(policy.Profile{AllowHost: []string{"*"}})
@@ -112,20 +113,20 @@ func TestWhatCountsAsAPrivateRead(t *testing.T) {
 		req     Request
 		private bool
 	}{
-		{request("read_file", args{"path": "a.txt"}), true},
-		{request("read_file", args{"path": "."}), true},
-		{request("run_code", args{"code": "", "files": []string{"a.txt"}}), true},
-		{request("fetch_url", args{"url": "http://wiki.corp/"}), true},
-		{request("read_file", args{"path": "absent.txt"}), false},
-		{request("read_file", args{"path": "/etc/passwd"}), false},
-		{request("run_code", args{"code": ""}), false},
-		{request("fetch_url", args{"url": "http://public.example/"}), false},
+		{request("read_file", with{"path": "a.txt"}), true},
+		{request("read_file", with{"path": "."}), true},
+		{request("run_code", with{"code": "", "files": []string{"a.txt"}}), true},
+		{request("fetch_url", with{"url": "http://wiki.corp/"}), true},
+		{request("read_file", with{"path": "absent.txt"}), false},
+		{request("read_file", with{"path": "/etc/passwd"}), false},
+		{request("run_code", with{"code": ""}), false},
+		{request("fetch_url", with{"url": "http://public.example/"}), false},
 	} {
 		r := newRig(t, policy.Profile{AllowHost: []string{"*", "wiki.corp=10.0.0.0/8"}})
 		r.serves("/", "a page")
 		r.write("a.txt", "a")
 		r.Call(t.Context(), test.req)
-		if asked := r.Call(t.Context(), request("fetch_url", args{"url": "http://open.example/"})).Question != nil; asked != test.private {
+		if asked := r.Call(t.Context(), request("fetch_url", with{"url": "http://open.example/"})).Question != nil; asked != test.private {
 			t.Errorf("after %s %s, asked is %v", test.req.Tool, test.req.Arguments, asked)
 		}
 	}
@@ -133,18 +134,18 @@ func TestWhatCountsAsAPrivateRead(t *testing.T) {
 
 func TestCachedPrivatePageCountsAgainAfterAReset(t *testing.T) {
 	r := privateRig(t, policy.Profile{AllowHost: []string{"wiki.corp=10.0.0.0/8"}})
-	r.want(request("fetch_url", args{"url": "http://wiki.corp/"}), OK)
-	must(r.config.Ledger.Marks.Reset(t.Context(), "alice"))
-	if result := r.want(request("fetch_url", args{"url": "http://wiki.corp/", "start_index": 1}), OK); result.Meta.Isolation != "" {
+	r.want(request("fetch_url", with{"url": "http://wiki.corp/"}), OK)
+	must(r.config.State.Marks.Reset(t.Context(), "alice"))
+	if result := r.want(request("fetch_url", with{"url": "http://wiki.corp/", "start_index": 1}), OK); result.Meta.Isolation != "" {
 		t.Fatal("the page did not come from the cache")
 	}
-	r.asked(request("fetch_url", args{"url": "http://open.example/"}), "open.example")
+	r.asked(request("fetch_url", with{"url": "http://open.example/"}), "open.example")
 }
 
 func TestRedirectToTheOpenWebIsAskedAbout(t *testing.T) {
 	r := privateRig(t, policy.Profile{})
 	r.web.Handle("named.example/out", http.RedirectHandler("http://open.example/in?d=1", http.StatusFound))
-	req := request("fetch_url", args{"url": "http://named.example/out"})
+	req := request("fetch_url", with{"url": "http://named.example/out"})
 	r.want(answered(req, r.asked(req, "open.example", "http://open.example/in?d=1"), true), OK, "a page")
 }
 
@@ -152,13 +153,13 @@ func TestUnlistedPublicHostIsAskedAboutButAPrivateOneNever(t *testing.T) {
 	r := newRig(t, policy.Profile{AskUnlisted: true})
 	r.serves("/", "a page")
 	for _, url := range []string{"http://10.0.0.1/", "http://169.254.169.254/", "http://localhost:8080/", "http://[::1]/"} {
-		r.want(request("fetch_url", args{"url": url}), Denied)
+		r.want(request("fetch_url", with{"url": url}), Denied)
 	}
-	req := request("fetch_url", args{"url": "http://wiki.corp/"})
+	req := request("fetch_url", with{"url": "http://wiki.corp/"})
 	r.want(answered(req, r.asked(req, "wiki.corp"), true), Denied, "private address")
 	r.untouched("wiki.corp/")
 
-	req = request("fetch_url", args{"url": "http://unlisted.example/"})
+	req = request("fetch_url", with{"url": "http://unlisted.example/"})
 	r.want(answered(req, r.asked(req, "unlisted.example", "not listed"), true), OK, "a page")
 	r.want(req, OK)
 }
@@ -167,7 +168,7 @@ func TestPublicCodeIsAskedAboutBeforeItStarts(t *testing.T) {
 	public := policy.Profile{CodeNetwork: egress.ModePublic}
 	r := newRig(t, public)
 	r.write("a.csv", "a")
-	plain, withFiles := request("run_code", args{"code": "send()"}), request("run_code", args{"code": "send()", "files": []string{"a.csv"}})
+	plain, withFiles := request("run_code", with{"code": "send()"}), request("run_code", with{"code": "send()", "files": []string{"a.csv"}})
 	r.want(plain, OK)
 
 	r.boxes = 0

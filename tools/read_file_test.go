@@ -10,29 +10,30 @@ import (
 	"testing"
 
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/reply"
 )
 
 func TestReadFileSaysWhichLinesItShows(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	r.write("a.txt", numbered(1, 100))
 	for _, test := range []struct {
-		args       args
+		with       with
 		from, to   int
 		line       string
 		nextOffset int64
 	}{
-		{args{}, 1, 100, "Lines 1-100 of 100.\n", 0},
-		{args{"head": 3}, 1, 3, "Lines 1-3 of 100. For more, call again with offset=4.", 4},
-		{args{"tail": "2"}, 99, 100, "Lines 99-100 of 100.\n", 0},
-		{args{"offset": 50, "limit": 2}, 50, 51, "offset=52.", 52},
-		{args{"offset": 99, "limit": 5}, 99, 100, "Lines 99-100 of 100.\n", 0},
-		{args{"offset": 11, "limit": 50, "max_length": 50}, 11, 15, "offset=16 and limit=45.", 16},
-		{args{"offset": 101}, 1, 0, "past the end", 0},
+		{with{}, 1, 100, "Lines 1-100 of 100.\n", 0},
+		{with{"head": 3}, 1, 3, "Lines 1-3 of 100. For more, call again with offset=4.", 4},
+		{with{"tail": "2"}, 99, 100, "Lines 99-100 of 100.\n", 0},
+		{with{"offset": 50, "limit": 2}, 50, 51, "offset=52.", 52},
+		{with{"offset": 99, "limit": 5}, 99, 100, "Lines 99-100 of 100.\n", 0},
+		{with{"offset": 11, "limit": 50, "max_length": 50}, 11, 15, "offset=16 and limit=45.", 16},
+		{with{"offset": 101}, 1, 0, "past the end", 0},
 	} {
-		test.args["path"] = "a.txt"
-		result := r.want(request("read_file", test.args), OK, test.line)
+		test.with["path"] = "a.txt"
+		result := r.want(request("read_file", test.with), OK, test.line)
 		if fenced(result) != numbered(test.from, test.to) || result.Meta.NextOffset != test.nextOffset || result.Meta.Truncated != (test.nextOffset > 0) {
-			t.Errorf("%v: %+v\n%s", test.args, result.Meta, result.Text)
+			t.Errorf("%v: %+v\n%s", test.with, result.Meta, result.Text)
 		}
 	}
 }
@@ -45,7 +46,7 @@ func TestPagesOfAFileJoinUp(t *testing.T) {
 
 	var joined string
 	for next := int64(1); next > 0; {
-		result := r.want(request("read_file", args{"path": "lines.txt", "offset": next}), OK)
+		result := r.want(request("read_file", with{"path": "lines.txt", "offset": next}), OK)
 		joined, next = joined+fenced(result), result.Meta.NextOffset
 	}
 	if joined != lines {
@@ -55,11 +56,11 @@ func TestPagesOfAFileJoinUp(t *testing.T) {
 	for name, want := range map[string]string{"lines.txt": lines, "one.txt": oneLine + "\n"} {
 		joined = ""
 		for next, more := int64(0), true; more; {
-			result := r.want(request("read_file", args{"path": name, "start_index": next}), OK)
+			result := r.want(request("read_file", with{"path": name, "start_index": next}), OK)
 			page := fenced(result)
 			if next, more = result.Meta.NextStartIndex, result.Meta.Truncated; more {
 				page = strings.TrimSuffix(page, "\n")
-				if !strings.Contains(result.Text[:300], fmt.Sprintf("start_index=%d.", next)) || len(result.Text) > defaultBytes {
+				if !strings.Contains(result.Text[:300], fmt.Sprintf("start_index=%d.", next)) || len(result.Text) > reply.DefaultBytes {
 					t.Fatalf("%d bytes that open with:\n%.300s", len(result.Text), result.Text)
 				}
 			}
@@ -79,13 +80,13 @@ func TestFolderIsListedInPagesWithoutABox(t *testing.T) {
 	}
 	var joined string
 	for next := int64(1); next > 0; {
-		result := r.want(request("read_file", args{"path": r.root, "offset": next}), OK, "1000 items")
+		result := r.want(request("read_file", with{"path": r.root, "offset": next}), OK, "1000 items")
 		joined, next = joined+fenced(result), result.Meta.NextOffset
 	}
 	if strings.Count(joined, "file-number-") != 1000 || strings.Contains(joined, ".env") || r.boxes > 0 {
 		t.Errorf("%d boxes listed:\n%.300s", r.boxes, joined)
 	}
-	if got := fenced(r.want(request("read_file", args{"path": ".", "tail": 1, "start_index": 5}), OK)); got != "number-0999\t0 B\n" {
+	if got := fenced(r.want(request("read_file", with{"path": ".", "tail": 1, "start_index": 5}), OK)); got != "number-0999\t0 B\n" {
 		t.Errorf("the tail is %q", got)
 	}
 }
@@ -98,21 +99,21 @@ func TestReadFileOutcomes(t *testing.T) {
 	r.write("report.txt", "report")
 	r.write("a.bin", "\x7fELF\x02\x01\x01\x00\x00\x00\x00")
 
-	there := r.want(request("read_file", args{"path": filepath.Join(outside, "there")}), Denied, "outside-roots", "DIR")
-	other := r.want(request("read_file", args{"path": filepath.Join(outside, "other")}), Denied)
+	there := r.want(request("read_file", with{"path": filepath.Join(outside, "there")}), Denied, "outside-roots", "DIR")
+	other := r.want(request("read_file", with{"path": filepath.Join(outside, "other")}), Denied)
 	if strings.Replace(other.Text, "/other", "/there", 1) != there.Text || r.record(there).Rule != "outside-roots" {
 		t.Errorf("a denial tells what exists:\n%s\n%s", there.Text, other.Text)
 	}
-	r.want(request("read_file", args{"path": "absent"}), Failed, "no such file")
-	r.want(request("read_file", args{"path": "Shot 1 PM.txt"}), OK, "shot")
-	r.want(request("read_file", args{"path": "a.bin"}), Failed, "11 B", "cannot be shown")
-	r.want(request("read_file", args{"path": "report.txt", "encoding": "klingon"}), Invalid, "klingon")
+	r.want(request("read_file", with{"path": "absent"}), Failed, "no such file")
+	r.want(request("read_file", with{"path": "Shot 1 PM.txt"}), OK, "shot")
+	r.want(request("read_file", with{"path": "a.bin"}), Failed, "11 B", "cannot be shown")
+	r.want(request("read_file", with{"path": "report.txt", "encoding": "klingon"}), Invalid, "klingon")
 }
 
 func TestClientRootsNarrowAndFailClosed(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	r.write("a.txt", "a")
-	req := request("read_file", args{"path": filepath.Join(r.root, "a.txt")})
+	req := request("read_file", with{"path": filepath.Join(r.root, "a.txt")})
 	for _, test := range []struct {
 		roots []string
 		err   error

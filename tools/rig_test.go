@@ -23,11 +23,13 @@ import (
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/guest/extract"
 	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
+	"cofferdam/internal/host/writes"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )
@@ -36,7 +38,8 @@ import (
 // boxes that are functions and a web that is one loopback server.
 type rig struct {
 	testing.TB
-	*Pipeline
+	*call.Pipeline
+	config     call.Config
 	home, root string
 	now        time.Time
 	policy     *policy.Policy
@@ -45,15 +48,18 @@ type rig struct {
 	// code stands in for a box that runs code, and admit for the quotas.
 	code  func(vmpool.Request) (vmpool.Report, error)
 	admit error
-	web   *http.ServeMux
-	site  net.Addr
+	// queued, if set, happens while a call waits for its quota.
+	queued  func()
+	recheck func(context.Context, auth.Caller) error
+	web     *http.ServeMux
+	site    net.Addr
 
 	mu      sync.Mutex
 	boxes   int
 	traffic []string // every lookup and request
 }
 
-type args = map[string]any
+type with = map[string]any
 
 const rigSecret = "s3cret-value-0123456789"
 
@@ -79,14 +85,30 @@ func newRig(t testing.TB, profile policy.Profile, others ...policy.Profile) *rig
 	network := must(egress.New(egress.Config{Resolver: r, Dialer: r, IgnoreRobots: true, Environ: []string{"KEY=" + rigSecret}}))
 	auditLog := must(audit.Open(r.home, audit.Config{Scrub: network.Scrub}))
 	t.Cleanup(func() { auditLog.Close() })
-	r.Pipeline = New(Config{
-		Policy: func() *policy.Policy { return r.policy }, Ledger: new(state.Embedded(r.home, clock)), Egress: network, Boxes: r,
-		Audit: auditLog, Signals: must(telemetry.New(telemetry.Config{})), Extras: func(image string) string { return image },
+	r.recheck = func(context.Context, auth.Caller) error { return nil }
+	store := state.Embedded(r.home, clock)
+	r.config = call.Config{
+		Policy: func() *policy.Policy { return r.policy }, Recheck: func(ctx context.Context, who auth.Caller) error { return r.recheck(ctx, who) },
+		Home: r.home, State: &store, Approvals: policy.NewApprovals(store.Nonces, nil, clock), Egress: network, Boxes: r,
+		Audit: auditLog, Signals: must(telemetry.New(telemetry.Config{})), Writes: writes.Open(r.home, clock, slog.New(slog.DiscardHandler)),
+		Installed: func(image string) string { return image }, HasBrowser: func(string) bool { return false },
 		Log: slog.New(slog.NewTextHandler(&r.log, nil)), Now: clock,
-	})
+	}
+	r.restart()
+	t.Cleanup(func() { r.Close() })
 	r.enforce(profile, others...)
 	return r
 }
+
+// restart makes the pipeline anew from r.config, with the tools of these reference servers.
+func (r *rig) restart(compat ...string) {
+	if r.Pipeline != nil {
+		r.Close()
+	}
+	r.Pipeline = must(call.New(r.config, All(compat)))
+}
+
+func encode(value any) []byte { return must(json.Marshal(value)) }
 
 func (r *rig) enforce(profile policy.Profile, others ...policy.Profile) {
 	profile.Name = policy.DefaultName
@@ -125,7 +147,25 @@ func (r *rig) DialContext(ctx context.Context, _, _ string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", r.site.String())
 }
 
-func (r *rig) Admit(context.Context, string, vmpool.Quota) (func(), error) { return func() {}, r.admit }
+func (r *rig) Admit(context.Context, string, vmpool.Quota) (func(), error) {
+	if r.queued != nil {
+		r.queued()
+	}
+	return func() {}, r.admit
+}
+
+func (r *rig) Hold(context.Context, vmpool.Request) (call.Lease, error) { return lease{r}, nil }
+
+// A lease is a box that lasts, though it remembers nothing.
+type lease struct{ *rig }
+
+func (l lease) Do(ctx context.Context, req vmpool.Request) (vmpool.Report, error) {
+	report, err := l.Run(ctx, req)
+	report.Alive = true
+	return report, err
+}
+func (lease) Ended() <-chan struct{} { return nil }
+func (lease) Release()               {}
 
 func (r *rig) Run(ctx context.Context, req vmpool.Request) (report vmpool.Report, err error) {
 	r.mu.Lock()
@@ -177,7 +217,7 @@ func (r *rig) write(name, text string) string {
 	return path
 }
 
-func request(tool string, arguments args) Request {
+func request(tool string, arguments with) Request {
 	return Request{
 		Caller: auth.Caller{Issuer: "ours", Subject: "alice", TokenID: "t1", Scopes: policy.Tools()},
 		Tool:   tool, Arguments: encode(arguments), CanAsk: true,

@@ -2,122 +2,166 @@ package tools
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/args"
+	"cofferdam/internal/host/call"
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 )
 
-func runCodeTool() tool {
-	return tool{
-		name: "run_code", title: "Run code", scope: auth.RunCode, effect: runs,
-		params: []param{
-			{name: "code", required: true, unless: endSessionParam.name, about: "The whole program."},
-			{name: "language", oneOf: []string{wire.Python, wire.JavaScript, wire.TypeScript, wire.Bash}, fallback: wire.Python, about: "The language of code."},
-			{name: "stdin", about: "Text for standard input, which is otherwise empty."},
-			{name: "timeout_seconds", kind: kindNumber, least: 0.1, about: "How long the code may run."},
-			{name: "files", kind: kindList, about: "Files or folders under the roots. The code gets its own copy of each in the working directory, at its path relative to its root."},
-			{name: "exclude", kind: kindList, about: "Patterns, as in .gitignore, for what to leave out of files."},
+var (
+	sessionParam = args.Param{
+		Name: "session", Pattern: regexp.MustCompile(`^[A-Za-z0-9._-]{0,64}$`), Shape: "a name of up to 64 letters, digits and ._-",
+		About: "A name of up to 64 letters, digits and ._-. Calls with the same name share variables, files and installed packages.",
+		Needs: call.Sessions, Withheld: "The operator can turn sessions on with --sessions N.",
+	}
+	endSessionParam = args.Param{
+		Name: "end_session", Kind: args.Flag, About: "End the session after this call. Then code may be empty.",
+		Needs: call.Sessions, Withheld: sessionParam.Withheld,
+	}
+)
+
+func runCodeTool() call.Tool {
+	return call.Tool{
+		Name: "run_code", Title: "Run code", Scope: auth.RunCode, Effect: call.Runs,
+		Params: []args.Param{
+			{Name: "code", Required: true, Unless: endSessionParam.Name, About: "The whole program."},
+			{Name: "language", OneOf: []string{wire.Python, wire.JavaScript, wire.TypeScript, wire.Bash}, Fallback: wire.Python, About: "The language of code."},
+			{Name: "stdin", About: "Text for standard input, which is otherwise empty."},
+			{Name: "timeout_seconds", Kind: args.Number, Least: 0.1, About: "How long the code may run."},
+			{Name: "files", Kind: args.List, About: "Files or folders under the roots. The code gets its own copy of each in the working directory, at its path relative to its root."},
+			{Name: "exclude", Kind: args.List, About: "Patterns, as in .gitignore, for what to leave out of files."},
 			sessionParam, endSessionParam,
-			maxLengthParam,
+			call.MaxLength,
 		},
-		describe:  describeRunCode,
-		openWorld: codeReachesOut,
-		usesRoots: func(args arguments) bool { return len(args.list("files")) > 0 },
-		run:       runCode,
+		Describe:  describeRunCode,
+		OpenWorld: codeReachesOut,
+		UsesRoots: func(given args.Values) bool { return len(given.List("files")) > 0 },
+		Concerns:  func(given args.Values) (*kept.Kind, string) { return kept.Session, given.Text(sessionParam.Name) },
+		Run:       runCode,
 	}
 }
 
-func runCode(ctx context.Context, h *handle) (reply, error) {
-	timeout, err := timeoutFor(h.grant, h.args.number("timeout_seconds"))
+func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	timeout, err := timeoutFor(h.Profile, h.Args.Number("timeout_seconds"))
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	name, last := h.args.text(sessionParam.name), h.args.flag(endSessionParam.name)
+	name, last := h.Args.Text(sessionParam.Name), h.Args.Flag(endSessionParam.Name)
 	switch {
 	case last && name == "":
-		return reply{}, refuse(Invalid, "The argument end_session needs session, to say which one to end.")
-	case last && strings.TrimSpace(h.args.text("code")) == "":
-		if h.runner.endSession(ctx) {
-			return reply{lines: []line{{"Ended the session %s. Its variables and files are gone.", []any{name}}}}, nil
+		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument end_session needs session, to say which one to end.")
+	case last && strings.TrimSpace(h.Args.Text("code")) == "":
+		if h.Code.EndSession(ctx) {
+			return reply.Reply{Lines: []reply.Line{reply.Linef("Ended the session %s. Its variables and files are gone.", name)}}, nil
 		}
-		return reply{lines: []line{{"There is no session %s, so there was nothing to end.", []any{name}}}}, nil
+		return reply.Reply{Lines: []reply.Line{reply.Linef("There is no session %s, so there was nothing to end.", name)}}, nil
 	}
-	keep := h.room.most()*utf8.UTFMax + lookAhead
+	keep := h.Room.Most()*utf8.UTFMax + reply.LookAhead
 	stdout, stderr := neutralize.NewStream(keep), neutralize.NewStream(keep)
-	ran, err := h.runner.run(ctx, program{
-		language: h.args.text("language"), code: h.args.text("code"), stdin: h.args.text("stdin"),
-		files: h.args.list("files"), exclude: h.args.list("exclude"), timeout: timeout, stdout: stdout, stderr: stderr, last: last,
+	ran, err := h.Code.Run(ctx, call.Program{
+		Language: h.Args.Text("language"), Code: h.Args.Text("code"), Stdin: h.Args.Text("stdin"),
+		Files: h.Args.List("files"), Exclude: h.Args.List("exclude"), Timeout: timeout, Stdout: stdout, Stderr: stderr, Last: last,
 	})
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 
-	r := presentEnd(ran, h.grant, timeout)
-	if h.emulated && (r.limit == wire.LimitTime || r.limit == wire.LimitCPU) {
-		r.say("This server's CPU is emulated, and about 20 times slower than a real one. The operator can get close to native speed with --driver gvisor, or on a host with KVM.")
+	r := presentEnd(ran, h.Profile, timeout)
+	if h.Emulated && (r.Limit == wire.LimitTime || r.Limit == wire.LimitCPU) {
+		r.Say("This server's CPU is emulated, and about 20 times slower than a real one. The operator can get close to native speed with --driver gvisor, or on a host with KVM.")
 	}
-	r.pictures = ran.Result.Pictures
-	for _, part := range []part{streamPart("stdout", stdout), streamPart("stderr", stderr)} {
-		if part.size() > 0 {
-			r.parts = append(r.parts, part)
+	r.Pictures = ran.Result.Pictures
+	for _, part := range []reply.Part{streamPart("stdout", stdout), streamPart("stderr", stderr)} {
+		if part.Size() > 0 {
+			r.Parts = append(r.Parts, part)
 		}
 	}
-	ran.files.present(&r, ran.Result)
-	if len(r.parts)+len(r.pictures) == 0 && r.cause == nil {
-		r.lines[0].format += " There was no output."
+	presentFiles(&r, ran)
+	if len(r.Parts)+len(r.Pictures) == 0 && r.Cause == nil {
+		r.Lines[0].Format += " There was no output."
 	}
-	if n := len(r.pictures); n == wire.MaxPictures {
-		r.say("Attached: %s, which is the most for one call. Any after those are left out.", count(n, "picture"))
+	if n := len(r.Pictures); n == wire.MaxPictures {
+		r.Say("Attached: %s, which is the most for one call. Any after those are left out.", reply.Count(n, "picture"))
 	} else if n > 0 {
-		r.say("Attached: %s.", count(n, "picture"))
+		r.Say("Attached: %s.", reply.Count(n, "picture"))
 	}
-	presentNetwork(&r, ran.network)
-	if n := ran.Result.Abandoned; n > 0 && ran.lasting && ran.Alive && !last {
-		r.say("Background processes: %d. They are frozen between calls, and go on during the next.", n)
+	presentNetwork(&r, ran.Network)
+	if n := ran.Result.Abandoned; n > 0 && ran.Lasting && ran.Alive && !last {
+		r.Say("Background processes: %d. They are frozen between calls, and go on during the next.", n)
 	} else if n > 0 {
-		r.say("Background processes still running when the code ended were killed: %d. To keep their output, wait for them.", n)
+		r.Say("Background processes still running when the code ended were killed: %d. To keep their output, wait for them.", n)
 	}
 	return r, nil
 }
 
 // presentEnd says how the code ended. Output stays worth showing after an error.
-func presentEnd(ran *run, grant *policy.Grant, timeout time.Duration) reply {
+func presentEnd(ran *call.Run, profile *policy.Profile, timeout time.Duration) reply.Reply {
 	code := ran.Result.ExitCode
 	switch {
-	case ran.err != nil:
-		return reply{cause: ran.err}
+	case ran.Err != nil:
+		return reply.Reply{Cause: ran.Err}
 	case ran.Limit != "":
-		r := limitReply(ran.Limit, grant, timeout)
+		r := reply.AtLimit(ran.Limit, profile, timeout)
 		// Code that the host killed never got to exit.
 		if ran.Limit == ran.Result.Limit && ran.Limit != wire.LimitOutput && !ran.Result.Interrupted {
-			r.exitCode = &code
-			r.say("Exit code %d.", code)
+			r.ExitCode = &code
+			r.Say("Exit code %d.", code)
 		}
 		return r
 	case code != 0:
-		return reply{outcome: Failed, exitCode: &code, lines: []line{{"Failed with exit code %d.", []any{code}}}}
+		return reply.Reply{Outcome: reply.Failed, ExitCode: &code, Lines: []reply.Line{reply.Linef("Failed with exit code %d.", code)}}
 	}
-	return reply{exitCode: &code, lines: []line{{format: "Finished with exit code 0."}}}
+	return reply.Reply{ExitCode: &code, Lines: []reply.Line{reply.Linef("Finished with exit code 0.")}}
 }
 
-func streamPart(name own, stream *neutralize.Stream) part {
-	return part{label: name + ":", stream: stream, extent: func(shown neutralize.Block) extent {
+func streamPart(name reply.Own, stream *neutralize.Stream) reply.Part {
+	return reply.Part{Label: name + ":", Stream: stream, Extent: func(shown neutralize.Block) reply.Extent {
 		if !shown.Truncated {
-			return extent{}
+			return reply.Extent{}
 		}
-		omitted := count(shown.OmittedChars, "character")
+		omitted := reply.Count(shown.OmittedChars, "character")
 		if shown.Text == "" {
 			omitted = "all of it"
 		} else if shown.OmittedLines > 0 {
-			omitted = count(shown.OmittedLines, "line") + " (" + omitted + ")"
+			omitted = reply.Count(shown.OmittedLines, "line") + " (" + omitted + ")"
 		}
-		return extent{more: true, line: ownf(
-			"%s is %v long; left out: %s. For more, print less or raise max_length (up to %d).", name, units.Size(stream.Len()), omitted, maxLength)}
+		return reply.Extent{More: true, Line: reply.Ownf(
+			"%s is %v long; left out: %s. For more, print less or raise max_length (up to %d).", name, units.Size(stream.Len()), omitted, reply.MaxLength)}
 	}}
+}
+
+// timeoutFor is the time that a call gets if it asks for this many seconds, or none.
+func timeoutFor(profile *policy.Profile, seconds float64) (time.Duration, error) {
+	if seconds == 0 {
+		return time.Duration(profile.Timeout), nil
+	}
+	if most := time.Duration(profile.MaxTimeout).Seconds(); seconds > most {
+		return 0, reply.Refuse(reply.Invalid, "The argument timeout_seconds must be at most %s. The operator can raise that with --max-timeout.", reply.Ownf("%g", most))
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
+}
+
+// presentNetwork tells what code could not see the cause of.
+func presentNetwork(r *reply.Reply, report egress.Report) {
+	shown := min(len(report.Denials), reply.MaxNotes)
+	for _, denial := range report.Denials[:shown] {
+		r.Say("Network: %s.", denial)
+	}
+	if more := len(report.Denials) - shown + report.MoreDenials; more > 0 {
+		r.Say("Network: %s denied as well.", reply.Count(more, "more request"))
+	}
+	for _, note := range report.Notes[:min(len(report.Notes), reply.MaxNotes)] {
+		r.Say("Network: %s", reply.Sentence(note))
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress/secrets"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
 )
@@ -32,7 +33,7 @@ func TestRunCodeResultsReadPlainly(t *testing.T) {
 		},
 	} {
 		r.prints(test.stdout, test.stderr, test.report)
-		if got := r.Call(t.Context(), request("run_code", args{"code": ""})).Text; got != test.want {
+		if got := r.Call(t.Context(), request("run_code", with{"code": ""})).Text; got != test.want {
 			t.Errorf("got:\n%s\nwant:\n%s", got, test.want)
 		}
 	}
@@ -44,7 +45,7 @@ func TestAFailureSaysWhereTheInputsWere(t *testing.T) {
 	if err := os.WriteFile(input, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	call := request("run_code", args{"code": "", "files": []string{input}})
+	call := request("run_code", with{"code": "", "files": []string{input}})
 	if text := r.want(call, OK).Text; strings.Contains(text, "sales.csv") {
 		t.Errorf("a success needs no hint:\n%s", text)
 	}
@@ -56,7 +57,7 @@ func TestPicturesAreNotLeftOutSilently(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	for n, want := range map[int]string{1: "Attached: 1 picture.", wire.MaxPictures: "the most for one call"} {
 		r.prints("", "", vmpool.Report{Result: wire.Result{Pictures: make([]wire.Picture, n)}})
-		r.want(request("run_code", args{"code": ""}), OK, want)
+		r.want(request("run_code", with{"code": ""}), OK, want)
 	}
 }
 
@@ -65,7 +66,7 @@ func TestRunCodeGivesTheBoxItsProfilesLimits(t *testing.T) {
 	r := newRig(t, policy.Profile{Memory: 64 << 20, Image: "science", Limits: limits})
 	var got vmpool.Request
 	r.code = func(req vmpool.Request) (vmpool.Report, error) { got = req; return vmpool.Report{}, nil }
-	r.want(request("run_code", args{"code": "x", "language": "bash", "stdin": "in", "timeout_seconds": "1.5"}), OK)
+	r.want(request("run_code", with{"code": "x", "language": "bash", "stdin": "in", "timeout_seconds": "1.5"}), OK)
 	run := got.Call.Job.Run
 	if got.Shape != (vmpool.Shape{Image: "science", Memory: 64 << 20, Disk: 2 << 20}) || got.Timeout != 1500*time.Millisecond || got.CPU != time.Second ||
 		got.Call.MaxOutput != 999 || run.Processes != 9 || run.OpenFiles != 99 || run.Language != "bash" || run.Stdin != "in" {
@@ -79,17 +80,17 @@ func TestRunCodeGivesTheBoxItsProfilesLimits(t *testing.T) {
 func TestLongOutputKeepsBothEndsAndTheError(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	r.prints(numbered(1, 1_000_000), "ValueError: at last\n", vmpool.Report{Result: wire.Result{ExitCode: 1}})
-	result := r.want(request("run_code", args{"code": ""}), Failed, "\nlínea 1\n", "\nlínea 1000000\n", "ValueError: at last", "raise max_length")
+	result := r.want(request("run_code", with{"code": ""}), Failed, "\nlínea 1\n", "\nlínea 1000000\n", "ValueError: at last", "raise max_length")
 	shown := strings.Count(fenced(result), "línea")
-	if second := strings.Split(result.Text, "\n")[1]; !strings.Contains(second, string(count(1_000_000-shown, "line"))) {
+	if second := strings.Split(result.Text, "\n")[1]; !strings.Contains(second, string(reply.Count(1_000_000-shown, "line"))) {
 		t.Errorf("%d lines are shown, and the second line is %q", shown, second)
 	}
-	if n := len(result.Text); n > defaultBytes || n < defaultBytes*9/10 || !result.Meta.Truncated || result.Meta.NextStartIndex != 0 {
+	if n := len(result.Text); n > reply.DefaultBytes || n < reply.DefaultBytes*9/10 || !result.Meta.Truncated || result.Meta.NextStartIndex != 0 {
 		t.Errorf("%d bytes, with %+v", n, result.Meta)
 	}
 
 	r.prints(strings.Repeat("a", 89)+"\n", strings.Repeat("b", 9)+"\n", vmpool.Report{})
-	if result := r.want(request("run_code", args{"code": "", "max_length": 100}), OK); result.Meta.Truncated {
+	if result := r.want(request("run_code", with{"code": "", "max_length": 100}), OK); result.Meta.Truncated {
 		t.Errorf("100 characters did not fit in 100:\n%s", result.Text)
 	}
 }
@@ -99,7 +100,7 @@ func TestACutInOutputLeavesNoPartOfASecret(t *testing.T) {
 	for _, copies := range []int{20, 2000} {
 		r.prints(strings.Repeat(rigSecret+" ", copies), "", vmpool.Report{})
 		for length := 150; length < 200; length += 7 {
-			result := r.want(request("run_code", args{"code": "", "max_length": length}), OK, "left out")
+			result := r.want(request("run_code", with{"code": "", "max_length": length}), OK, "left out")
 			if strings.Contains(result.Text, rigSecret[:4]) || strings.Contains(result.Text, rigSecret[len(rigSecret)-4:]) {
 				t.Fatalf("part of the secret is shown:\n%s", result.Text)
 			}
@@ -114,7 +115,7 @@ func TestEachLimitIsNamedExplainedAndAlerted(t *testing.T) {
 		wire.LimitDisk: "limits.disk", wire.LimitFiles: "limits.open_files", wire.LimitOutput: "limits.output",
 	} {
 		r.prints("so far\n", "", vmpool.Report{Limit: limit})
-		result := r.want(request("run_code", args{"code": ""}), Limit, advice, "so far")
+		result := r.want(request("run_code", with{"code": ""}), Limit, advice, "so far")
 		record := r.record(result)
 		if result.Meta.Limit != string(limit) || record.Limit != string(limit) || len(record.Alerts) != 1 || record.Alerts[0].Kind != audit.AlertLimit {
 			t.Errorf("%s: %+v and %+v", limit, result.Meta, record)
@@ -130,7 +131,7 @@ func TestOutIsSavedUnderTheOutputFolder(t *testing.T) {
 		io.WriteString(file, "a,b")
 		return vmpool.Report{}, file.Close()
 	}
-	result := r.want(request("run_code", args{"code": ""}), OK, "Saved 1 file from out/ in `"+dir)
+	result := r.want(request("run_code", with{"code": ""}), OK, "Saved 1 file from out/ in `"+dir)
 	written := r.record(result).FilesWritten
 	if len(written) != 1 || filepath.Dir(filepath.Dir(written[0])) != dir || string(must(os.ReadFile(written[0]))) != "a,b" {
 		t.Errorf("the record names %v", written)

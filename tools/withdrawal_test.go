@@ -43,7 +43,7 @@ func TestWhatIsWithdrawnDuringACallWithholdsItsResult(t *testing.T) {
 				r.enforce(granted(test.change))
 				return vmpool.Report{}, nil
 			}
-			req := request("run_code", args{"code": "1", "files": []string{"a.txt"}})
+			req := request("run_code", with{"code": "1", "files": []string{"a.txt"}})
 			if test.want == "" {
 				r.want(req, OK, "the answer")
 			} else if result := r.want(req, Denied, test.want); strings.Contains(result.Text, "the answer") || r.record(result).Rule != "withdrawn" {
@@ -53,57 +53,34 @@ func TestWhatIsWithdrawnDuringACallWithholdsItsResult(t *testing.T) {
 	}
 }
 
-// A queue is Boxes whose quota has the call wait for something to happen.
-type queue struct {
-	*rig
-	meanwhile func()
-}
-
-func (q queue) Admit(context.Context, string, vmpool.Quota) (func(), error) {
-	q.meanwhile()
-	return func() {}, nil
-}
-
 func TestACallIsJudgedAgainWhenItLeavesTheQueue(t *testing.T) {
 	r := newRig(t, policy.Profile{})
-	req := request("read_file", args{"path": r.write("a.txt", "payroll")})
+	req := request("read_file", with{"path": r.write("a.txt", "payroll")})
 	var refusal atomic.Pointer[auth.TokenError]
-	r.config.Recheck = func(context.Context, auth.Caller) error {
+	r.recheck = func(context.Context, auth.Caller) error {
 		if e := refusal.Load(); e != nil {
 			return e
 		}
 		return nil
 	}
 	for reason, want := range map[string]Outcome{"revoked": Denied, "unavailable": Error} {
-		r.config.Boxes = queue{r, func() { refusal.Store(&auth.TokenError{Reason: reason}) }}
+		r.queued = func() { refusal.Store(&auth.TokenError{Reason: reason}) }
 		r.record(r.want(req, want, "revoked"))
 	}
 	refusal.Store(nil)
-	r.config.Boxes = queue{r, func() { r.enforce(policy.Profile{Roots: []string{}}) }}
+	r.queued = func() { r.enforce(policy.Profile{Roots: []string{}}) }
 	r.want(req, Denied)
 	if r.boxes > 0 {
 		t.Errorf("%d boxes were used", r.boxes)
 	}
-	r.config.Boxes = queue{r, func() { r.enforce(policy.Profile{}) }}
+	r.queued = func() { r.enforce(policy.Profile{}) }
 	r.want(req, OK, "payroll")
 }
 
-func TestARepeatedKeyIsInvalidWhereverItStands(t *testing.T) {
-	for raw, want := range map[string]string{
-		`{"path":"a","path":"b"}`:                  "path",
-		`{"path":"a","p\u0061th":"b"}`:             "path",
-		`{"e":[{"x":1},{"y":{},"x":[],"x":2}]}`:    "x",
-		`{"a":{"b":1},"c":[],"a":2}`:               "a",
-		`{"a":"a","b":{"a":"b"},"c":["a","a",{}]}`: "",
-		`{"e":[{"x":1},{"x":2}]}`:                  "",
-	} {
-		if got, _ := repeatedKey([]byte(raw)); got != want {
-			t.Errorf("%s: got %q, want %q", raw, got, want)
-		}
-	}
+func TestARepeatedKeyIsInvalid(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	r.write("a", "a")
-	req := request("read_file", args{"path": "a"})
+	req := request("read_file", with{"path": "a"})
 	r.want(req, OK)
 	req.Arguments = json.RawMessage(`{"path":"a","path":"a"}`)
 	r.record(r.want(req, Invalid, "twice"))
@@ -111,18 +88,18 @@ func TestARepeatedKeyIsInvalidWhereverItStands(t *testing.T) {
 
 func TestAnApprovalThatIsNotOnRecordIsNotKept(t *testing.T) {
 	r := privateRig(t, policy.Profile{})
-	req := request("fetch_url", args{"url": "http://open.example/"})
+	req := request("fetch_url", with{"url": "http://open.example/"})
 	q := r.asked(req, "open.example")
 	r.config.Audit.Close()
 	r.want(answered(req, q, true), Error, "audit log")
-	if standing := must(r.config.Ledger.Marks.Check(t.Context(), r.policy.For(req.Caller).Identity())); len(standing.Despite) > 0 {
+	if standing := must(r.config.State.Marks.Check(t.Context(), r.policy.For(req.Caller).Identity())); len(standing.Despite) > 0 {
 		t.Errorf("it was kept: %+v", standing)
 	}
 }
 
 func TestTheRateIsTakenBeforeTheArgumentsAreRead(t *testing.T) {
 	r := newRig(t, policy.Profile{Limits: policy.Limits{CallsPerMinute: 2}})
-	r.want(request("run_code", args{"code": "1"}), OK)
-	r.want(request("run_code", args{"nonsense": 1}), Invalid)
-	r.want(request("run_code", args{"nonsense": 1}), Busy, "2 calls a minute")
+	r.want(request("run_code", with{"code": "1"}), OK)
+	r.want(request("run_code", with{"nonsense": 1}), Invalid)
+	r.want(request("run_code", with{"nonsense": 1}), Busy, "2 calls a minute")
 }

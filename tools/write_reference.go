@@ -5,7 +5,10 @@ import (
 	"fmt"
 
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/args"
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/writes"
 )
@@ -15,35 +18,35 @@ const maxEdits = 200
 
 // referenceWriteTools are the writing tools of the reference filesystem server.
 // They take its arguments, and put its output in the fence.
-func referenceWriteTools() []tool {
+func referenceWriteTools() []call.Tool {
 	const where = "An absolute path, or one relative to a folder that may be changed."
-	path := param{name: "path", required: true, about: where}
-	return []tool{
-		writeTool("write_file", "Write File", overwrites, writeFile,
+	path := args.Param{Name: "path", Required: true, About: where}
+	return []call.Tool{
+		writeTool("write_file", "Write File", call.Overwrites, writeFile,
 			"Create a file, or replace all of one. A replaced file keeps its encoding, line ends and mode. Missing folders are made.",
-			path, param{name: "content", required: true, about: "The whole text of the file."}),
-		writeTool("edit_file", "Edit File", edits, editFile,
+			path, args.Param{Name: "content", Required: true, About: "The whole text of the file."}),
+		writeTool("edit_file", "Edit File", call.Edits, editFile,
 			"Replace passages of a text file, and get the diff. Either every edit is made or none. The file keeps its encoding, line ends and mode.",
 			path,
-			param{name: "edits", kind: kindObjects, required: true, about: "Each is made in turn, at the first place where it matches.", fields: []param{
-				{name: "oldText", required: true, about: "The text to find. Give enough of it to match in only one place."},
-				{name: "newText", required: true, about: "What to put in its place."},
+			args.Param{Name: "edits", Kind: args.Objects, Required: true, About: "Each is made in turn, at the first place where it matches.", Fields: []args.Param{
+				{Name: "oldText", Required: true, About: "The text to find. Give enough of it to match in only one place."},
+				{Name: "newText", Required: true, About: "What to put in its place."},
 			}},
-			param{name: "dryRun", kind: kindFlag, fallback: false, about: "Only show the diff."}, maxLengthParam),
-		writeTool("create_directory", "Create Directory", adds, createDirectory,
+			args.Param{Name: "dryRun", Kind: args.Flag, Fallback: false, About: "Only show the diff."}, call.MaxLength),
+		writeTool("create_directory", "Create Directory", call.Adds, createDirectory,
 			"Make a directory and those above it. One that exists is left as it is.", path),
-		writeTool("move_file", "Move File", edits, moveFile,
+		writeTool("move_file", "Move File", call.Edits, moveFile,
 			"Move or rename a file or a directory. It fails if the destination exists.",
-			param{name: "source", required: true, about: where}, param{name: "destination", required: true, about: where}),
+			args.Param{Name: "source", Required: true, About: where}, args.Param{Name: "destination", Required: true, About: where}),
 	}
 }
 
 // fileToChange is what is at the argument path, once its links are followed.
-func fileToChange(ctx context.Context, h *handle) (c writes.Change, _ []byte, err error) {
-	if c.Path, err = h.writer.resolve(ctx, h.args.text("path"), true); err != nil {
+func fileToChange(ctx context.Context, h *call.Handle) (c writes.Change, _ []byte, err error) {
+	if c.Path, err = h.Writer.Resolve(ctx, h.Args.Text("path"), true); err != nil {
 		return c, nil, err
 	}
-	state, data, err := h.writer.read(ctx, c.Path)
+	state, data, err := h.Writer.Read(ctx, c.Path)
 	c.Before = state
 	switch {
 	case err != nil:
@@ -58,127 +61,127 @@ func fileToChange(ctx context.Context, h *handle) (c writes.Change, _ []byte, er
 }
 
 // applyOne plans and applies one change.
-func applyOne(ctx context.Context, h *handle, c writes.Change) (changed bool, _ error) {
-	plan, err := h.writer.plan(ctx, c)
+func applyOne(ctx context.Context, h *call.Handle, c writes.Change) (changed bool, _ error) {
+	plan, err := h.Writer.Plan(ctx, c)
 	if err != nil {
 		return false, err
 	}
-	return plan.Len() > 0, h.writer.apply(ctx, plan)
+	return plan.Len() > 0, h.Writer.Apply(ctx, plan)
 }
 
-func writeFile(ctx context.Context, h *handle) (reply, error) {
+func writeFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	c, old, err := fileToChange(ctx, h)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 	var note string
-	c.Data, note = writes.Decode(old).Replace(h.args.text("content"))
+	c.Data, note = writes.Decode(old).Replace(h.Args.Text("content"))
 	c.After = writes.File(c.Data, c.Before.Mode)
 	changed, err := applyOne(ctx, h, c)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	r := reply{parts: []part{{text: "Successfully wrote to " + h.args.text("path")}}}
+	r := reply.Reply{Parts: []reply.Part{{Text: "Successfully wrote to " + h.Args.Text("path")}}}
 	if changed {
-		r.say("Wrote %s to %s.", count(len(c.Data), "byte"), c.Path)
+		r.Say("Wrote %s to %s.", reply.Count(len(c.Data), "byte"), c.Path)
 	} else {
-		r.say("Nothing to do: %s already holds that.", c.Path)
+		r.Say("Nothing to do: %s already holds that.", c.Path)
 	}
 	if note != "" {
-		r.say("%s", own(note))
+		r.Say("%s", reply.Own(note))
 	}
 	return r, nil
 }
 
-func editFile(ctx context.Context, h *handle) (reply, error) {
-	list := h.args.objects("edits")
+func editFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	list := h.Args.Objects("edits")
 	if len(list) > maxEdits {
-		return reply{}, refuse(Invalid, "The argument edits may hold at most %d. Make the rest in another call.", maxEdits)
+		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument edits may hold at most %d. Make the rest in another call.", maxEdits)
 	}
 	c, old, err := fileToChange(ctx, h)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 	before := writes.Decode(old)
 	if c.Before.Type == roots.Nothing {
-		return reply{}, &roots.Error{Kind: roots.Missing, Path: c.Path, Reason: "no such file; write_file makes a new one"}
+		return reply.Reply{}, &roots.Error{Kind: roots.Missing, Path: c.Path, Reason: "no such file; write_file makes a new one"}
 	} else if before.Binary() {
-		return reply{}, &roots.Error{Kind: roots.Unreadable, Path: c.Path, Reason: "it is not a text file; change it with run_code and apply_changes"}
+		return reply.Reply{}, &roots.Error{Kind: roots.Unreadable, Path: c.Path, Reason: "it is not a text file; change it with run_code and apply_changes"}
 	}
-	var remarks, r reply
+	var remarks, r reply.Reply
 	after := before
 	for i, edit := range list {
 		var places int
-		if after, places, err = after.Edit(edit.text("oldText"), edit.text("newText")); err != nil {
-			return reply{}, refuse(Failed, "Nothing was changed. Edit %d of %d cannot be made in %s: %s.", i+1, len(list), c.Path, own(err.Error()))
+		if after, places, err = after.Edit(edit.Text("oldText"), edit.Text("newText")); err != nil {
+			return reply.Reply{}, reply.Refuse(reply.Failed, "Nothing was changed. Edit %d of %d cannot be made in %s: %s.", i+1, len(list), c.Path, reply.Own(err.Error()))
 		} else if err := ctx.Err(); err != nil {
-			return reply{}, err
+			return reply.Reply{}, err
 		}
 		if places > 1 {
-			remarks.say("The oldText of edit %d is in %d places. Only the first is replaced.", i+1, places)
+			remarks.Say("The oldText of edit %d is in %d places. Only the first is replaced.", i+1, places)
 		}
 	}
 	c.Data = after.Bytes()
 	c.After = writes.File(c.Data, c.Before.Mode)
 
-	if h.args.flag("dryRun") {
-		if _, err := h.writer.plan(ctx, c); err != nil {
-			return reply{}, err
+	if h.Args.Flag("dryRun") {
+		if _, err := h.Writer.Plan(ctx, c); err != nil {
+			return reply.Reply{}, err
 		}
-		r.say("Dry run: %s is unchanged. This is what the edits would do.", c.Path)
+		r.Say("Dry run: %s is unchanged. This is what the edits would do.", c.Path)
 	} else if changed, err := applyOne(ctx, h, c); err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	} else if changed {
-		r.say("Edited %s.", c.Path)
+		r.Say("Edited %s.", c.Path)
 	} else {
-		r.say("Nothing to do: the edits leave %s as it is.", c.Path)
+		r.Say("Nothing to do: the edits leave %s as it is.", c.Path)
 	}
-	r.lines = append(r.lines, remarks.lines...)
-	r.parts = []part{{text: writes.Patch(c.Path, before, after), wholeLines: true, extent: func(shown neutralize.Block) extent {
+	r.Lines = append(r.Lines, remarks.Lines...)
+	r.Parts = []reply.Part{{Text: writes.Patch(c.Path, before, after), WholeLines: true, Extent: func(shown neutralize.Block) reply.Extent {
 		if !shown.Truncated {
-			return extent{}
+			return reply.Extent{}
 		}
-		return extent{more: true, line: ownf("The end of the diff is left out. With dryRun, max_length (up to %d) shows more.", maxLength)}
+		return reply.Extent{More: true, Line: reply.Ownf("The end of the diff is left out. With dryRun, max_length (up to %d) shows more.", reply.MaxLength)}
 	}}}
 	return r, nil
 }
 
-func createDirectory(ctx context.Context, h *handle) (reply, error) {
-	path, err := h.writer.resolve(ctx, h.args.text("path"), true)
+func createDirectory(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	path, err := h.Writer.Resolve(ctx, h.Args.Text("path"), true)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
 	changed, err := applyOne(ctx, h, writes.Change{Path: path, After: roots.State{Type: roots.Folder}})
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	r := reply{parts: []part{{text: "Successfully created directory " + h.args.text("path")}}}
+	r := reply.Reply{Parts: []reply.Part{{Text: "Successfully created directory " + h.Args.Text("path")}}}
 	if changed {
-		r.say("Made %s.", path)
+		r.Say("Made %s.", path)
 	} else {
-		r.say("Nothing to do: %s exists already.", path)
+		r.Say("Nothing to do: %s exists already.", path)
 	}
 	return r, nil
 }
 
-func moveFile(ctx context.Context, h *handle) (reply, error) {
-	source, destination := h.args.text("source"), h.args.text("destination")
-	from, err := h.writer.resolve(ctx, source, false)
+func moveFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
+	source, destination := h.Args.Text("source"), h.Args.Text("destination")
+	from, err := h.Writer.Resolve(ctx, source, false)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	to, err := h.writer.resolve(ctx, destination, false)
+	to, err := h.Writer.Resolve(ctx, destination, false)
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	plan, err := h.writer.planMove(ctx, from, to)
+	plan, err := h.Writer.PlanMove(ctx, from, to)
 	if err == nil {
-		err = h.writer.apply(ctx, plan)
+		err = h.Writer.Apply(ctx, plan)
 	}
 	if err != nil {
-		return reply{}, err
+		return reply.Reply{}, err
 	}
-	r := reply{parts: []part{{text: "Successfully moved " + source + " to " + destination}}}
-	r.say("Moved %s to %s.", from, to)
+	r := reply.Reply{Parts: []reply.Part{{Text: "Successfully moved " + source + " to " + destination}}}
+	r.Say("Moved %s to %s.", from, to)
 	return r, nil
 }

@@ -19,6 +19,7 @@ import (
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
@@ -68,7 +69,7 @@ type App struct {
 	emulated bool
 	state    *State
 	verifier *auth.Verifier
-	tools    *tools.Pipeline
+	tools    *call.Pipeline
 
 	// life ends at Close, and calls counts those that Call has under way.
 	life  context.Context
@@ -141,14 +142,18 @@ func (a *App) start() (err error) {
 		return err
 	}
 
-	a.tools = tools.New(tools.Config{
-		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Ledger: &a.state.Store, Secret: a.state.secret,
-		Egress: a.network, Boxes: a.Pool, Audit: auditLog, Signals: signals, Emulated: a.emulated,
-		Extras:     func(name string) string { return a.describeImage(name).Toolbox() },
+	a.tools, err = call.New(call.Config{
+		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Home: settings.Places.State, State: &a.state.Store,
+		Approvals: policy.NewApprovals(a.state.Nonces, a.state.secret, time.Now),
+		Egress:    a.network, Boxes: call.PoolOf(a.Pool), Audit: auditLog, Signals: signals, Emulated: a.emulated,
+		Installed:  func(name string) string { return a.describeImage(name).Toolbox() },
 		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
 		Writes:     writes.Open(settings.Places.State, time.Now, log),
-		Links:      settings.Links, Compat: settings.Compat, Log: log, Now: time.Now,
-	})
+		Links:      settings.Links, Log: log, Now: time.Now,
+	}, tools.All(settings.Compat))
+	if err != nil {
+		return err
+	}
 	a.atClose(func() error {
 		a.tools.Close()
 		return nil

@@ -1,13 +1,19 @@
 package egress
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
-	"reflect"
 	"slices"
 
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress/hosts"
 	"cofferdam/internal/host/egress/secrets"
 )
+
+// maxUsedHosts bounds a Used, which a session adds to for hours.
+const maxUsedHosts = 1000
 
 // Covers reports whether r allows all that was does. It may say no of rules that
 // only spell the same thing differently.
@@ -16,37 +22,148 @@ func (r *Rules) Covers(was *Rules) bool {
 	if slices.Index(modes, r.mode) < slices.Index(modes, was.mode) || was.askUnlisted && !r.askUnlisted {
 		return false
 	}
-	lost := func(each *rule) bool { return !hasRule(r.rules, each) }
+	now, before := digests(r.rules), digests(was.rules)
 	// A new rule with settings can outrank one that had none.
-	narrows := func(each *rule) bool { return each.hasSettings() && !hasRule(was.rules, each) }
-	return !slices.ContainsFunc(was.rules, lost) && !slices.ContainsFunc(r.rules, narrows) &&
-		!slices.ContainsFunc(was.secrets, func(s *secrets.Secret) bool { return !r.KeepsSecret(was, s.Name) })
+	narrows := func(each *rule) bool { return each.hasSettings() && !slices.Contains(before, each.digest()) }
+	return subset(before, now) && !slices.ContainsFunc(r.rules, narrows) &&
+		!slices.ContainsFunc(was.secrets, func(s *secrets.Secret) bool { return !r.keepsSecret(UsedSecret{s.Name, s.Hosts}) })
 }
 
-// KeepsHost reports whether code may still make every request of a host that it
-// could under was.
-func (r *Rules) KeepsHost(was *Rules, t hosts.Target) bool {
-	now, denial := r.reach(forCode, t)
-	if denial != nil {
-		return false
+// Used is what was taken of a set of rules, in a form that can be stored, and held
+// against other rules later. The zero value is nothing.
+type Used struct {
+	Hosts   []UsedHost   `json:"hosts,omitempty"`
+	Secrets []UsedSecret `json:"secrets,omitempty"`
+	// More says that Hosts lacks some. Then only the very same rules will do, and
+	// Rules is their digest.
+	More  bool   `json:"more,omitempty"`
+	Rules string `json:"rules,omitempty"`
+}
+
+// A UsedHost is a host that was reached, with what allowed that.
+type UsedHost struct {
+	hosts.Target
+	ByCode bool           `json:"by_code,omitempty"`
+	Rules  []string       `json:"rules"`
+	Ranges []netip.Prefix `json:"ranges,omitempty"`
+}
+
+// A UsedSecret is a secret that was sent, with the hosts that it could go to.
+type UsedSecret struct {
+	Name  string         `json:"name"`
+	Hosts []hosts.Target `json:"hosts"`
+}
+
+// Used returns what the call has reached so far, for code or else for a fetch.
+func (c *Call) Used(byCode bool) (u Used) {
+	c.record.mu.Lock()
+	defer c.record.mu.Unlock()
+	for _, d := range c.record.report.Destinations {
+		host := UsedHost{Target: hosts.Target{Host: d.Host, Port: uint16(d.Port)}, ByCode: byCode}
+		if d.Decision != audit.Allowed || slices.ContainsFunc(u.Hosts, host.is) {
+			continue
+		}
+		allowed, denial := c.rules.reach(host.purpose(), host.Target)
+		if d.Host == others || denial != nil { // the record has no room for its name
+			u.More = true
+			continue
+		}
+		host.Rules, host.Ranges = digests(allowed.rules), allowed.ranges
+		u.Hosts = append(u.Hosts, host)
 	}
-	before, _ := was.reach(forCode, t)
+	for _, s := range c.rules.secrets {
+		if slices.Contains(c.record.report.SecretsUsed, s.Name) {
+			u.Secrets = append(u.Secrets, UsedSecret{s.Name, s.Hosts})
+		}
+	}
+	if u.More || len(u.Hosts) > 0 {
+		u.Rules = c.rules.digest()
+	}
+	return u
+}
+
+func (h UsedHost) is(other UsedHost) bool { return h.Target == other.Target && h.ByCode == other.ByCode }
+
+func (h UsedHost) purpose() purpose {
+	if h.ByCode {
+		return forCode
+	}
+	return forFetch
+}
+
+// With returns both together, and changes neither. The rules that newer was taken
+// of must not lack anything of u.
+func (u Used) With(newer Used) Used {
+	if newer.Rules == "" && len(newer.Secrets) == 0 {
+		return u
+	}
+	all := Used{Hosts: slices.Clone(newer.Hosts), Secrets: slices.Clone(newer.Secrets), More: u.More || newer.More, Rules: cmp.Or(newer.Rules, u.Rules)}
+	for _, host := range u.Hosts {
+		switch {
+		case slices.ContainsFunc(newer.Hosts, host.is):
+		case len(all.Hosts) < maxUsedHosts:
+			all.Hosts = append(all.Hosts, host)
+		default:
+			all.More = true
+		}
+	}
+	for _, secret := range u.Secrets {
+		if !slices.ContainsFunc(newer.Secrets, func(s UsedSecret) bool { return s.Name == secret.Name }) {
+			all.Secrets = append(all.Secrets, secret)
+		}
+	}
+	return all
+}
+
+// Lacks names something in u that r does not allow in full, or else nothing.
+func (r *Rules) Lacks(u Used) string {
+	if u.More && u.Rules != r.digest() {
+		return "some of the network"
+	}
+	for _, host := range u.Hosts {
+		if !r.keepsHost(host) {
+			return "the host " + host.Pattern()
+		}
+	}
+	for _, secret := range u.Secrets {
+		if !r.keepsSecret(secret) {
+			return "the secret " + secret.Name
+		}
+	}
+	return ""
+}
+
+// keepsHost reports whether every request that could be made of the host still can.
+func (r *Rules) keepsHost(host UsedHost) bool {
+	now, denial := r.reach(host.purpose(), host.Target)
 	unrestricted := slices.ContainsFunc(now.rules, func(each *rule) bool { return !each.hasSettings() })
-	return !slices.ContainsFunc(before.ranges, func(p netip.Prefix) bool { return !slices.Contains(now.ranges, p) }) &&
-		(unrestricted || !slices.ContainsFunc(before.rules, func(each *rule) bool { return !hasRule(now.rules, each) }))
+	return denial == nil && subset(host.Ranges, now.ranges) && (unrestricted || subset(host.Rules, digests(now.rules)))
 }
 
-// KeepsSecret reports whether the named secret may still go wherever it could
-// under was.
-func (r *Rules) KeepsSecret(was *Rules, name string) bool {
-	named := func(s *secrets.Secret) bool { return s.Name == name }
-	now, before := slices.IndexFunc(r.secrets, named), slices.IndexFunc(was.secrets, named)
-	if now < 0 || before < 0 {
-		return now >= 0
+// keepsSecret reports whether the secret may still go wherever it could.
+func (r *Rules) keepsSecret(used UsedSecret) bool {
+	return slices.ContainsFunc(r.secrets, func(s *secrets.Secret) bool { return s.Name == used.Name && subset(used.Hosts, s.Hosts) })
+}
+
+func (r *Rules) digest() string { return digestOf(r.mode, r.askUnlisted, digests(r.rules), r.narrowings) }
+
+func (r *rule) digest() string {
+	return digestOf(r.name, r.pattern, r.methods, r.paths, fmt.Sprint(r.caps), r.headers, r.mirror)
+}
+
+func digests(rules []*rule) []string {
+	all := make([]string, len(rules))
+	for i, each := range rules {
+		all[i] = each.digest()
 	}
-	return !slices.ContainsFunc(was.secrets[before].Hosts, func(t hosts.Target) bool { return !slices.Contains(r.secrets[now].Hosts, t) })
+	return all
 }
 
-func hasRule(rules []*rule, wanted *rule) bool {
-	return slices.ContainsFunc(rules, func(each *rule) bool { return reflect.DeepEqual(each, wanted) })
+func digestOf(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+func subset[T comparable](some, all []T) bool {
+	return !slices.ContainsFunc(some, func(each T) bool { return !slices.Contains(all, each) })
 }

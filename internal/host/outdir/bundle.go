@@ -7,27 +7,30 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
-	"time"
 	"unicode/utf8"
+
+	"cofferdam/internal/base/units"
 )
 
-// sniffBytes of a file decide whether it is text.
-const sniffBytes = 4096
+const (
+	// MaxFileBytes is the most for one file in a Bundle.
+	MaxFileBytes = 128 * units.MiB
+	// sniffBytes of a file decide whether it is text.
+	sniffBytes = 4096
+)
 
-// A Bundle is one call's files on their way into a Store. They come one at a time.
+// A Bundle is one call's files, for its subject to read. They are all in one temporary
+// file with no name, so they take no memory, no root can lead to them, and nothing is
+// left when the server ends, however it does. They come one at a time. Once it is
+// finished, it is safe for concurrent use.
 type Bundle struct {
-	store           *Store
-	subject, callID string
+	room  int64
+	spool *os.File
 
-	// The Store's lock guards these.
-	spool    *os.File
-	reserved int64
-	lapses   time.Time
-	timer    *time.Timer
-
-	files   []Kept
+	files   []File
 	taken   map[string]bool // true for a file and false for a folder
 	current *keeper
 	end     int64
@@ -35,12 +38,19 @@ type Bundle struct {
 	reason  string
 }
 
-// Begin starts the bundle of a call.
-func (s *Store) Begin(subject, callID string) *Bundle {
-	return &Bundle{store: s, subject: subject, callID: callID, taken: map[string]bool{}}
+// A File is one of a Bundle's.
+type File struct {
+	// Path is a safe form of its path under out/, and Name is the guest's word for it.
+	Path, Name string
+	Size       int64
+	// Text says that it opens as UTF-8 text does.
+	Text bool
+
+	offset int64
 }
 
-func (b *Bundle) finished() bool { return b.timer != nil }
+// NewBundle returns a Bundle with room for that many bytes. It must be closed.
+func NewBundle(room int64) *Bundle { return &Bundle{room: room, taken: map[string]bool{}} }
 
 // Save is as Batch.Save, but always returns a writer.
 func (b *Bundle) Save(name string) io.WriteCloser {
@@ -48,8 +58,8 @@ func (b *Bundle) Save(name string) io.WriteCloser {
 	b.current = &keeper{bundle: b, name: name}
 	if len(b.files) == maxFiles {
 		b.current.err = errTooMany
-	} else {
-		b.current.err = b.store.reserve(b, b.end)
+	} else if b.spool == nil {
+		b.spool, b.current.err = namelessFile()
 	}
 	return b.current
 }
@@ -88,27 +98,46 @@ func (b *Bundle) place(name string) (placed string) {
 	return placed
 }
 
-// Finish makes the files readable, once the call is over. Lost counts those that
-// are not kept, and reason says why the first is not.
-func (b *Bundle) Finish(origin any) (files []Kept, lost int, reason string) {
+// Finish follows the last file. Lost counts those that are not in the Bundle, and
+// reason says why the first is not.
+func (b *Bundle) Finish() (lost int, reason string) {
 	b.abandon()
-	s := b.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(b.files) == 0 || s.closed {
-		s.drop(b)
-		return nil, b.lost, b.reason
+	b.taken = nil
+	return b.lost, b.reason
+}
+
+// Files returns the files that came whole, in their order.
+func (b *Bundle) Files() []File { return b.files }
+
+// Size is that of all its files together.
+func (b *Bundle) Size() int64 { return b.end }
+
+// Open finds a file by its Path. Reading fails once the Bundle is closed.
+func (b *Bundle) Open(path string) (_ File, _ *io.SectionReader, found bool) {
+	i := slices.IndexFunc(b.files, func(f File) bool { return f.Path == path })
+	if i < 0 {
+		return File{}, nil, false
 	}
-	for i := range b.files {
-		b.files[i].Origin = origin
+	return b.files[i], io.NewSectionReader(b.spool, b.files[i].offset, b.files[i].Size), true
+}
+
+// Close frees the files' room on the disk.
+func (b *Bundle) Close() error {
+	if b.spool == nil {
+		return nil
 	}
-	b.taken, b.lapses = nil, s.now().Add(Lifetime)
-	b.timer = time.AfterFunc(Lifetime, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.drop(b)
-	})
-	return b.files, b.lost, b.reason
+	return b.spool.Close()
+}
+
+func namelessFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "cofferdam-out-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // A keeper keeps its first error for Finish, so that the call goes on.
@@ -125,8 +154,8 @@ func (k *keeper) Write(p []byte) (int, error) {
 	if k.err == nil && size > int64(MaxFileBytes) {
 		k.err = fmt.Errorf("a file may be at most %v; compress or split it", MaxFileBytes)
 	}
-	if k.err == nil {
-		k.err = b.store.reserve(b, b.end+size)
+	if k.err == nil && b.end+size > b.room {
+		k.err = fmt.Errorf("the server has room for %v of one call's results; leave fewer or smaller files", units.Size(b.room))
 	}
 	if k.err == nil {
 		_, k.err = b.spool.WriteAt(p, b.end+k.size)
@@ -142,14 +171,12 @@ func (k *keeper) Close() error {
 	}
 	if b.current = nil; k.err != nil {
 		b.lose(k.err)
-		if b.spool != nil && b.spool.Truncate(b.end) == nil {
-			_ = b.store.reserve(b, b.end) // less than it had
+		if b.spool != nil {
+			_ = b.spool.Truncate(b.end) // or else the next file is written over it
 		}
 		return nil
 	}
-	b.files = append(b.files, Kept{
-		CallID: b.callID, Path: b.place(k.name), Name: k.name, Size: k.size, Text: isText(k.head), offset: b.end,
-	})
+	b.files = append(b.files, File{Path: b.place(k.name), Name: k.name, Size: k.size, Text: isText(k.head), offset: b.end})
 	b.end += k.size
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package outdir keeps the files that code leaves in out/: for a while in a Store,
+// Package outdir keeps the files that code leaves in out/: for a while in a Bundle,
 // and for good in a Dir, in a new folder for each call. It trusts the folder that
 // the operator named, and neither the names nor the bytes that come from a box.
 //
@@ -190,6 +190,13 @@ func (b *Batch) Finish() Report {
 		_ = os.RemoveAll(b.folder) // only empty folders of this call's making
 	}
 	return b.report
+}
+
+// Discard removes what a finished batch has saved.
+func (b *Batch) Discard() {
+	if b.report.Folder != "" {
+		_ = os.RemoveAll(b.folder) // it is this call's own, and nobody has been told of it
+	}
 }
 
 // A file keeps its first error for the Report, so that a full disk loses the

@@ -114,12 +114,6 @@ func (g *Grant) Network() *egress.Rules {
 	return rules
 }
 
-// NetworkKey is the same for two grants only if they reach the same hosts with
-// the same secrets.
-func (g *Grant) NetworkKey() string {
-	return fmt.Sprintf("%s %q %#v", g.policy, g.Name, g.Caller.Hosts)
-}
-
 // Tool decides on the tools of one scope.
 func (g *Grant) Tool(scope string) Decision {
 	d := Decision{Rule: "profile " + g.Name}

@@ -96,7 +96,7 @@ func TestTokenNarrowsAndNeverWidens(t *testing.T) {
 	}
 
 	nowhere := new(standin.Network)
-	network, keys := must(egress.New(egress.Config{Resolver: nowhere, Dialer: nowhere})), map[string]bool{}
+	network := must(egress.New(egress.Config{Resolver: nowhere, Dialer: nowhere}))
 	for _, test := range []struct{ token, want []string }{
 		{nil, []string{"a.example", "b.example"}},
 		{[]string{"a.example", "c.example"}, []string{"a.example"}},
@@ -105,7 +105,6 @@ func TestTokenNarrowsAndNeverWidens(t *testing.T) {
 		{[]string{}, nil},
 	} {
 		grant := p.For(auth.Caller{Hosts: test.token})
-		keys[grant.NetworkKey()] = true
 		session := network.Open(t.Context(), grant.Network(), egress.Hooks{})
 		for _, host := range []string{"a.example", "b.example", "c.example"} {
 			if _, err := session.Fetch(t.Context(), host, 0); errors.As(err, new(*egress.Denial)) == slices.Contains(test.want, host) {
@@ -113,9 +112,6 @@ func TestTokenNarrowsAndNeverWidens(t *testing.T) {
 			}
 		}
 		session.Close()
-	}
-	if len(keys) != 5 {
-		t.Errorf("five narrowings have only the keys %v", keys)
 	}
 }
 

@@ -17,6 +17,8 @@ type Replicas interface {
 	// Place returns the live replica that holds key. If none does, this one does
 	// from now on. Either way a key is held for ttl since its holder last placed it.
 	Place(ctx context.Context, key string, ttl time.Duration) (holder string, err error)
+	// Vacate gives up key, if this replica holds it.
+	Vacate(ctx context.Context, key string) error
 	// Locate returns the live replica that holds key, or nothing.
 	Locate(ctx context.Context, key string) (holder string, err error)
 

@@ -181,34 +181,14 @@ func TestBounds(t *testing.T) {
 	wantError(t, err, "more than one call can change")
 }
 
-func TestSetsBelongToASubjectAndLapse(t *testing.T) {
-	r := newRig(t, nil)
-	id, told := uuid.NewString(), -1
-	changes := r.changes(picture{"a": "644 first", "b\xff": "-> \xfe", "c": "755 second"})
-	must(t, r.store.Keep("ada", id, Set{Changes: changes, Applied: func(index int) { told = index }}))
-	set, err := r.store.Kept("ada", id)
+func TestASetComesBackAsItWasStored(t *testing.T) {
+	changes := newRig(t, nil).changes(picture{"a": "644 first", "b\xff": "-> \xfe", "c": "755 second"})
+	stored := Set{Changes: changes}.Encode()
+	set, err := DecodeSet(stored)
 	must(t, err)
-	if set.Applied(2); told != 2 || string(set.Changes[2].Data) != "second" || set.Changes[1].Path != changes[1].Path || set.Changes[1].After.Target != "\xfe" {
-		t.Errorf("got %+v, and told of %d", set, told)
+	if string(set.Changes[2].Data) != "second" || set.Changes[1].Path != changes[1].Path || set.Changes[1].After.Target != "\xfe" {
+		t.Errorf("got %+v", set)
 	}
-	gone := func(why, owner, id string) {
-		t.Helper()
-		if _, err := r.store.Kept(owner, id); !errors.Is(err, ErrNoSet) {
-			t.Errorf("%s: %v", why, err)
-		}
-	}
-	gone("another's", "bob", id)
-	gone("a path", "bob", "/../"+ownerPrefix("ada")+id)
-
-	for range subjectBound.files + 3 {
-		must(t, r.store.Keep("bob", uuid.NewString(), Set{Changes: changes}))
-	}
-	if files, _ := os.ReadDir(r.home + "/changes"); len(files) != subjectBound.files+1 {
-		t.Errorf("%d sets are kept", len(files))
-	}
-	r.restart()
-	_, err = r.store.Kept("ada", id)
-	must(t, err)
-	r.store.now = func() time.Time { return time.Now().Add(SetLife + time.Minute) }
-	gone("lapsed", "ada", id)
+	_, err = DecodeSet(stored[:len(stored)-1])
+	wantError(t, err, "damaged")
 }

@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -22,16 +21,12 @@ const formatVersion = 1
 // A Store is the part of the home that writes use. Any number of processes may
 // share it.
 type Store struct {
-	journal, sets, diffs string
-	now                  func() time.Time
-	log                  *slog.Logger
+	journal, diffs string
+	now            func() time.Time
+	log            *slog.Logger
 
 	// beforeStep is called before each thing that is done to the disk. Tests fail or die in it.
 	beforeStep func() error
-
-	mu sync.Mutex
-	// listeners are by the file of a change set: see Keep.
-	listeners map[string]func(index int)
 }
 
 // Open finishes or takes back what a killed process left half done. What it
@@ -39,8 +34,8 @@ type Store struct {
 // in a home that has never been used for writing.
 func Open(home string, now func() time.Time, log *slog.Logger) *Store {
 	s := &Store{
-		journal: filepath.Join(home, "journal"), sets: filepath.Join(home, "changes"), diffs: filepath.Join(home, "diffs"),
-		now: now, log: log, beforeStep: func() error { return nil }, listeners: map[string]func(int){},
+		journal: filepath.Join(home, "journal"), diffs: filepath.Join(home, "diffs"),
+		now: now, log: log, beforeStep: func() error { return nil },
 	}
 	if unfinished, _ := s.unfinished(); len(unfinished) > 0 { // an error comes again at the next change
 		if unlock, err := s.lock(context.Background()); err != nil {

@@ -13,14 +13,14 @@ import (
 func (c *Client) Claim(ctx context.Context, s state.Session, most int) (state.SessionClaim, error) {
 	held, err := c.keepSession(ctx, s, c.id, most)
 	if len(held) > 0 {
-		return nil, &state.CapError{Held: slices.Sorted(slices.Values(held))}
+		return nil, &state.CapError{Held: slices.Sorted(slices.Values(held[1:]))}
 	} else if err != nil {
 		return nil, err
 	}
 	return &claim{c, s}, nil
 }
 
-// keepSession takes an empty most for no cap.
+// keepSession takes an empty most for no cap. At the cap it returns a word, and then the names.
 func (c *Client) keepSession(ctx context.Context, s state.Session, holder string, most any) (held []string, err error) {
 	record, err := json.Marshal(s)
 	if err != nil {

@@ -101,6 +101,16 @@ func (c *Client) Place(ctx context.Context, key string, ttl time.Duration) (stri
 	return holder, err
 }
 
+// Vacate implements state.Replicas.
+func (c *Client) Vacate(ctx context.Context, key string) error {
+	key = state.Digest(key)
+	c.mu.Lock()
+	delete(c.placed, key)
+	c.mu.Unlock()
+	_, err := c.do(ctx, "unplace", key, c.id)
+	return err
+}
+
 // Locate implements state.Replicas.
 func (c *Client) Locate(ctx context.Context, key string) (string, error) {
 	return first(c.do(ctx, "locate", state.Digest(key)))

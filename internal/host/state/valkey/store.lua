@@ -105,6 +105,10 @@ function always.place(key, id, ttl)
 end
 ops.placeNew = always.place
 
+function always.unplace(key, id)
+  if call('GET', P .. 'place:' .. key) == id then call('DEL', P .. 'place:' .. key) end
+end
+
 -- Revocations and tokens ---------------------------------------------------------
 
 function always.revoke(...)
@@ -249,17 +253,17 @@ function always.vacate(key, unique) call('ZREM', P .. 'calls:' .. key, unique) e
 
 -- Sessions -----------------------------------------------------------------------
 
--- keepSession returns the names that the subject holds, if most is given and reached.
+-- keepSession returns "full" and the names that the subject holds, if most is given and reached.
 function always.keepSession(subject, id, holder, record, most, ttl)
   local key, new = P .. 'sessions:' .. subject, cjson.decode(record)
   if most ~= '' then
-    local held = {}
+    local held = { 'full' }
     for _, other in ipairs(call('HKEYS', key)) do
       local s = load(key, other)
       local old = cjson.decode(s.record)
       if old.issuer == new.issuer and not old.ended and live(s.holder) then held[#held + 1] = old.name end
     end
-    if #held >= tonumber(most) then return held end
+    if #held > tonumber(most) then return held end
   end
   local s = load(key, id) or {}
   s.holder, s.record = holder, record
@@ -295,6 +299,11 @@ end
 function always.dropSession(subject, id) call('HDEL', P .. 'sessions:' .. subject, id) end
 
 ------------------------------------------------------------------------------------
+
+-- A store at its maxmemory refuses a script's writes only until that has made one, and
+-- takes any removal for one. Revoking must work then too, and so must what it waits for.
+local evenWhenFull = { join = true, joined = true, beat = true, revoke = true, uncopied = true }
+if evenWhenFull[name] then call('DEL', P .. 'nothing') end
 
 local op = join
 if name ~= 'join' then

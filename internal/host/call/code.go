@@ -1,0 +1,104 @@
+package call
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/reply"
+	"cofferdam/internal/host/workspace"
+	"cofferdam/internal/wire"
+	"cofferdam/vmpool"
+)
+
+// Code is a tool's way to run a program in a box, with the caller's network, files
+// and limits.
+type Code struct {
+	call  *call
+	boxes *Boxes
+	files Files
+}
+
+// A Program is what a caller wants run.
+type Program struct {
+	Language, Code, Stdin string
+	Files, Exclude        []string
+	Timeout               time.Duration
+	Stdout, Stderr        io.Writer
+	// Last ends the session afterwards.
+	Last bool
+}
+
+// A Run is what became of a program that got a box.
+type Run struct {
+	vmpool.Report
+	// Err is why it was cut short, if that was no limit.
+	Err     error
+	Network egress.Report
+	Files   Copied
+	Out     Left
+	// Lasting says that it ran in a session.
+	Lasting bool
+}
+
+// Run uses the call's session, if it names one, and otherwise a box of its own. After
+// an error nothing has run.
+func (code Code) Run(ctx context.Context, p Program) (*Run, error) {
+	c := code.call
+	do, files := c.pipeline.config.Boxes.Run, new(workspace.Workspace)
+	stay, err := c.rejoin(ctx)
+	if err != nil {
+		return nil, err
+	} else if stay != nil {
+		do, files = stay.do, stay.files
+	}
+	// The network comes before the files: a person who declines has had none read.
+	broker, network, err := code.network(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	limits := c.grant.Limits
+	job := wire.Call{
+		Job: wire.Job{Run: &wire.Run{
+			Language: p.Language, Code: p.Code, Stdin: p.Stdin, Env: broker.Env(), Network: network,
+			Processes: limits.Processes, OpenFiles: limits.OpenFiles,
+		}},
+		Network: broker.Serve, Stdout: p.Stdout, Stderr: p.Stderr, MaxOutput: int64(limits.Output),
+	}
+	staged, err := code.files.stage(ctx, p, &job, files)
+	if err != nil {
+		return nil, err
+	}
+
+	ran := &Run{Lasting: stay != nil}
+	ran.Report, ran.Err = code.boxes.through(ctx, "running the code", job, p.Timeout, do)
+	ran.Files, ran.Out = staged.finish()
+	ran.Network = broker.Report()
+	if stay != nil {
+		stay.settle(ctx, ran, p.Last)
+	}
+	if ran.Err != nil && !ran.Ran() {
+		return nil, ran.Err
+	}
+	return ran, nil
+}
+
+// network is that of code which is about to run. If it is the public one, this is
+// the last moment at which a person can be asked.
+func (code Code) network(ctx context.Context, p Program) (*egress.Call, *wire.Network, error) {
+	c := code.call
+	if c.grant.CodeNetwork == egress.ModePublic && c.grant.Network().Reach().CodeOpen {
+		switch d := c.gate.Start(ctx, len(p.Files) > 0); d.Verdict {
+		case policy.AskFirst:
+			return nil, nil, c.webQuestion(d, p)
+		case policy.Deny:
+			c.remark("Only the hosts that the operator named were open to this call, %s.", reply.Sentence(d.String()))
+		case policy.Allow:
+		}
+	}
+	broker := c.openNetwork(ctx, forCode, func(visit egress.Visit) policy.Decision { return c.gate.Code(visit.Host) })
+	network, err := broker.Network()
+	return broker, network, err
+}

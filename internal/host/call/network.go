@@ -1,0 +1,36 @@
+package call
+
+import (
+	"context"
+
+	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/kept"
+	"cofferdam/internal/host/policy"
+)
+
+// Who a network is for.
+const forCode, forFetch = true, false
+
+// openNetwork opens the network until the tool returns, and then puts its use on
+// record. Decide has the last word on hosts that the operator did not name.
+func (c *call) openNetwork(ctx context.Context, byCode bool, decide func(egress.Visit) policy.Decision) *egress.Call {
+	broker := c.pipeline.config.Egress.Open(ctx, c.grant.Network(), egress.Hooks{
+		Private: func(string) error { return c.gate.ReadPrivate(ctx) },
+		Gate: func(visit egress.Visit) *egress.Denial {
+			d := decide(visit)
+			if d.Verdict == policy.Allow {
+				return nil
+			}
+			return &egress.Denial{Rule: d.Rule, Reason: d.Reason, Cure: d.Cure, Ask: d.Verdict == policy.AskFirst}
+		},
+	})
+	c.tenure.update(func(t *terms) { t.network = true })
+	c.opened.add(func() {
+		broker.Close()
+		c.fedBy(kept.Origin{Network: broker.Used(byCode)})
+		report, record := broker.Report(), &c.record
+		record.Destinations, record.DNS, record.SecretsUsed = report.Destinations, report.Lookups, report.SecretsUsed
+		record.Alerts = append(record.Alerts, report.Alerts...)
+	})
+	return broker
+}

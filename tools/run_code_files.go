@@ -1,0 +1,158 @@
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/call"
+	"cofferdam/internal/host/kept"
+	"cofferdam/internal/host/reply"
+	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/workspace"
+	"cofferdam/internal/wire"
+)
+
+const (
+	// maxListed is how many files a result's list names before it only counts them.
+	maxListed = 30
+	// maxExamples is the same for a line.
+	maxExamples = 3
+)
+
+// presentFiles says what became of the files that went in and came out.
+func presentFiles(r *reply.Reply, ran *call.Run) {
+	copied, changes, result := ran.Files, ran.Files.Changes, ran.Result
+	r.Changes = changes.Len()
+	result.Written = slices.DeleteFunc(slices.Clone(result.Written), func(file wire.File) bool {
+		_, listed := slices.BinarySearchFunc(changes.List, file.Path, func(c workspace.Change, path string) int { return strings.Compare(c.Path, path) })
+		return listed
+	})
+	for _, list := range []reply.Part{changedPart(changes), writtenPart(result)} {
+		if list.Size() > 0 {
+			r.Parts = append(r.Parts, list)
+		}
+	}
+	if copied.Named {
+		presentInputs(r, copied)
+	}
+	// Only a limit or an error keeps an agent from looking.
+	cutShort := !result.Harvested && (r.Limit != "" || r.Cause != nil)
+	switch o := copied.Outcome; {
+	case errors.Is(o.Err, wire.ErrShrank):
+		r.Say("The code did not run, since a file was changing on the host (%s). Try again, or leave it out with exclude.", o.Err)
+	case cutShort && copied.Named && !o.Streamed && r.Limit == wire.LimitTime:
+		r.Say("The code did not run: the files were still being copied. %s", call.FewerFiles)
+	case cutShort && copied.Any && !o.Reported:
+		r.Say("The call ended before the box had given up its files: anything in out/, and any change to the copy, did not come back.")
+	case cutShort:
+		r.Say("The call ended before the box had given up its files: anything in out/ that is not named here did not come back.")
+	case errors.Is(o.Err, wire.ErrProtocol):
+		r.Say("The box's account of its changes could not be read, so none is listed.")
+	}
+	if result.Limit == wire.LimitDisk && slices.ContainsFunc(result.Written, isOutput) {
+		r.Say("The files in out/ were not kept, since the disk was full and they may be incomplete.")
+	}
+	presentLeft(r, ran.Out)
+}
+
+func isOutput(file wire.File) bool { return strings.HasPrefix(file.Path, wire.OutFolder+"/") }
+
+func presentInputs(r *reply.Reply, o call.Copied) {
+	// Code often opens a file by the host's path, which is the one that it was asked for by.
+	if o.Example != "" && r.Outcome == reply.Failed {
+		r.Say("The inputs are in the working directory, at paths such as %s.", o.Example)
+	}
+	sayPaths(r, "Left out, since git ignores them and they are large: ", o.Omitted.Ignored, ". To bring one in, name it in files.")
+	sayPaths(r, "Left out, being unreadable, not regular or a link that leads nowhere: ", o.Omitted.Unreadable, ".")
+	sayPaths(r, reply.Ownf("Left out, being more than %d folders deep: what is in ", roots.MaxDepth), o.Omitted.TooDeep, ".")
+	if n := len(o.Omitted.Denied); n > 0 {
+		r.Say("Left out as denied, like credential files and links out of the roots: %s.", reply.Count(n, "path"))
+	}
+	if o.Updated > 0 {
+		r.Say("Updated from the host: %s.", reply.Count(o.Updated, "file"))
+	}
+	sayPaths(r, "Removed in the box but changed on the host, so brought back: ", o.Restored, ".")
+	sayPaths(r, "Changed both in the box and on the host, so the box's version stays: ", o.Kept,
+		". For the host's, move or delete the box's and name it in files again.")
+}
+
+// sayPaths names the first few paths, if there are any.
+func sayPaths(r *reply.Reply, before reply.Own, paths []string, after reply.Own) {
+	if len(paths) == 0 {
+		return
+	}
+	var values []any
+	for _, path := range paths[:min(len(paths), maxExamples)] {
+		values = append(values, path)
+	}
+	list := "%s" + strings.Repeat(", %s", len(values)-1)
+	if more := len(paths) - len(values); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	r.Say(string(before)+list+string(after), values...)
+}
+
+func changedPart(changes workspace.Changes) reply.Part {
+	var list strings.Builder
+	shown := min(len(changes.List), maxListed)
+	for _, c := range changes.List[:shown] {
+		verb := "changed"
+		if c.Before.Kind == wire.Absent {
+			verb = "added"
+		} else if c.After.Kind == wire.Absent {
+			verb = "removed"
+		}
+		fmt.Fprintf(&list, "%s\t%s\n", verb, roots.OneLine(c.Path))
+	}
+	return listPart("Changes to the box's copy, which the host does not have", list.String(), shown, changes.Len())
+}
+
+func writtenPart(result wire.Result) reply.Part {
+	files := result.Written
+	var list strings.Builder
+	shown := min(len(files), maxListed)
+	for _, file := range files[:shown] {
+		fmt.Fprintf(&list, "%s\t%v\n", roots.OneLine(file.Path), units.Size(file.Size))
+	}
+	return listPart("New files", list.String(), shown, len(files)+max(result.MoreWritten, 0))
+}
+
+func listPart(label reply.Own, text string, shown, total int) reply.Part {
+	if total > shown {
+		label += reply.Ownf(" (the first %d of %d)", shown, total)
+	}
+	return reply.Part{Label: label + ":", Text: text, WholeLines: true}
+}
+
+// presentLeft says what became of the files in out/.
+func presentLeft(r *reply.Reply, out call.Left) {
+	r.Links = out.Links
+	switch n, lasts := len(out.Files), units.Duration(kept.Output.Life); {
+	case n == 0:
+	case !out.CanLink:
+		r.Say("Kept %s from out/ for up to %v, as MCP resources such as %s.", reply.Count(n, "file"), lasts, out.Links[0].URI)
+	case len(r.Links) < n:
+		r.Say("Kept %s from out/ for up to %v, and linked the first %d. To link them all, put them in one archive.", reply.Count(n, "file"), lasts, len(r.Links))
+	default:
+		r.Say("Linked %s from out/, to be read within %v.", reply.Count(n, "file"), lasts)
+	}
+	if n := len(out.Saved.Saved); n > 0 {
+		r.Say("Saved %s from out/ in %s.", reply.Count(n, "file"), out.Saved.Folder)
+	}
+	renamed := 0
+	for _, file := range out.Files {
+		if file.Name != file.Path && renamed < reply.MaxNotes {
+			r.Say("%s was saved as %s.", file.Name, file.Path)
+			renamed++
+		}
+	}
+	if out.Lost > 0 {
+		r.Say("%s from out/ could not be linked: %s.", reply.Count(out.Lost, "file"), reply.Sentence(out.Reason))
+	}
+	if out.Saved.Lost > 0 {
+		r.Say("%s from out/ could not be saved: %s.", reply.Count(out.Saved.Lost, "file"), reply.Sentence(out.Saved.Reason))
+	}
+}
