@@ -28,8 +28,8 @@ func referenceWriteTools() []call.Tool {
 		writeTool("edit_file", "Edit File", call.Edits, editFile,
 			"Replace passages of a text file, and get the diff. Either every edit is made or none. The file keeps its encoding, line ends and mode.",
 			path,
-			args.Param{Name: "edits", Kind: args.Objects, Required: true, About: "Each is made in turn, at the first place where it matches.", Fields: []args.Param{
-				{Name: "oldText", Required: true, About: "The text to find. Give enough of it to match in only one place."},
+			args.Param{Name: "edits", Kind: args.Objects, Required: true, About: "Each is made in turn, in the text that the earlier ones leave.", Fields: []args.Param{
+				{Name: "oldText", Required: true, About: "The text to find, which must be in exactly one place. Give whole lines, with their indentation."},
 				{Name: "newText", Required: true, About: "What to put in its place."},
 			}},
 			args.Param{Name: "dryRun", Kind: args.Flag, Fallback: false, About: "Only show the diff."}, call.MaxLength),
@@ -75,7 +75,9 @@ func writeFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 		return reply.Reply{}, err
 	}
 	var note string
-	c.Data, note = writes.Decode(old).Replace(h.Args.Text("content"))
+	if c.Data, note, err = writes.Decode(old).Replace(h.Args.Text("content")); err != nil {
+		return reply.Reply{}, reply.Refuse(reply.Failed, "Nothing was changed. Cannot write %s: %s.", c.Path, reply.Own(err.Error()))
+	}
 	c.After = writes.File(c.Data, c.Before.Mode)
 	changed, err := applyOne(ctx, h, c)
 	if err != nil {
@@ -108,17 +110,17 @@ func editFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	} else if before.Binary() {
 		return reply.Reply{}, &roots.Error{Kind: roots.Unreadable, Path: c.Path, Reason: "it is not a text file; change it with run_code and apply_changes"}
 	}
-	var remarks, r reply.Reply
+	var r reply.Reply
 	after := before
 	for i, edit := range list {
-		var places int
-		if after, places, err = after.Edit(edit.Text("oldText"), edit.Text("newText")); err != nil {
-			return reply.Reply{}, reply.Refuse(reply.Failed, "Nothing was changed. Edit %d of %d cannot be made in %s: %s.", i+1, len(list), c.Path, reply.Own(err.Error()))
+		if after, err = after.Edit(edit.Text("oldText"), edit.Text("newText")); err != nil {
+			refused := reply.Refuse(reply.Failed, "Nothing was changed. Edit %d of %d cannot be made in %s: %s.", i+1, len(list), c.Path, reply.Own(err.Error()))
+			if i > 0 {
+				refused.Say("This is about the text as the edits before it would leave it.")
+			}
+			return reply.Reply{}, refused
 		} else if err := ctx.Err(); err != nil {
 			return reply.Reply{}, err
-		}
-		if places > 1 {
-			remarks.Say("The oldText of edit %d is in %d places. Only the first is replaced.", i+1, places)
 		}
 	}
 	c.Data = after.Bytes()
@@ -136,7 +138,6 @@ func editFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	} else {
 		r.Say("Nothing to do: the edits leave %s as it is.", c.Path)
 	}
-	r.Lines = append(r.Lines, remarks.Lines...)
 	r.Parts = []reply.Part{{Text: writes.Patch(c.Path, before, after), WholeLines: true, Extent: func(shown neutralize.Block) reply.Extent {
 		if !shown.Truncated {
 			return reply.Extent{}

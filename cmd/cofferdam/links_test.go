@@ -18,10 +18,10 @@ func linked(t *testing.T, pkg, pattern string) []string {
 	return regexp.MustCompile(`(?m)^(`+pattern+`)$`).FindAllString(string(packages), -1)
 }
 
-// Hostile documents are parsed in the box. The guest's list shows that the
-// pattern finds such parsers.
+// Hostile documents are parsed in the box, and of character sets the host knows
+// only Unicode's. The guest's list shows that the pattern finds such parsers.
 func TestTheHostLinksNoDocumentOrImageParser(t *testing.T) {
-	const parsers = `image(/.*)?|archive/zip|golang.org/x/(image|net/html|text/encoding).*|cofferdam/internal/guest.*|.*(brotli|excelize|readability|markdown|goldmark|pdf).*`
+	const parsers = `image(/.*)?|archive/zip|golang.org/x/(image|net/html|text/encoding/(charmap|japanese|korean|.*chinese|.*index)).*|cofferdam/internal/guest.*|.*(brotli|excelize|readability|markdown|goldmark|pdf).*`
 	if found := linked(t, "cofferdam/cmd/cofferdam", parsers); len(found) > 0 {
 		t.Errorf("the host links %v", found)
 	}

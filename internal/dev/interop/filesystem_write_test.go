@@ -115,7 +115,7 @@ func referenceWrites() []toolCall {
 		write("src", "a folder"), write("../outside", "x"), write("lines.txt/below", "x"), {"write_file", harness.Args{"path": "new.txt"}},
 
 		edit("lines.txt", true, "two", "2"), edit("to-lines", false, "two\nthree", "2\n2.5\n3"), edit("lines.txt", false, "four", "4\n"),
-		edit("long.txt", false, "line 2;\n", "", "line 30;", "thirty", "thirty", "$& and $1"), edit("long.txt", false, "line", "first of many"),
+		edit("long.txt", false, "line 2;\n", "", "line 30;", "thirty", "thirty", "$& and $1"),
 		edit("long.txt", false, "line 10;", "ten", "line 18;", "eighteen"), edit("README.md", false, "make", "make test"),
 		edit("code.py", false, "a = 1  \n  return a", "b = 2\n  return b"), edit("2.txt", false, "2", ""), edit("empty", false, "", "begun\n"),
 		edit("10.txt", false, "10", "ten"), edit("lines.txt", false), edit("lines.txt", false, "one", "1", "absent", "x"),

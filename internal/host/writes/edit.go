@@ -2,142 +2,158 @@ package writes
 
 import (
 	"errors"
-	"regexp"
+	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
-// The ways in which an edit fails. Their texts are for the caller.
+// maxPlaces is how many of an oldText's matches a refusal names.
+const maxPlaces = 10
+
+// The ways in which an edit fails. Their words are for the caller.
 var (
-	ErrNoMatch = errors.New("its oldText is not in the file, even with the white space around each line ignored; read the file and copy the lines exactly")
-	ErrLegacy  = errors.New("the file is not in a Unicode encoding, so only ASCII can be matched or put in it; " +
-		"keep other characters out of oldText and newText, or change the file with run_code and apply_changes")
+	errNoMatch = errors.New("its oldText is not in the file, even with the white space around each line ignored; read the file and copy the lines exactly")
+	errEmpty   = errors.New("its oldText is empty, and so names no place; to insert, give a line next to the place, and repeat it in newText")
+	errHalf    = errors.New("its oldText may begin in the middle of a character, in the file's encoding; begin it at the start of a word or a line")
+	errIndent  = errors.New("its oldText is not indented as the file is, and how to indent newText is not clear; " +
+		"copy whole lines into oldText, each with the file's own spaces or tabs, and indent newText in the same way")
 )
 
-// lines is the text as a reader is shown it, with every line ending in LF.
-func (t Text) lines() string {
-	if lineEnd(t.text) == "\r" {
-		return strings.ReplaceAll(t.text, "\r", "\n")
-	}
-	return strings.ReplaceAll(t.text, "\r\n", "\n")
-}
-
-// offset turns a place in lines into one in text.
-func (t Text) offset(inLines int) (at int) {
-	for range inLines {
-		if strings.HasPrefix(t.text[at:], "\r\n") {
-			at++
-		}
-		at++
-	}
-	return at
-}
-
-// Edit replaces the first of the places where old is, and counts them. If there
-// is none, it looks for the same lines with other white space around them. No
-// byte outside that place changes, and new lines end as their neighbours do.
-func (t Text) Edit(old, replacement string) (_ Text, places int, _ error) {
+// Edit replaces old, which must be in exactly one place. If it is in none, the
+// same lines with other white space around them will do, and replacement is
+// indented to fit. No byte outside that place changes. An error holds none of
+// the file's text but the name of its encoding.
+func (t Text) Edit(old, replacement string) (Text, error) {
 	if t.legacy && !isASCII(old+replacement) {
-		return t, 0, ErrLegacy
+		return t, errLegacy
 	}
-	old, replacement = strings.ReplaceAll(old, "\r\n", "\n"), strings.ReplaceAll(replacement, "\r\n", "\n")
+	usual := lineEnd(t.text)
+	old, replacement = withFeeds(old, usual), withFeeds(replacement, usual)
+	if t.marked {
+		old, replacement = strings.TrimPrefix(old, byteOrderMark), strings.TrimPrefix(replacement, byteOrderMark)
+	}
 	lines := t.lines()
-	from, places := t.find(lines, old)
-	to := from + len(old)
-	if places == 0 {
-		var found string
-		if from, found, places = findLoosely(lines, old); places == 0 {
-			return t, 0, ErrNoMatch
+	if old == "" && lines != "" {
+		return t, errEmpty
+	}
+	at, found, err := locate(lines, old, replacement)
+	if err != nil {
+		return t, err
+	}
+	if t.legacy && midCharacter(lines, at) {
+		return t, errHalf
+	}
+	if found != old {
+		if replacement, err = reindent(replacement, old, found); err != nil {
+			return t, err
 		}
-		to, replacement = from+len(found), reindent(replacement, old, found)
 	}
-	from, to = t.offset(from), t.offset(to)
-	end := lineEnd(t.text)
-	if next := strings.IndexByte(t.text[to:], '\n'); next >= 0 {
-		end = lineEnd(t.text[from : to+next+1])
+	edited := t.splice(at, found, replacement)
+	if err := edited.agrees(t, replacement); err != nil {
+		return t, err
 	}
-	t.text = t.text[:from] + strings.ReplaceAll(replacement, "\n", end) + t.text[to:]
-	return t, places, nil
+	return edited, nil
 }
 
-func (t Text) find(lines, old string) (first, places int) {
-	if old == "" {
-		return 0, 1
+// midCharacter is for Shift JIS and its kin, where an ASCII byte may be the second
+// half of a character, and for ISO-2022, where an escape makes every one a half.
+func midCharacter(lines string, at int) bool {
+	if at == 0 || at == len(lines) {
+		return false
 	}
-	for at := 0; ; at += len(old) {
-		next := strings.Index(lines[at:], old)
+	escape := strings.LastIndexByte(lines[:at], '\x1b')
+	return lines[at-1] >= utf8.RuneSelf && lines[at] >= '0' || escape >= 0 && lines[escape+1] == '$'
+}
+
+// locate returns the one passage that old stands for. If that is not old itself,
+// it starts a line, and differs only in the white space around its lines.
+func locate(lines, old, replacement string) (at int, found string, err error) {
+	exact := places(lines, old)
+	if len(exact) > 1 {
+		return 0, "", several("", lines, exact)
+	} else if len(exact) == 0 {
+		return locateLoosely(lines, old)
+	}
+	at = exact[0]
+	// A match that starts inside a line's indentation has not shown that the caller
+	// knows how deep the line is.
+	missed := lines[strings.LastIndexByte(lines[:at], '\n')+1 : at]
+	if missed == "" || !isBlank(missed) || isBlank(firstLines(old, 1)) {
+		return at, old, nil
+	}
+	switch _, rest, _ := strings.Cut(replacement, "\n"); {
+	case replacement == "" && strings.HasSuffix(old, "\n"):
+		// The line goes, and must not leave its indentation to the next.
+	case isBlank(rest):
+		return at, old, nil
+	case indent(old) != "":
+		if _, _, err := locateLoosely(lines, old); err != nil && !errors.Is(err, errNoMatch) {
+			return 0, "", err
+		}
+	case hasTheFilesDepths(replacement, old, missed):
+		return at, old, nil
+	default:
+		return 0, "", errIndent
+	}
+	return at - len(missed), missed + old, nil
+}
+
+// places returns where part is in text, overlapping or not, up to one more than maxPlaces.
+func places(text, part string) (found []int) {
+	for at := 0; at <= len(text) && len(found) <= maxPlaces; at++ {
+		next := strings.Index(text[at:], part)
 		if next < 0 {
-			return first, places
+			break
 		}
-		// In Shift JIS and its kin, such a byte may be the second half of a character.
-		if at += next; t.legacy && at > 0 && lines[at-1] >= utf8.RuneSelf && old[0] >= '0' {
-			continue
-		}
-		if places++; places == 1 {
-			first = at
-		}
+		at += next
+		found = append(found, at)
 	}
+	return found
 }
 
-// findLoosely returns the first run of whole lines that are old's, but for white
-// space at their ends.
-func findLoosely(lines, old string) (from int, found string, places int) {
+func several(how, text string, places []int) error {
+	count := strconv.Itoa(len(places))
+	if len(places) > maxPlaces {
+		count, places = fmt.Sprint("more than ", maxPlaces), places[:maxPlaces]
+	}
+	var numbers []string
+	for _, at := range places {
+		numbers = append(numbers, strconv.Itoa(1+strings.Count(text[:at], "\n")))
+	}
+	where := "on line "
+	if numbers = slices.Compact(numbers); len(numbers) > 1 {
+		where = "on lines "
+	}
+	return fmt.Errorf("%sits oldText is in %s places, %s; add the text around the one that is meant, and give each other one an edit of its own",
+		how, count, where+strings.Join(numbers, ", "))
+}
+
+// locateLoosely finds the run of whole lines that are old's, but for white space at their ends.
+func locateLoosely(lines, old string) (at int, found string, err error) {
+	if isBlank(old) {
+		return 0, "", errNoMatch
+	}
 	trimmed := func(text string) string {
-		each := strings.Split(text, "\n")
-		for i := range each {
-			each[i] = strings.TrimSpace(each[i])
+		var out strings.Builder
+		for line := range strings.Lines(text) {
+			out.WriteByte('\n')
+			out.WriteString(strings.Trim(line, " \t\n"))
 		}
-		return "\n" + strings.Join(each, "\n") + "\n"
+		return out.String() + "\n"
 	}
-	body, whole := strings.CutSuffix(old, "\n")
-	haystack, needle := trimmed(lines), trimmed(body)
-	at := strings.Index(haystack, needle)
-	if at < 0 || strings.TrimSpace(old) == "" {
-		return 0, "", 0
+	haystack := trimmed(lines)
+	matches := places(haystack, trimmed(old))
+	if len(matches) == 0 {
+		return 0, "", errNoMatch
+	} else if len(matches) > 1 {
+		return 0, "", several("with the white space around each line ignored, ", haystack, matches)
 	}
-	each, first := strings.SplitAfter(lines, "\n"), strings.Count(haystack[:at], "\n")
-	found = strings.Join(each[first:first+strings.Count(body, "\n")+1], "")
-	if !whole {
+	at = len(firstLines(lines, strings.Count(haystack[:matches[0]], "\n")))
+	found = firstLines(lines[at:], countLines(old))
+	if !strings.HasSuffix(old, "\n") {
 		found = strings.TrimSuffix(found, "\n")
 	}
-	return len(strings.Join(each[:first], "")), found, 1 + strings.Count(haystack[at+len(needle)-1:], needle)
-}
-
-// reindent moves each line of replacement as the nearest indent of old had to
-// move to match what was found.
-func reindent(replacement, old, found string) string {
-	indent := func(line string) string { return line[:len(line)-len(strings.TrimLeft(line, " \t"))] }
-	oldLines, foundLines, lines := strings.Split(old, "\n"), strings.Split(found, "\n"), strings.Split(replacement, "\n")
-	for i, line := range lines {
-		best := -1
-		for j, other := range oldLines[:min(len(oldLines), len(foundLines))] {
-			if strings.TrimSpace(other) == "" || !strings.HasPrefix(line, indent(other)) {
-				continue
-			}
-			// Among equals, the line in the same place wins.
-			if best < 0 || len(indent(other)) > len(indent(oldLines[best])) || len(indent(other)) == len(indent(oldLines[best])) && j <= i {
-				best = j
-			}
-		}
-		if best >= 0 && strings.TrimSpace(line) != "" {
-			lines[i] = indent(foundLines[best]) + line[len(indent(oldLines[best])):]
-		}
-	}
-	return strings.Join(lines, "\n")
-}
-
-var bareRange = regexp.MustCompile(`([-+]\d+) `)
-
-// Patch is the diff in the layout of the reference filesystem server.
-func Patch(path string, before, after Text) string {
-	const contextLines = 4
-	var out strings.Builder
-	out.WriteString("Index: " + path + "\n" + strings.Repeat("=", 67) + "\n--- " + path + "\toriginal\n+++ " + path + "\tmodified\n")
-	for line := range unified(before.lines(), after.lines(), contextLines) {
-		if strings.HasPrefix(line, "@@") {
-			line = bareRange.ReplaceAllString(line, "$1,1 ")
-		}
-		out.WriteString(line)
-	}
-	return out.String()
+	return at, found, nil
 }

@@ -54,15 +54,16 @@ func TestTheFormSaysWhatItLeavesOut(t *testing.T) {
 	wantAll(t, string(whole), "+the sting\n", "+#\\x00\n+evil\n", "many/199")
 }
 
-// Git is the judge of whether a diff tells the truth, both where lines are
-// compared and where there are too many for that.
+// Git is the judge of whether a diff tells the truth.
 func TestGitTurnsTheOldIntoTheNewByTheDiff(t *testing.T) {
 	random, path := rand.New(rand.NewPCG(2, 15)), filepath.Join(t.TempDir(), "f")
 	some := func() (text string) {
-		for range random.IntN(12) {
-			text += []string{"a\n", "b\n", "\n", "-- c\n", "++ \n", "d"}[random.IntN(6)]
+		for i := range random.IntN(40) {
+			if text += strconv.Itoa(i) + "\n"; random.IntN(8) == 0 {
+				text += []string{"a\n", "b\n", "\n", "-- c\n", "++ \n", "d"}[random.IntN(6)]
+			}
 		}
-		return text
+		return text + []string{"", "", "d"}[random.IntN(3)]
 	}
 	for round := range 120 {
 		before, after := some(), some()
@@ -71,16 +72,12 @@ func TestGitTurnsTheOldIntoTheNewByTheDiff(t *testing.T) {
 		}
 		patch := "--- a/f\n+++ b/f\n"
 		add := func(line string) bool { patch += line; return true }
-		if round%2 == 0 {
-			oneHunk(before, after, add)
-		} else {
-			unified(before, after, 3)(add)
-		}
+		unified(before, after, 1+round%4)(add)
 		must(t, os.WriteFile(path, []byte(before), 0o600))
-		git := exec.Command("git", "apply", "--unidiff-zero")
+		git := exec.Command("git", "apply", "--verbose")
 		git.Dir, git.Stdin, git.Env = filepath.Dir(path), strings.NewReader(patch), []string{}
 		out, err := git.CombinedOutput()
-		if got, _ := os.ReadFile(path); err != nil || string(got) != after {
+		if got, _ := os.ReadFile(path); err != nil || string(got) != after || strings.Contains(string(out), "offset") {
 			t.Fatalf("from %q to %q, git makes %q (%s) of:\n%s", before, after, got, out, patch)
 		}
 	}
@@ -104,5 +101,15 @@ func TestManyScatteredChangesStayApart(t *testing.T) {
 	}
 	if removed != 400 {
 		t.Errorf("the diff removes %d lines, and 400 changed", removed)
+	}
+}
+
+func TestADiffOfVeryManyLines(t *testing.T) {
+	long := strings.Repeat("same\n", maxComparedLines)
+	if got := compare(long+"a\n"+long, long+"b\n"+long); len(got) != 1 || got[0] != (difference{len(long), "a\n", "b\n"}) {
+		t.Errorf("one changed line gives %d differences", len(got))
+	}
+	if got := compare("a\n"+long+"a", "b\n"+long+"b"); len(got) != 1 || got[0] != (difference{0, "a\n" + long + "a", "b\n" + long + "b"}) {
+		t.Errorf("two lines far apart give %d differences", len(got))
 	}
 }

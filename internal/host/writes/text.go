@@ -2,125 +2,85 @@ package writes
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// An encoding is a form of Unicode, or with legacy set any character set that
-// agrees with ASCII. The host has no tables for those, so their bytes stay as they are.
-type encoding struct {
-	// mark is the byte order mark, and width the bytes in a code unit.
-	mark              string
-	width             int
-	bigEndian, legacy bool
-}
-
-func (e encoding) String() string {
-	switch {
-	case e.width == 1:
-		return "UTF-8"
-	case e.bigEndian:
-		return fmt.Sprintf("UTF-%dBE", 8*e.width)
-	}
-	return fmt.Sprintf("UTF-%dLE", 8*e.width)
-}
+const byteOrderMark = "\ufeff"
 
 // A Text is a file's content, with the way in which it was stored.
 type Text struct {
-	encoding
 	text string
+	// wide is nil unless the file is UTF-16 or UTF-32, which name then says.
+	wide encoding.Encoding
+	name string
+	// marked says that the file opens with a byte order mark.
+	marked bool
+	// legacy is any other character set that agrees with ASCII. The host has no
+	// tables for those, so their bytes stay as they are.
+	legacy bool
 }
 
 // Decode never loses a byte: Bytes gives data back.
 func Decode(data []byte) Text {
-	// UTF-32LE's mark starts with UTF-16LE's. Without a mark, UTF-16 is told by the
-	// zero halves of its ASCII.
-	for _, e := range []encoding{
-		{mark: "\xff\xfe\x00\x00", width: 4}, {mark: "\x00\x00\xfe\xff", width: 4, bigEndian: true},
-		{mark: "\xff\xfe", width: 2}, {mark: "\xfe\xff", width: 2, bigEndian: true},
-		{width: 2}, {width: 2, bigEndian: true},
+	// UTF-32LE's mark starts with UTF-16LE's.
+	for _, t := range []Text{
+		{name: "UTF-32LE", wide: utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)},
+		{name: "UTF-32BE", wide: utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)},
+		{name: "UTF-16LE", wide: unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)},
+		{name: "UTF-16BE", wide: unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)},
 	} {
-		body, marked := bytes.CutPrefix(data, []byte(e.mark))
-		if !marked || e.mark == "" && !e.mostlyASCII(body) {
+		// Without a mark, wide text is told by the zero halves of its ASCII.
+		mark := Text{wide: t.wide, marked: true}.Bytes()
+		if !bytes.HasPrefix(data, mark) && bytes.Count(data, []byte{0}) <= len(data)/4 {
 			continue
 		}
-		if t := (Text{e, e.decode(body)}); !strings.Contains(t.text, "\x00") && bytes.Equal(t.Bytes(), data) {
+		text, _ := t.wide.NewDecoder().String(string(data)) // what it cannot read does not come back the same
+		t.text, t.marked = strings.CutPrefix(text, byteOrderMark)
+		if (t.marked || mostlyASCII(t.text)) && !t.Binary() && bytes.Equal(t.Bytes(), data) {
 			return t
 		}
 	}
-	const mark = "\ufeff"
-	t := Text{encoding{width: 1, legacy: !utf8.Valid(data) || bytes.Contains(data, []byte("\x1b$B"))}, string(data)} // the last is ISO-2022-JP
-	if rest, marked := strings.CutPrefix(t.text, mark); marked {
-		t.mark, t.text = mark, rest
-	}
+	t := Text{legacy: !utf8.Valid(data) || bytes.Contains(data, []byte("\x1b$B"))} // the last is ISO-2022-JP
+	t.text, t.marked = strings.CutPrefix(string(data), byteOrderMark)
 	return t
 }
 
-func (e encoding) units(body []byte, visit func(unit rune)) {
-	for ; len(body) >= e.width; body = body[e.width:] {
-		var unit rune
-		for i, b := range body[:e.width] {
-			unit |= rune(b) << e.shift(i)
+func mostlyASCII(text string) bool {
+	var lead int
+	for _, r := range text {
+		if lead--; r < utf8.RuneSelf {
+			lead += 2
 		}
-		visit(unit)
 	}
+	return lead > 0
 }
 
-func (e encoding) shift(i int) int {
-	if e.bigEndian {
-		i = e.width - 1 - i
-	}
-	return 8 * i
-}
-
-func (e encoding) mostlyASCII(body []byte) bool {
-	var ascii int
-	e.units(body, func(unit rune) {
-		if unit < utf8.RuneSelf {
-			ascii++
-		}
-	})
-	return ascii > len(body)/e.width/2
-}
-
-func (e encoding) decode(body []byte) string {
-	var runes []rune
-	e.units(body, func(unit rune) {
-		if last := len(runes) - 1; e.width == 2 && last >= 0 && utf16.IsSurrogate(runes[last]) {
-			runes[last] = utf16.DecodeRune(runes[last], unit)
-		} else {
-			runes = append(runes, unit)
-		}
-	})
-	return string(runes)
+func isASCII(text string) bool {
+	return !slices.ContainsFunc([]byte(text), func(b byte) bool { return b >= utf8.RuneSelf })
 }
 
 // Bytes stores the text as it was stored.
 func (t Text) Bytes() []byte {
-	data := []byte(t.mark)
-	if t.width == 1 {
-		return append(data, t.text...)
+	text := t.text
+	if t.marked {
+		text = byteOrderMark + text
 	}
-	for _, r := range t.text {
-		units := []rune{r}
-		if t.width == 2 && utf16.RuneLen(r) == 2 {
-			high, low := utf16.EncodeRune(r)
-			units = []rune{high, low}
-		}
-		for _, unit := range units {
-			for i := range t.width {
-				data = append(data, byte(unit>>t.shift(i)))
-			}
-		}
+	if t.wide != nil {
+		text, _ = t.wide.NewEncoder().String(text) // it has a form for every character
 	}
-	return data
+	return []byte(text)
 }
 
-// Binary reports whether the file is not text at all.
-func (t Text) Binary() bool { return strings.Contains(t.text, "\x00") }
+// Binary reports whether the file is not text at all, or is wide text that is damaged.
+func (t Text) Binary() bool {
+	return strings.Contains(t.text, "\x00") || strings.HasPrefix(t.text, "\xff\xfe") || strings.HasPrefix(t.text, "\xfe\xff")
+}
 
 // lineEnd is the one that most of text's lines have.
 func lineEnd(text string) string {
@@ -134,28 +94,75 @@ func lineEnd(text string) string {
 	return "\n"
 }
 
-func isASCII(text string) bool {
-	return !slices.ContainsFunc([]byte(text), func(b byte) bool { return b >= utf8.RuneSelf })
+// lines is the text as a reader is shown it, with every line ending in LF.
+func (t Text) lines() string { return withFeeds(t.text, lineEnd(t.text)) }
+
+// withFeeds ends text's lines in LF. A CR by itself ends one only if it is the usual end.
+func withFeeds(text, usual string) string {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	if usual == "\r" {
+		return strings.ReplaceAll(text, "\r", "\n")
+	}
+	return text
+}
+
+// splice replaces old, which is at that place in lines. The lines that stay keep
+// their own ends, and new ones end as their neighbours do.
+func (t Text) splice(at int, old, replacement string) Text {
+	var out strings.Builder
+	rest, passed, usual := t.text, 0, lineEnd(t.text)
+	// upTo takes from rest as far as a place in lines.
+	upTo := func(place int) (taken string) {
+		var n int
+		for ; passed < place; passed++ {
+			if n++; strings.HasPrefix(rest[n-1:], "\r\n") {
+				n++
+			}
+		}
+		taken, rest = rest[:n], rest[n:]
+		return taken
+	}
+	for _, d := range compare(old, replacement) {
+		out.WriteString(upTo(at + d.at))
+		end := usual
+		if next := strings.IndexByte(rest, '\n'); next >= 0 {
+			end = lineEnd(rest[:next+1])
+		}
+		upTo(passed + len(d.removed))
+		out.WriteString(strings.ReplaceAll(d.added, "\n", end))
+	}
+	t.text = out.String() + rest
+	return t
 }
 
 // Replace returns content stored in the way that t was, since a reader was shown
-// neither its mark nor its line ends. The note, if any, is for the caller.
-func (t Text) Replace(content string) (data []byte, note string) {
-	switch {
-	case t.Binary():
-		return []byte(content), ""
-	case t.legacy && !isASCII(content):
-		t.encoding, note = encoding{width: 1}, "The old file was not UTF-8, and the new one is."
-	case t.width > 1:
-		note = "The file is still " + t.String() + "."
+// neither its mark nor its line ends. The note, if any, and the error are for the caller.
+func (t Text) Replace(content string) (data []byte, note string, _ error) {
+	if t.Binary() {
+		t = Text{}
 	}
-	if end := lineEnd(t.text); end != "\n" && !strings.Contains(content, "\r") && strings.Contains(content, "\n") {
-		content = strings.ReplaceAll(content, "\n", end)
+	if t.marked {
+		content = strings.TrimPrefix(content, byteOrderMark)
+	}
+	label := declared(content)
+	switch {
+	case t.legacy && strings.ContainsRune(content, utf8.RuneError):
+		return nil, "", errMisread
+	case t.legacy && !isASCII(content), t.wide != nil && label != declared(t.text) && label != "" && !isWide(label):
+		t.wide, t.marked, t.legacy, note = nil, false, false, "The old file was not UTF-8, and the new one is."
+	case t.wide != nil:
+		note = "The file is still " + t.name + "."
+	}
+	if t.wide == nil && !t.marked && label != "" && !isUTF8(label) && !isASCII(content) {
+		return nil, "", notAsDeclared(label)
+	}
+	end := lineEnd(t.text)
+	if strings.Contains(content, "\r") || !strings.Contains(content, "\n") || !strings.Contains(t.text, "\r") {
+		t.text = content
+		return t.Bytes(), note, nil
+	}
+	if end != "\n" {
 		note = strings.TrimSpace(note + " Its lines still end in " + map[string]string{"\r\n": "CRLF.", "\r": "CR."}[end])
 	}
-	if t.mark != "" {
-		content = strings.TrimPrefix(content, "\ufeff")
-	}
-	t.text = content
-	return t.Bytes(), note
+	return t.splice(0, t.lines(), content).Bytes(), note, nil
 }

@@ -2,7 +2,7 @@ package writes
 
 import (
 	"bytes"
-	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -32,39 +32,71 @@ func TestAnEditKeepsEncodingMarkAndLineEnds(t *testing.T) {
 				return data
 			}
 			text := Decode(stored("first " + c.word + "\nsecond\nthird\n"))
-			edited, _, err := text.Edit("second\nthird", "2\n"+c.added+"\n3")
+			edited, err := text.Edit("second\nthird", "2\n"+c.added+"\n3")
 			if want := stored("first " + c.word + "\n2\n" + c.added + "\n3\n"); err != nil || !bytes.Equal(edited.Bytes(), want) {
 				t.Errorf("%s with %q: edited to %q, %v; want %q", name, end, edited.Bytes(), err, want)
 			}
-			if got, _ := text.Replace(c.added + "\n"); !bytes.Equal(got, stored(c.added+"\n")) {
+			if got, _, _ := text.Replace(c.added + "\n"); !bytes.Equal(got, stored(c.added+"\n")) {
 				t.Errorf("%s with %q: replaced by %q", name, end, got)
 			}
 		}
 	}
 }
 
-func TestEdits(t *testing.T) {
-	for _, c := range []struct {
-		name, text, old, replacement, want string
-		places                             int
-		err                                error
-	}{
-		{"mixed line ends", "a\r\nb\nc\r\nd\r\n", "b", "b\nB", "a\r\nb\nB\nc\r\nd\r\n", 1, nil},
-		{"CRLF in the arguments", "a\nb\n", "a\r\nb", "c\r\nd", "c\nd\n", 1, nil},
-		{"the first of several", "x x x", "x", "$&y", "$&y x x", 3, nil},
-		{"no final line end", "a\r\nb", "b", "b\nc", "a\r\nb\r\nc", 1, nil},
-		{"other indents", "class A:\n\tdef f():\n\t\treturn 1\n", "def f():\n    return 1\n", "def f():\n    x = 2\n    return x\n", "class A:\n\tdef f():\n\t\tx = 2\n\t\treturn x\n", 1, nil},
-		{"deeper than before", "    a  \n    b\n", "a\nb", "if a:\n    b", "    if a:\n        b\n", 1, nil},
-		{"absent", "a\n", "b", "c", "a\n", 0, ErrNoMatch},
-		{"only white space", "a\n\nb\n", "  ", "c", "a\n\nb\n", 0, ErrNoMatch},
-		{"not ASCII, in a legacy file", "caf\xe9 x", "x", "é", "caf\xe9 x", 0, ErrLegacy},
-		{"half a Shift JIS character", "\x95\\ a\\", "\\", "/", "\x95\\ a/", 1, nil},
+func TestReplacingAFile(t *testing.T) {
+	const xml = `<?xml version="1.0" encoding="%s"?>`
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(fmt.Sprintf(xml, "UTF-16"))
+	must(t, err)
+	for _, c := range []struct{ name, old, content, want, refusal string }{
+		{"rows in CRLF, a cell with LF", "h\r\n\"a\nb\"\r\nc\r\n", "h\n\"a\nb\"\nd\ne\n", "h\r\n\"a\nb\"\r\nd\r\ne\r\n", ""},
+		{"its own line ends", "a\r\n", "a\nb\r\n", "a\nb\r\n", ""},
+		{"one mark, not two", "\ufeffa", "\ufeffb", "\ufeffb", ""},
+		{"wide text that now declares UTF-8", wide, fmt.Sprintf(xml, "UTF-8"), fmt.Sprintf(xml, "UTF-8"), ""},
+		{"a legacy file that now declares UTF-8", "# coding: latin-1\n\xe9", "# coding: utf-8\né", "# coding: utf-8\né", ""},
+		{"a legacy file that still declares its own", "# coding: latin-1\n\xe9", "# coding: latin-1\né", "", "latin-1"},
+		{"what was misread", "caf\xe9", "caf\ufffd!", "", "U+FFFD"},
 	} {
-		got, places, err := Decode([]byte(c.text)).Edit(c.old, c.replacement)
-		if string(got.Bytes()) != c.want || places != c.places || !errors.Is(err, c.err) {
-			t.Errorf("%s: %q in %d places, %v; want %q", c.name, got.Bytes(), places, err, c.want)
+		got, _, err := Decode([]byte(c.old)).Replace(c.content)
+		if string(got) != c.want || (err != nil) != (c.refusal != "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
+			t.Errorf("%s: %q, %v; want %q", c.name, got, err, c.want+c.refusal)
 		}
 	}
+}
+
+func TestADeclaredEncodingIsNeverBelied(t *testing.T) {
+	for _, form := range []string{
+		"# coding: %s\nWORD", "#!/usr/bin/env python\r\n# -*- coding: %s -*-\r\nWORD", "# vim: set fileencoding=%s :\nWORD", "WORD\n/* vim: fenc=%s */\n",
+		"# Encoding: %s\rWORD", ";;; -*- mode: lisp; coding: %s -*-\nWORD", "<?xml version='1.0'\n  encoding = '%s'?><a>WORD</a>",
+		"<!DOCTYPE html>\n<html><head><META CHARSET=%s></head>WORD", `<meta http-equiv="Content-Type" content="text/html; charset=%s">WORD`,
+		`<%%@ page pageEncoding="%s" %%>WORD`, "@charset \"%s\";\nWORD", "\\documentclass{article}\n\\usepackage[%s]{inputenc}\nWORD",
+		"msgstr \"\"\n\"Content-Type: text/plain; charset=%s\\n\"\nWORD", "=encoding %s\nWORD", "--\nSET client_encoding = '%s';\nWORD", "/*!40101 SET NAMES %s */;\nWORD",
+	} {
+		for _, label := range []string{"latin-1", "latin1", "ISO-8859-15", "windows-1252", "cp1251", "Shift_JIS", "euc-kr", "us-ascii", "UTF-16", "utf-8", "UTF8"} {
+			file, fits := fmt.Sprintf(form, label), strings.HasSuffix(label, "8")
+			text := Decode([]byte(file))
+			_, edit := text.Edit("WORD", "café")
+			_, _, write := Decode(nil).Replace(strings.Replace(file, "WORD", "café", 1))
+			_, redeclare := Decode([]byte(strings.Replace(fmt.Sprintf(form, "utf-8"), "WORD", "café", 1))).Edit("utf-8", label)
+			for _, err := range []error{edit, write, redeclare} {
+				if fits != (err == nil) || !fits && !strings.Contains(err.Error(), strings.ToLower(label)) {
+					t.Errorf("café in %q: %v", file, err)
+				}
+			}
+			if _, err := text.Edit("WORD", "cafe"); err != nil {
+				t.Errorf("ASCII in %q: %v", file, err)
+			}
+		}
+	}
+	for _, file := range []string{
+		"# Encoding: notes\nWORD", "a\nb\n# coding: latin-1\nWORD", "open(f, encoding='latin-1')\nWORD", "page = '''\n<meta charset=latin1>'''\nWORD",
+		"Use:\n```\n@charset \"latin1\";\n```\nWORD", "\ufeff<meta charset=latin1>WORD",
+	} {
+		if _, err := Decode([]byte(file)).Edit("WORD", "café"); err != nil {
+			t.Errorf("%q declares nothing that holds: %v", file, err)
+		}
+	}
+	_, err := Decode([]byte("# coding: latin-1\n\xe9")).Edit("latin-1", "utf-8")
+	wantError(t, err, "not stored in")
 }
 
 func TestDecodingLosesNoByte(t *testing.T) {
@@ -81,7 +113,7 @@ func TestDecodingLosesNoByte(t *testing.T) {
 		if !bytes.Equal(text.Bytes(), data) {
 			t.Fatalf("%q comes back as %q", data, text.Bytes())
 		}
-		if edited, _, err := text.Edit(some(), some()); err != nil && !bytes.Equal(edited.Bytes(), data) {
+		if edited, err := text.Edit(some(), some()); err != nil && !bytes.Equal(edited.Bytes(), data) {
 			t.Fatalf("a failed edit changed %q", data)
 		}
 	}
