@@ -23,6 +23,8 @@ type Writer struct {
 	l *lookup
 	// restoring lifts the rules on names, links and modes.
 	restoring bool
+	// exchanges remembers, by device, what trying an exchange has shown.
+	exchanges map[uint64]bool
 }
 
 // Writer treats all of s as writable.
@@ -127,7 +129,7 @@ func syncFolder(folder *node) error {
 // above path's. If it fails, part of the draft may be there.
 func (w *Writer) Draft(draft, path string, after State, data []byte) error {
 	if !isDraft(draft) {
-		return invalid("a draft's name must start with " + DraftPrefix)
+		return notADraft()
 	}
 	if err := w.Judge(path, after); err != nil {
 		return err
@@ -198,64 +200,6 @@ func (w *Writer) copyAttributes(path string, fd int) error {
 		}
 	}
 	return nil
-}
-
-// Swap has path and draft trade places in one step. Before and after say which
-// of them exist. Nothing is overwritten: whatever was at path is then at draft.
-func (w *Writer) Swap(path, draft string, before, after State) error {
-	if !isDraft(draft) {
-		return invalid("a draft's name must start with " + DraftPrefix)
-	}
-	return w.write(path, after, draft, func(path, draft name) error {
-		switch {
-		case after.Type == Nothing:
-			return rename(path, draft, unix.RENAME_NOREPLACE)
-		case before.Type == Nothing:
-			return rename(draft, path, unix.RENAME_NOREPLACE)
-		}
-		return rename(draft, path, unix.RENAME_EXCHANGE)
-	})
-}
-
-// Move renames from, which Survey found as want, to a path where nothing is.
-func (w *Writer) Move(from, to string, want State) error {
-	if now, err := w.Survey(from, to); err != nil {
-		return err
-	} else if !now.Same(want) {
-		return Changed(from)
-	}
-	return w.write(to, want, from, func(to, from name) error { return rename(from, to, unix.RENAME_NOREPLACE) })
-}
-
-func rename(from, to name, flags uint) error {
-	err := unix.Renameat2(from.folder.fd(), from.base, to.folder.fd(), to.base, flags)
-	switch {
-	case errors.Is(err, unix.EEXIST), errors.Is(err, unix.ENOENT):
-		return Changed("")
-	case errors.Is(err, unix.EINVAL):
-		return &Error{Kind: Unreadable, Reason: "its file system cannot rename without the risk of overwriting (renameat2); use a folder on a local disk"}
-	case errors.Is(err, unix.EXDEV):
-		return &Error{Kind: Unreadable, Reason: "a move cannot cross from one mounted file system to another"}
-	}
-	return err
-}
-
-// Discard removes a draft, if it is there. A folder must be empty.
-func (w *Writer) Discard(draft string) error {
-	if !isDraft(draft) {
-		return invalid("a draft's name must start with " + DraftPrefix)
-	}
-	err := w.write(draft, State{}, draft, func(at, _ name) error {
-		err := unix.Unlinkat(at.folder.fd(), at.base, 0)
-		if errors.Is(err, unix.EISDIR) {
-			return unix.Unlinkat(at.folder.fd(), at.base, unix.AT_REMOVEDIR)
-		}
-		return err
-	})
-	if err != nil && kindOf(err) == Missing {
-		return nil
-	}
-	return err
 }
 
 // Changed is the error for a path that is no longer as it was last seen.

@@ -30,18 +30,55 @@ const (
 	done     phase = ".done"
 )
 
-var journalBound = bound{files: 1000, bytes: 512 << 20, age: 30 * 24 * time.Hour}
-
 // An entry is the first line of a file in the journal. The bytes of each file
 // that its steps replace follow it, in the order of the steps.
 type entry struct {
-	V       int       `json:"v"`
+	V int `json:"v"`
+	// Owner is a hash. It comes second, where ownerOf looks for it.
+	Owner   string    `json:"owner,omitempty"`
 	CallID  string    `json:"call_id"`
 	Time    time.Time `json:"time"`
 	Folders []string  `json:"folders"`
 	Steps   []step    `json:"steps"`
 
 	phase phase
+	// left counts the last steps, which are known not to have been completed. After a kill none is.
+	left     int
+	setAside []Version
+	// partly says that some steps could not be taken back, and have an entry that is done.
+	partly bool
+}
+
+// begun returns the steps that may have changed their paths.
+func (e *entry) begun() []step { return e.Steps[:len(e.Steps)-max(e.left-1, 0)] }
+
+// write saves an entry in its phase.
+func (s *Store) write(e *entry) error {
+	var replaced [][]byte
+	for _, step := range e.Steps {
+		replaced = append(replaced, step.old)
+	}
+	if err := s.beforeStep(); err != nil {
+		return err
+	}
+	if err := errors.Join(save(s.file(e), e, replaced, true), atomicfile.SyncDir(s.journal)); err != nil {
+		return fmt.Errorf("write the journal: %w", err)
+	}
+	return nil
+}
+
+// readEntry also returns the entry, with its phase, if that is damaged.
+func readEntry(path string) (*entry, error) {
+	e := &entry{phase: phase(filepath.Ext(path))}
+	contents, err := load(path, e)
+	for i := 0; err == nil && i < len(e.Steps); i++ {
+		if step, ok := &e.Steps[i], false; step.Before.Type == roots.Regular {
+			if step.old, ok = take(&contents, step.Before.Size, step.Before.Sum); !ok {
+				err = damaged(path)
+			}
+		}
+	}
+	return e, err
 }
 
 func (s *Store) file(e *entry) string { return filepath.Join(s.journal, e.CallID+string(e.phase)) }
@@ -62,8 +99,9 @@ func (s *Store) enter(e *entry, next phase) error {
 // That is tried again before any other change, and at the next start.
 var ErrHalfDone = errors.New("a change to files is half done")
 
-// Apply does all of a plan or none of it, and journals it under callID. A failure
-// that a caller may see is a *roots.Error.
+// Apply does all of a plan or none of it, and journals it under callID. The one
+// exception is a path that somebody changes while a plan fails: their work stays,
+// and the plan's Outcome tells of it. A failure that a caller may see is a *roots.Error.
 func (s *Store) Apply(ctx context.Context, callID string, plan *Plan) error {
 	if plan.Len() == 0 {
 		return nil
@@ -74,20 +112,18 @@ func (s *Store) Apply(ctx context.Context, callID string, plan *Plan) error {
 	}
 	defer unlock()
 
-	e := &entry{V: formatVersion, CallID: callID, Time: s.now().UTC(), Folders: plan.writer.Folders(), Steps: plan.withDrafts(), phase: drafting}
-	var replaced [][]byte
-	for _, step := range e.Steps {
-		replaced = append(replaced, step.old)
+	e := &entry{
+		V: formatVersion, Owner: File([]byte(plan.Owner), 0).Sum[:32], CallID: callID, Time: s.now().UTC(),
+		Folders: plan.writer.Folders(), Steps: plan.withDrafts(), phase: drafting,
 	}
-	if err := s.beforeStep(); err != nil {
+	if err := s.write(e); err != nil {
 		return err
-	}
-	if err := errors.Join(save(s.file(e), e, replaced, true), atomicfile.SyncDir(s.journal)); err != nil {
-		return fmt.Errorf("write the journal: %w", err)
 	}
 	failure := s.advance(ctx, e, plan.writer)
 	holds := e.phase == clearing
-	if err := s.settle(e); err != nil && e.phase == swapping {
+	standing, err := s.settle(e)
+	plan.Outcome = e.outcome(standing, holds)
+	if err != nil && e.phase == swapping {
 		return fmt.Errorf("%w: %v; taking it back: %v", ErrHalfDone, failure, err) //nolint:errorlint // neither is the caller's answer
 	} else if err != nil {
 		s.log.Warn("drafts are left until the next change", "call_id", callID, "error", err)
@@ -95,7 +131,7 @@ func (s *Store) Apply(ctx context.Context, callID string, plan *Plan) error {
 	if !holds {
 		return failure
 	}
-	s.prune(s.journal, "*"+string(done), journalBound)
+	s.evict(callID, journalBound)
 	return nil
 }
 
@@ -129,6 +165,7 @@ func (s *Store) advance(ctx context.Context, e *entry, w *roots.Writer) error {
 			return err
 		}
 	}
+	e.left = len(e.Steps)
 	if err := s.enter(e, swapping); err != nil {
 		return err
 	}
@@ -139,6 +176,7 @@ func (s *Store) advance(ctx context.Context, e *entry, w *roots.Writer) error {
 		if err := step.take(w); err != nil {
 			return err
 		}
+		e.left--
 	}
 	return s.enter(e, clearing)
 }
@@ -161,20 +199,27 @@ func (s step) draft(w *roots.Writer) error {
 // take checks what it has put out of place, rather than what it is about to, which
 // leaves no moment in which another's change could be overwritten.
 func (s step) take(w *roots.Writer) error {
+	l := lookout{roots.Restorer(w.Folders())}
 	if s.From != "" {
-		return w.Move(s.From, s.Path, s.After)
+		if err := w.Move(s.From, s.Path, s.After); err != nil {
+			return err
+		}
+		return l.allClosed(s.Path, s.From)
 	}
 	if err := w.Swap(s.Path, s.Draft, s.Before, s.After); err != nil {
 		return err
 	}
-	w = roots.Restorer(w.Folders())
-	if err := expect(w, s.Draft, s.Before, roots.Changed(s.Path)); err != nil {
-		return err
+	// Once nobody has the old file open, nobody can come to write to it.
+	err := l.released(s, s.Draft)
+	if err == nil {
+		err = expect(l.Writer, s.Draft, s.Before, roots.Changed(s.Path))
 	}
-	if s.Before.Type == roots.Folder && !isEmpty(w, s.Draft) {
+	if e, ok := errors.AsType[*roots.Error](err); ok {
+		e.Path = s.Path
+	} else if s.Before.Type == roots.Folder && !isEmpty(l.Writer, s.Draft) {
 		return roots.Changed(s.Path)
 	}
-	return nil
+	return err
 }
 
 func expect(w *roots.Writer, path string, want roots.State, otherwise error) error {

@@ -53,12 +53,19 @@ type step struct {
 	From string `json:"from,omitempty"`
 	// Draft is set for all but a move, once the plan is being applied.
 	Draft string `json:"draft,omitempty"`
+	// Mixed says that After has somebody else's work in it, done while the plan failed.
+	Mixed bool `json:"mixed,omitempty"`
 
 	old, new []byte
 }
 
 // A Plan is exactly what would be done to the files as they were a moment ago.
 type Plan struct {
+	// Owner names whose share of the journal the plan will take.
+	Owner string
+	// Outcome is set by Apply, also when that fails.
+	Outcome Outcome
+
 	writer *roots.Writer
 	steps  []step
 }
@@ -84,13 +91,17 @@ func (p *Plan) Replaced() (paths []string) {
 	return paths
 }
 
-func (p *Plan) byPath() []step {
-	return slices.SortedFunc(slices.Values(p.steps), func(a, b step) int { return cmp.Compare(a.Path, b.Path) })
+func (p *Plan) byPath() []step { return byPath(p.steps) }
+
+func byPath(steps []step) []step {
+	return slices.SortedFunc(slices.Values(steps), func(a, b step) int { return cmp.Compare(a.Path, b.Path) })
 }
 
 // Record is the plan as the audit log keeps it.
-func (p *Plan) Record() (changes []audit.Change) {
-	for _, s := range p.byPath() {
+func (p *Plan) Record() []audit.Change { return record(p.steps) }
+
+func record(steps []step) (changes []audit.Change) {
+	for _, s := range byPath(steps) {
 		if s.From != "" {
 			changes = append(changes, audit.Change{Path: s.From, Before: recorded(s.After)})
 		}

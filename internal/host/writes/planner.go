@@ -48,10 +48,11 @@ func NewPlan(w *roots.Writer, changes []Change) (*Plan, error) {
 			return nil, err
 		}
 	}
-	return p.plan(), nil
+	return p.plan(named)
 }
 
 // NewMove plans the move of a file, a link or a whole folder to where nothing is.
+// A database takes its other files along.
 func NewMove(w *roots.Writer, from, to string) (*Plan, error) {
 	if strings.HasPrefix(to, from+"/") {
 		return nil, &roots.Error{Kind: roots.Invalid, Path: to, Reason: "nothing can be moved into itself"}
@@ -60,10 +61,20 @@ func NewMove(w *roots.Writer, from, to string) (*Plan, error) {
 	if err := p.move(from, to); err != nil {
 		return nil, err
 	}
+	if l := (lookout{roots.Restorer(w.Folders())}); l.isDatabase(from) {
+		for _, suffix := range databaseSuffixes() {
+			if !l.exists(from + suffix) {
+				continue
+			}
+			if err := p.move(from+suffix, to+suffix); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if err := p.parents(to, true, nil, umask()); err != nil {
 		return nil, err
 	}
-	return p.plan(), nil
+	return p.plan(nil)
 }
 
 func (p *planner) move(from, to string) error {
@@ -209,7 +220,7 @@ func (p *planner) parents(path string, needed bool, named map[string]bool, mask 
 
 // plan puts the steps in an order that works: first what goes, from the inside
 // out, and then what comes, from the outside in.
-func (p *planner) plan() *Plan {
+func (p *planner) plan(named map[string]bool) (*Plan, error) {
 	var going, coming []step
 	for _, path := range slices.Sorted(maps.Keys(p.steps)) {
 		if s := p.steps[path]; s.After.Type == roots.Nothing || s.Before.Type == roots.Folder {
@@ -219,5 +230,9 @@ func (p *planner) plan() *Plan {
 		}
 	}
 	slices.Reverse(going)
-	return &Plan{writer: p.Writer, steps: append(going, coming...)}
+	plan := &Plan{writer: p.Writer, steps: append(going, coming...)}
+	if err := plan.checkUse(named); err != nil {
+		return nil, err
+	}
+	return plan, nil
 }

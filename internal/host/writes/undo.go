@@ -13,7 +13,8 @@ import (
 
 // Reverse plans to put back what a call changed. CallID may be the start of one.
 // It returns the whole ID, and refuses if any file has changed again since. A
-// folder that the call made stays if something else has been put in it.
+// folder that the call made stays if something else has been put in it. Of
+// a file with somebody else's work in it, a copy is set aside.
 func (s *Store) Reverse(ctx context.Context, callID string) (string, *Plan, error) {
 	unlock, err := s.lock(ctx)
 	if err != nil {
@@ -24,18 +25,9 @@ func (s *Store) Reverse(ctx context.Context, callID string) (string, *Plan, erro
 	if err != nil {
 		return "", nil, err
 	}
-	var e entry
-	contents, err := load(path, &e)
+	e, err := readEntry(path)
 	if err != nil {
 		return "", nil, err
-	}
-	for i, step := range e.Steps {
-		if step.Before.Type == roots.Regular {
-			var ok bool
-			if e.Steps[i].old, ok = take(&contents, step.Before.Size, step.Before.Sum); !ok {
-				return "", nil, damaged(path)
-			}
-		}
 	}
 
 	plan, gone := &Plan{writer: roots.Restorer(e.Folders)}, map[string]bool{}
@@ -44,13 +36,22 @@ func (s *Store) Reverse(ctx context.Context, callID string) (string, *Plan, erro
 		if err != nil {
 			return e.CallID, nil, err
 		}
+		if needed && step.Mixed && back.Before.Type == roots.Regular {
+			plan.steps = append(plan.steps, back.copyTo(step.Draft+".undone"+keptSuffix))
+		}
 		if needed {
 			plan.steps = append(plan.steps, back)
 			gone[step.Path] = step.Before.Type == roots.Nothing
 		}
 	}
+	if err := plan.checkUse(nil); err != nil {
+		return e.CallID, nil, err
+	}
 	return e.CallID, plan, nil
 }
+
+// copyTo is the step that makes a copy of the file which s replaces.
+func (s step) copyTo(path string) step { return step{Path: path, After: s.Before, new: s.old} }
 
 // reverse is told which paths the steps before it will have removed.
 func (s step) reverse(w *roots.Writer, gone map[string]bool) (back step, needed bool, err error) {
@@ -73,7 +74,7 @@ func (s step) reverse(w *roots.Writer, gone map[string]bool) (back step, needed 
 	}
 	if now.Same(s.Before) {
 		return back, false, nil
-	} else if !now.Same(s.After) {
+	} else if !now.Same(s.After) || now.Size > MaxFile {
 		return back, false, changed
 	}
 	if now.Type == roots.Folder {
