@@ -42,6 +42,9 @@ func sessionsAreSeenAndDismissed(r *rig) {
 	if full, ok := errors.AsType[*state.CapError](err); !ok || fmt.Sprint(full.Held) != "[work]" {
 		r.Fatalf("past the cap, Claim gave %v", err)
 	}
+	if _, err := r.a.Sessions.Claim(r.Context(), state.Session{ID: "d", Subject: "cy"}, 0); !errors.As(err, new(*state.CapError)) {
+		r.Fatalf("with a cap of none, Claim gave %v", err)
+	}
 
 	r.must(r.b.Sessions.Dismiss(r.Context(), alice))
 	for claim, want := range map[state.SessionClaim]bool{hers: true, his: false} {

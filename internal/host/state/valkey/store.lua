@@ -302,7 +302,7 @@ function always.dropSession(subject, id) call('HDEL', P .. 'sessions:' .. subjec
 
 -- A store at its maxmemory refuses a script's writes only until that has made one, and
 -- takes any removal for one. Revoking must work then too, and so must what it waits for.
-local evenWhenFull = { join = true, joined = true, beat = true, revoke = true, uncopied = true }
+local evenWhenFull = { join = true, joined = true, beat = true, publish = true, revoke = true, uncopied = true }
 if evenWhenFull[name] then call('DEL', P .. 'nothing') end
 
 local op = join

@@ -269,3 +269,20 @@ func BenchmarkCalls(b *testing.B) {
 	c.Close()
 	b.ReportMetric(float64(store.Kill().Microseconds())/float64(b.N), "store-µs/op")
 }
+
+func TestRevokingWorksOnAFullStore(t *testing.T) {
+	t.Parallel()
+	server := valkeytest.Start(t)
+	serving := replica(t, server.URL, t.TempDir(), time.Now)
+	server.Do("CONFIG SET maxmemory 1")
+	if _, err := serving.Place(t.Context(), "key", time.Minute); err == nil {
+		t.Fatal("the store is not full")
+	}
+	command, err := Open(t.Context(), Options{URL: server.URL, Home: t.TempDir(), Now: time.Now})
+	must(t, err)
+	defer command.Close()
+	must(t, command.Revoke(t.Context(), "token"))
+	if revoked, err := serving.Revoked(t.Context(), "token"); !revoked || err != nil {
+		t.Errorf("revoked is %v: %v", revoked, err)
+	}
+}
