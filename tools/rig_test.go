@@ -90,7 +90,7 @@ func newRig(t testing.TB, profile policy.Profile, others ...policy.Profile) *rig
 	r.config = call.Config{
 		Policy: func() *policy.Policy { return r.policy }, Recheck: func(ctx context.Context, who auth.Caller) error { return r.recheck(ctx, who) },
 		Home: r.home, State: &store, Approvals: policy.NewApprovals(store.Nonces, nil, clock), Egress: network, Boxes: r,
-		Audit: auditLog, Signals: must(telemetry.New(telemetry.Config{})), Writes: writes.Open(r.home, clock, slog.New(slog.DiscardHandler)),
+		Audit: auditLog, Signals: must(telemetry.New(telemetry.Config{})), Writes: writes.Open(r.home, clock, slog.New(slog.DiscardHandler), auditLog.Finish),
 		Installed: func(image string) string { return image }, HasBrowser: func(string) bool { return false },
 		Log: slog.New(slog.NewTextHandler(&r.log, nil)), Now: clock,
 	}

@@ -38,7 +38,13 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 		return err
 	}
 	log := telemetry.NewLogger(os.Stderr, slog.LevelWarn)
-	store := writes.Open(places.State, time.Now, log)
+	settings.Audit.Log = log
+	records, err := audit.Open(places.State, settings.Audit)
+	if err != nil {
+		return fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
+	}
+	defer func() { err = errors.Join(err, records.Close()) }()
+	store := writes.Open(places.State, time.Now, log, records.Finish)
 	undone, plan, err := store.Reverse(ctx, c.CallID)
 	if err != nil {
 		return fmt.Errorf("nothing was put back: %w", err)
@@ -48,12 +54,6 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 		return nil
 	}
 
-	settings.Audit.Log = log
-	records, err := audit.Open(places.State, settings.Audit)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, records.Close()) }()
 	arguments, err := json.Marshal(map[string]string{"call_id": undone})
 	if err != nil {
 		return err
@@ -63,16 +63,28 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 		return fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
 	}
 	began := time.Now()
-	err = store.Apply(ctx, record.CallID, plan)
+	failure := store.Apply(ctx, record.CallID, plan)
 	record.DurationMS = float64(time.Since(began).Microseconds()) / 1000
-	if err != nil {
-		record.Outcome, record.Reason = "failed", err.Error()
-		return errors.Join(err, records.Finish(record))
+	record.Outcome, record.Changes = "ok", plan.Outcome.Changes
+	for _, v := range plan.Outcome.SetAside {
+		fmt.Printf("The other version of %q is set aside as %q.\n", v.Path, v.Kept)
 	}
-	record.Outcome, record.Changes = "ok", plan.Record()
-	for _, line := range plan.Summary() {
-		fmt.Println(line)
+	switch stuck := plan.Outcome.Stuck; {
+	case failure == nil:
+		for _, line := range plan.Summary() {
+			fmt.Println(line)
+		}
+		fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undone, record.CallID)
+	case len(stuck) > 0:
+		failure = fmt.Errorf("undo %s failed part of the way, and has left %q changed: %w", record.CallID, stuck, failure)
+	default:
+		failure = fmt.Errorf("nothing was put back: %w", failure)
 	}
-	fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undone, record.CallID)
-	return records.Finish(record)
+	if failure != nil {
+		record.Outcome, record.Reason = "failed", failure.Error()
+	}
+	if err = records.Finish(record); err != nil && plan.Outcome.Undoable {
+		store.Unrecorded(record.CallID)
+	}
+	return errors.Join(failure, err)
 }

@@ -148,7 +148,7 @@ func (a *App) start() (err error) {
 		Egress:    a.network, Boxes: call.PoolOf(a.Pool), Audit: auditLog, Signals: signals, Emulated: a.emulated,
 		Installed:  func(name string) string { return a.describeImage(name).Toolbox() },
 		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
-		Writes:     writes.Open(settings.Places.State, time.Now, log),
+		Writes:     writes.Open(settings.Places.State, time.Now, log, auditLog.Finish),
 		Links:      settings.Links, Log: log, Now: time.Now,
 	}, tools.All(settings.Compat))
 	if err != nil {

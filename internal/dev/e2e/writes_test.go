@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -149,6 +152,54 @@ func TestWrites(t *testing.T) {
 		}
 		c.Call(t, "apply_changes", rest).Want(t, tools.OK, "Nothing to do")
 		bash(t, s.Connect(t), "code", "echo again >code/edit").Want(t, tools.OK, "scope write_file")
+	})
+
+	t.Run("a person writes to two files during an apply", func(t *testing.T) {
+		for i := 100; i < 400; i++ {
+			dir.put(t, fmt.Sprint("many/", i), "old\n")
+		}
+		c := as(t, "bot")
+		ran := bash(t, c, "many", "for f in many/*; do echo new >$f; done")
+		first, last := string(dir)+"/many/100", string(dir)+"/many/399"
+		applying, answered := context.WithCancel(t.Context())
+		until := func(due func() bool) bool {
+			for !due() && applying.Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+			return applying.Err() == nil
+		}
+		var person sync.WaitGroup
+		person.Go(func() {
+			// The last file is held open from the first draft on, so the apply waits at it.
+			until(func() bool { all, _ := os.ReadDir(string(dir) + "/many"); return len(all) > 300 })
+			held, _ := os.OpenFile(last, os.O_WRONLY|os.O_APPEND, 0)
+			defer held.Close()
+			if until(func() bool { text, _ := os.ReadFile(first); return string(text) == "new\n" }) {
+				file, _ := os.OpenFile(first, os.O_WRONLY|os.O_APPEND, 0)
+				defer file.Close()
+				file.WriteString("theirs\n")
+				held.WriteString("theirs\n")
+			}
+		})
+		result := c.Call(t, "apply_changes", harness.Args{"call_id": ran.Meta.CallID})
+		answered()
+		person.Wait()
+		if text, _ := os.ReadFile(first); string(text) != "new\ntheirs\n" || result.Meta.Outcome == tools.OK {
+			t.Logf("the person came too late to meet the apply: %s", result.Text)
+			return
+		}
+		result.Want(t, tools.Failed, "failed part of the way", "Not put back: `"+first, "cofferdam undo "+result.Meta.CallID)
+		changes := s.Home.Record(t, result.Meta.CallID).Changes
+		if len(changes) != 2 || changes[0].Path != first || !strings.Contains(result.Text, changes[1].Path) || strings.Contains(result.Text, "Nothing was changed") {
+			t.Fatalf("the record has %+v, and the result says %s", changes, result.Text)
+		}
+		dir.want(t, "many/"+filepath.Base(changes[1].Path), "old\n")
+		dir.want(t, "many/200", "old\n")
+		dir.want(t, "many/399", "old\ntheirs\n")
+		if out := s.Home.Run(t, "undo", result.Meta.CallID); out.Code != 0 || !strings.Contains(out.Stdout, ".undone.kept") {
+			t.Errorf("undo: %+v", out)
+		}
+		dir.want(t, "many/100", "old\n")
 	})
 
 	t.Run("from a session, twice", func(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/reply"
+	"cofferdam/internal/host/writes"
 )
 
 // A call is one Request on its way through the pipeline.
@@ -42,6 +43,8 @@ type call struct {
 	record audit.Record
 	// started says that the call's start is on record, and so its whole record is owed.
 	started bool
+	// wrote is what the call has done to the writable folders.
+	wrote writes.Outcome
 	// These are lines for the result, whatever the tool replies. Notices come after
 	// its first line, and remarks after its last.
 	notices, remarks []reply.Line

@@ -103,7 +103,11 @@ func (c *call) finish(r reply.Reply, err error) reply.Result {
 	if err := c.write(func(log *audit.Log) error { return record(log, c.record) }); err != nil {
 		c.abandon(err)
 		c.notices, c.remarks = nil, nil
-		result = c.result(c.explain(err))
+		if len(c.wrote.Changes) > 0 {
+			result = c.result(c.unrecordedChange())
+		} else {
+			result = c.result(c.explain(err))
+		}
 	}
 	result.Meta.TimingUS = maps.Clone(c.record.TimingUS)
 	c.pipeline.config.Signals.Observe(c.record)
@@ -117,7 +121,7 @@ func (c *call) result(r reply.Reply) reply.Result {
 		r.Say("Isolation: process. This ran in a jailed process on the host's kernel, not in a VM.")
 	}
 	first := min(1, len(r.Lines))
-	r.Lines = slices.Concat(r.Lines[:first], c.notices, r.Lines[first:], c.remarks)
+	r.Lines = slices.Concat(r.Lines[:first], c.notices, r.Lines[first:], c.remarks, c.aftermath())
 	result, findings := reply.Presenter{Links: c.pipeline.config.Links, Scrub: c.scrub}.Present(r, cmp.Or(r.Room, c.room))
 	result.Meta.CallID, result.Meta.Isolation, result.Meta.Warm = record.CallID, record.Isolation, record.Warm
 	result.Links, result.Meta.Changes = r.Links, r.Changes

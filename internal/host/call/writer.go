@@ -132,12 +132,64 @@ func (w Writer) Apply(ctx context.Context, plan *writes.Plan) error {
 	} else if question != nil {
 		return question
 	}
-	if err := store.Apply(ctx, c.record.CallID, plan); err != nil {
+	plan.Owner = c.req.Caller.Identity()
+	err := store.Apply(ctx, c.record.CallID, plan)
+	c.wrote, c.record.Changes = plan.Outcome, plan.Outcome.Changes
+	if err != nil && len(c.wrote.Stuck) > 0 {
+		return w.partly(err)
+	} else if err != nil {
 		return w.explain(err)
 	}
-	c.record.Changes = plan.Record()
-	c.remark("A person can put this back with `cofferdam undo %s`.", reply.Own(c.record.CallID))
 	return nil
+}
+
+// partly words the failure of a plan that has left some paths changed.
+func (w Writer) partly(err error) error {
+	c := w.call
+	paths := reply.Count(len(c.wrote.Stuck), "path")
+	r := reply.Refuse(reply.Failed, "The change failed part of the way. It was taken back, except for %s that changed on the host at the same time.", paths)
+	if errors.Is(err, writes.ErrHalfDone) {
+		r = reply.Refuse(reply.Error, "The change failed part of the way, and could not yet be taken back for %s. That is tried again before the next change.", paths)
+	}
+	if e, ok := errors.AsType[*roots.Error](err); ok {
+		r.Say("It stopped at %s: %s.", e.Path, reply.Sentence(e.Reason))
+	} else {
+		c.pipeline.config.Log.Error("a call failed", "call_id", c.record.CallID, "error", err)
+		r.Say("The operator will find the cause in the server's log, under call %s.", reply.Own(c.record.CallID))
+	}
+	return r
+}
+
+// aftermath is what a caller must be told of the folders, however the call ends.
+func (c *call) aftermath() (lines []reply.Line) {
+	for _, path := range c.wrote.Stuck[:min(len(c.wrote.Stuck), reply.MaxNotes)] {
+		lines = append(lines, reply.Linef("Not put back: %s, which may still have this call's change in it.", path))
+	}
+	for _, v := range c.wrote.SetAside[:min(len(c.wrote.SetAside), reply.MaxNotes)] {
+		lines = append(lines, reply.Linef("The other version of %s is set aside as %s.", v.Path, v.Kept))
+	}
+	if max(len(c.wrote.Stuck), len(c.wrote.SetAside)) > reply.MaxNotes {
+		lines = append(lines, reply.Linef("There are more. `cofferdam audit show %s` lists them all.", reply.Own(c.record.CallID)))
+	}
+	if c.wrote.Undoable {
+		lines = append(lines, reply.Linef("A person can put this back with `cofferdam undo %s`.", reply.Own(c.record.CallID)))
+	}
+	return lines
+}
+
+// unrecordedChange is the reply to a call that has changed files, and then cannot be put on record.
+func (c *call) unrecordedChange() reply.Reply {
+	const withheld = " The server then could not write its audit log, so the rest of the result is withheld. The operator will find the cause in the server's log."
+	if c.wrote.Undoable {
+		c.pipeline.config.Writes.Unrecorded(c.record.CallID)
+	}
+	switch {
+	case len(c.wrote.Stuck) > 0:
+		return reply.Refuse(reply.Error, "The change failed part of the way, and was not taken back for %s."+withheld, reply.Count(len(c.wrote.Stuck), "path")).Reply
+	case c.wrote.Undoable:
+		return reply.Refuse(reply.Error, "The change was applied, so do not repeat it."+withheld).Reply
+	}
+	return reply.Refuse(reply.Error, "The change failed, and was taken back."+withheld).Reply
 }
 
 func (w Writer) explain(err error) error {
@@ -149,7 +201,7 @@ func (w Writer) explain(err error) error {
 		return busy
 	case errors.Is(err, writes.ErrHalfDone):
 		c.pipeline.config.Log.Error("a call failed", "call_id", c.record.CallID, "error", err)
-		return reply.Refuse(reply.Error, "A change to files failed part of the way, and could not yet be taken back. The operator will find the cause in the server's log, under call %s.", reply.Own(c.record.CallID))
+		return reply.Refuse(reply.Error, "Nothing was changed: a change to files was interrupted, and no other is made until that is mended. The operator will find the cause in the server's log, under call %s.", reply.Own(c.record.CallID))
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return reply.Refuse(reply.Error, "Nothing was changed: the disk that holds the server's home is full, so the change could not be made reversible.")
 	}

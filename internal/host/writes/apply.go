@@ -28,6 +28,8 @@ const (
 	// clearing: the plan holds. What it replaced may still lie under the drafts' names.
 	clearing phase = ".clearing"
 	done     phase = ".done"
+	// unrecorded: done, but the audit log could not be told.
+	unrecorded phase = ".unrecorded"
 )
 
 // An entry is the first line of a file in the journal. The bytes of each file

@@ -119,7 +119,7 @@ func TestModes(t *testing.T) {
 	must(t, err)
 	r.apply(plan)
 	r.want(picture{"private": "600 b", "script": "640 a", "plain": "750 a", "new": "755 a"})
-	if got := plan.Record()[1]; got.Mode != "640 -> 750" || got.Before != "sha256:"+File([]byte("a"), 0).Sum {
+	if got := plan.Outcome.Changes[1]; got.Mode != "640 -> 750" || got.Before != "sha256:"+File([]byte("a"), 0).Sum {
 		t.Errorf("the record is %+v", got)
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+
+	"cofferdam/internal/host/audit"
 )
 
 func TestMain(m *testing.M) {
@@ -237,10 +239,15 @@ func TestSIGKILLAtEveryStep(t *testing.T) {
 			r.want(start())
 			if left["gone"] == "" {
 				halfway++
+				if len(r.late) != 1 || !slices.Contains(r.late[0].Changes, audit.Change{Path: r.dir + "/gone", After: recorded(File([]byte("gone"), 0))}) {
+					t.Errorf("taking it back is on record as %+v", r.late)
+				}
 			}
 		} else {
 			r.want(end())
-			completed++
+			if completed++; err != nil && (len(r.late) != 1 || len(r.late[0].Changes) != 6) {
+				t.Errorf("completing it is on record as %+v", r.late)
+			}
 		}
 		if err == nil {
 			break

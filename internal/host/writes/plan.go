@@ -97,9 +97,7 @@ func byPath(steps []step) []step {
 	return slices.SortedFunc(slices.Values(steps), func(a, b step) int { return cmp.Compare(a.Path, b.Path) })
 }
 
-// Record is the plan as the audit log keeps it.
-func (p *Plan) Record() []audit.Change { return record(p.steps) }
-
+// record is steps as the audit log keeps them.
 func record(steps []step) (changes []audit.Change) {
 	for _, s := range byPath(steps) {
 		if s.From != "" {

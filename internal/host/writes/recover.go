@@ -18,7 +18,7 @@ func (s *Store) unfinished() (names []string, err error) {
 		return nil, nil
 	}
 	for _, file := range entries {
-		if slices.Contains([]phase{drafting, swapping, clearing}, phase(filepath.Ext(file.Name()))) {
+		if slices.Contains([]phase{drafting, swapping, clearing, unrecorded}, phase(filepath.Ext(file.Name()))) {
 			names = append(names, file.Name())
 		}
 	}
@@ -40,26 +40,44 @@ func (s *Store) recover() error {
 		case err != nil && e.phase == swapping:
 			return fmt.Errorf("%w, and no other is made until it is mended or %s is removed: %v", ErrHalfDone, path, err) //nolint:errorlint // not about the caller's paths
 		case err != nil:
-			s.log.Warn("drafts are left until the next change", "entry", path, "error", err)
+			s.log.Warn("an entry of the journal is left until the next change", "entry", path, "error", err)
 		}
 	}
 	return err
 }
 
+// mend ends an entry that its own call could not, and puts that on record.
 func (s *Store) mend(e *entry) error {
-	holds := e.phase == clearing
-	standing, err := s.settle(e)
-	if err != nil {
+	switch e.phase {
+	case drafting:
+		_, err := s.settle(e)
+		return err
+	case swapping:
+		before := e.standing(roots.Restorer(e.Folders))
+		standing, err := s.settle(e)
+		if err != nil {
+			return err
+		}
+		what := "an interrupted change to files was taken back"
+		if len(standing) > 0 {
+			what += ", except where a path has been changed since; cofferdam undo " + e.CallID + " puts those back too"
+		}
+		return s.recordLate(e, what, append(record(putBack(before, standing)), e.outcome(standing, false).Changes...))
+	case unrecorded:
+		if err := s.recordLate(e, "a change to files was made while the audit log could not be written", record(e.Steps)); err != nil {
+			return err
+		}
+		return s.enter(e, done)
+	default:
+		standing, err := s.settle(e)
+		if err != nil {
+			return err
+		}
+		if err = s.recordLate(e, "an interrupted change to files was completed", e.outcome(standing, true).Changes); err != nil {
+			s.Unrecorded(e.CallID)
+		}
 		return err
 	}
-	ending := "taken back"
-	if holds {
-		ending = "completed"
-	} else if len(standing) > 0 {
-		ending = "taken back, except where a path has been changed since"
-	}
-	s.log.Warn("an interrupted change to files was "+ending, "call_id", e.CallID)
-	return nil
 }
 
 // settle ends an entry in any phase: a plan that holds is cleared up after, and

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/roots"
 )
 
@@ -27,6 +28,8 @@ type rig struct {
 	*testing.T
 	top, dir, home string
 	store          *Store
+	// late is what the store has put on record by itself.
+	late []audit.Record
 }
 
 func newRig(t *testing.T, files picture) *rig {
@@ -52,7 +55,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (r *rig) restart() { r.store = Open(r.home, time.Now, slog.New(slog.DiscardHandler)) }
+func (r *rig) restart() {
+	r.store = Open(r.home, time.Now, slog.New(slog.DiscardHandler), func(record audit.Record) error {
+		r.late = append(r.late, record)
+		return nil
+	})
+}
 
 func parse(entry string) (roots.State, []byte) {
 	var mode fs.FileMode

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"cofferdam/internal/host/audit"
 )
 
 // formatVersion is the "v" of journal entries and of change sets.
@@ -24,18 +26,19 @@ type Store struct {
 	journal, diffs string
 	now            func() time.Time
 	log            *slog.Logger
+	record         func(audit.Record) error
 
 	// beforeStep is called before each thing that is done to the disk. Tests fail or die in it.
 	beforeStep func() error
 }
 
-// Open finishes or takes back what a killed process left half done. What it
-// cannot mend it logs, and tries again before the next change. It makes nothing
-// in a home that has never been used for writing.
-func Open(home string, now func() time.Time, log *slog.Logger) *Store {
+// Open finishes or takes back what a killed process left half done, and tells
+// record. What it cannot mend it logs, and tries again before the next change. It
+// makes nothing in a home that has never been used for writing.
+func Open(home string, now func() time.Time, log *slog.Logger, record func(audit.Record) error) *Store {
 	s := &Store{
 		journal: filepath.Join(home, "journal"), diffs: filepath.Join(home, "diffs"),
-		now: now, log: log, beforeStep: func() error { return nil },
+		now: now, log: log, record: record, beforeStep: func() error { return nil },
 	}
 	if unfinished, _ := s.unfinished(); len(unfinished) > 0 { // an error comes again at the next change
 		if unlock, err := s.lock(context.Background()); err != nil {

@@ -94,7 +94,7 @@ func (s *Store) findEntry(callID string) (string, error) {
 		return "", err
 	}
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {
-		holds := slices.Contains([]phase{clearing, done}, phase(filepath.Ext(e.Name())))
+		holds := slices.Contains([]phase{clearing, done, unrecorded}, phase(filepath.Ext(e.Name())))
 		return !holds || callID == "" || !strings.HasPrefix(e.Name(), strings.ToLower(callID))
 	})
 	switch len(entries) {
