@@ -89,7 +89,9 @@ func (c Container) Start(server Launch) (Launch, error) {
 	return Launch{Command: c.Engine, Args: slices.Concat(run, []string{c.Image}, serve), Env: server.Env}, nil
 }
 
-// privileges are the least that each driver needs.
+// privileges are the least that each driver needs. Every box is made in a user
+// namespace, whose mounts and sethostname a runtime's default seccomp and AppArmor
+// profiles forbid. gvisor and process also mount a /proc, which fails if ours is masked.
 func (c Container) privileges() ([]string, error) {
 	flags := []string{
 		"--cap-drop=all", "--read-only", "--tmpfs=/tmp", "--security-opt=no-new-privileges",

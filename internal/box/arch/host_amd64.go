@@ -29,7 +29,8 @@ func OldTimeCalls() []uint32 { return []uint32{unix.SYS_FUTIMESAT} }
 // KVMCure is for a CPU that could run KVM, on a host with no device for it.
 const KVMCure = "load the kvm_intel or kvm_amd module"
 
-// Virtualizes fails if the CPU cannot run KVM.
+// Virtualizes fails if the CPU cannot run KVM. It goes by the CPU's flags, so that
+// /dev/kvm is not even opened on a host that has the device and cannot use it.
 func Virtualizes() error {
 	flags := strings.Fields(cpuInfo("flags"))
 	if !slices.Contains(flags, "vmx") && !slices.Contains(flags, "svm") {

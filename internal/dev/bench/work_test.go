@@ -35,6 +35,7 @@ func (b *bench) realWork(t *testing.T) {
 	}
 
 	inImage("a CPU-bound loop", code("python", "print(sum(i * i for i in range(5_000_000)))", "41666654166667500000"), long, limits{gvisor: 1.2})
+	// It reads 888,000 rows, drops duplicates, cleans, joins and writes. Our time includes bringing the files in.
 	clean := code("python", script("clean.py"), "12 groups")
 	clean.args["files"] = []string{filepath.Join(b.image.inputs, "orders.csv"), filepath.Join(b.image.inputs, "customers.csv")}
 	inImage("cleaning a 39 MB CSV", clean, long, limits{gvisor: 1.3})
@@ -45,6 +46,7 @@ func (b *bench) realWork(t *testing.T) {
 	inImage("starting Python from bash", code("bash", "python3 -c 'print(1)'", "\n1\n"), brief, nil)
 	const plot = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\nplt.savefig('plot.png')\nprint('drawn')"
 	inImage("a plot", code("python", plot, "drawn"), brief, limits{gvisor: 0.5, emulated: 1.5})
+	// Most of this is the start of pdftotext, which loads over 60 shared libraries.
 	pdf := filepath.Join(b.image.inputs, "report.pdf")
 	measure("reading a three-page PDF", work{"read_file", harness.Args{"path": pdf, "max_length": 100000}, "Page 3, line 45"},
 		command("the host's `pdftotext`", "pdftotext", pdf, "-"), brief, limits{gvisor: 5, emulated: 25})

@@ -144,7 +144,7 @@ func connect(conn net.Conn, u *url.URL, address string) error {
 }
 
 // forProxy returns a plain request in the form that a proxy forwards, aimed at
-// the checked address.
+// the checked address. Some proxies then overwrite its Host, so a tunnel is tried first.
 func forProxy(req *http.Request, u *url.URL, address string) *http.Request {
 	req = req.Clone(req.Context())
 	req.URL.Opaque = "//" + strings.TrimSuffix(address, ":80") + req.URL.EscapedPath()

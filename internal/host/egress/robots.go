@@ -86,6 +86,7 @@ func (c *Call) fetchRobots(ctx context.Context, page *request) (file string, set
 	return "", true, nil
 }
 
+// readRobots follows RFC 9309: a 4xx allows every page, 401 and 403 too, and a 5xx none.
 func readRobots(page *request, resp *http.Response) (string, error) {
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusInternalServerError {
