@@ -59,7 +59,7 @@ func TestNoResultRendersOrExceedsItsCap(t *testing.T) {
 		case 4:
 			r.Say("Finished.")
 			for range 8 {
-				presentNetwork(&r, egress.Report{Denials: []*egress.Denial{{Target: short(), Cure: long()}}, Notes: []string{short()}})
+				presentNetwork(&r, egress.Traffic{Denials: []*egress.Denial{{Target: short(), Cure: long()}}, Notes: []string{short()}})
 			}
 			for _, name := range []reply.Own{"stdout", "stderr"} {
 				stream := neutralize.NewStream(4 * reply.DefaultBytes)

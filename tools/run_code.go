@@ -153,7 +153,7 @@ func timeoutFor(profile *policy.Profile, seconds float64) (time.Duration, error)
 }
 
 // presentNetwork tells what code could not see the cause of.
-func presentNetwork(r *reply.Reply, report egress.Report) {
+func presentNetwork(r *reply.Reply, report egress.Traffic) {
 	shown := min(len(report.Denials), reply.MaxNotes)
 	for _, denial := range report.Denials[:shown] {
 		r.Say("Network: %s.", denial)

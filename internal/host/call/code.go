@@ -36,7 +36,7 @@ type Run struct {
 	vmpool.Report
 	// Err is why it was cut short, if that was no limit.
 	Err     error
-	Network egress.Report
+	Network egress.Traffic
 	Files   Copied
 	Out     Left
 	// Lasting says that it ran in a session.

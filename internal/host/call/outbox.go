@@ -20,7 +20,7 @@ type Left struct {
 	Lost   int
 	Reason string
 	// Saved is what the operator's output folder has of them.
-	Saved outdir.Report
+	Saved outdir.Delivery
 }
 
 // An outbox takes the files under out/ of one run of code.

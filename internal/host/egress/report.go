@@ -25,9 +25,9 @@ const (
 // others stands for the hosts and names that did not fit.
 const others = "(others)"
 
-// A Report is what a call did. No secret's value is in it, but its strings
+// Traffic is what a call did. No secret's value is in it, but its strings
 // may quote a guest or a server.
-type Report struct {
+type Traffic struct {
 	Destinations []audit.Destination
 	Lookups      []audit.Lookup
 	SecretsUsed  []string
@@ -41,19 +41,19 @@ type Report struct {
 }
 
 // Report returns what has happened. Call it once Fetch and Serve have returned.
-func (c *Call) Report() Report {
+func (c *Call) Report() Traffic {
 	c.record.mu.Lock()
 	defer c.record.mu.Unlock()
 	return c.record.report
 }
 
-// A recorder builds a Report of bounded size, whatever the guest does.
+// A recorder builds Traffic of bounded size, whatever the guest does.
 type recorder struct {
 	scrub func(string) string
 	log   *slog.Logger
 
 	mu      sync.Mutex
-	report  Report
+	report  Traffic
 	alerted []string
 	names   map[string]bool
 }

@@ -187,7 +187,7 @@ func both() map[string]func(*call, string) reply {
 	}
 }
 
-func (c *call) end() Report {
+func (c *call) end() Traffic {
 	c.Close()
 	c.serving.Wait()
 	return c.Report()
@@ -204,6 +204,6 @@ func (c *call) wantDenied(rule string, words ...string) {
 	}
 }
 
-func (r Report) alerts(kind string) bool {
+func (r Traffic) alerts(kind string) bool {
 	return slices.ContainsFunc(r.Alerts, func(a audit.Alert) bool { return a.Kind == kind })
 }

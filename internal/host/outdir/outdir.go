@@ -60,7 +60,7 @@ type Batch struct {
 	mu     sync.Mutex
 	root   *os.Root
 	files  []*file
-	report Report
+	delivery Delivery
 }
 
 // Begin starts the batch of a call. It touches nothing on disk.
@@ -68,8 +68,8 @@ func (d *Dir) Begin(callID string, now time.Time) *Batch {
 	return &Batch{folder: filepath.Join(d.path, safeName(now.UTC().Format("20060102-150405-")+callID))}
 }
 
-// A Report says what became of a call's files.
-type Report struct {
+// A Delivery says what became of a call's files.
+type Delivery struct {
 	// Folder is absolute, and empty if nothing was saved.
 	Folder string
 	Saved  []Saved
@@ -80,14 +80,14 @@ type Report struct {
 
 // Saved is one file on the host.
 type Saved struct {
-	// Name is what the guest called it, and Path where it is under the Report's
+	// Name is what the guest called it, and Path where it is under the Delivery's
 	// Folder. Both are untrusted text.
 	Name, Path string
 	Size       int64
 }
 
 // Save is a wire.Call's Save. It never fails the call: what cannot be saved is
-// skipped, or removed if half written, and counted in the Report. A file counts as
+// skipped, or removed if half written, and counted in the Delivery. A file counts as
 // whole once its writer is closed.
 func (b *Batch) Save(name string) (io.WriteCloser, error) {
 	b.mu.Lock()
@@ -147,7 +147,7 @@ func (b *Batch) makeFolder() error {
 }
 
 func (b *Batch) lose(err error) {
-	if b.report.Lost++; b.report.Lost > 1 {
+	if b.delivery.Lost++; b.delivery.Lost > 1 {
 		return
 	}
 	// The rest of an operating system's error holds the guest's words.
@@ -155,20 +155,20 @@ func (b *Batch) lose(err error) {
 	var pathErr *fs.PathError
 	switch {
 	case errors.As(err, &errno):
-		b.report.Reason = "the output folder could not be written: " + errno.Error()
+		b.delivery.Reason = "the output folder could not be written: " + errno.Error()
 	case errors.As(err, &pathErr):
-		b.report.Reason = "the output folder changed while it was being written"
+		b.delivery.Reason = "the output folder changed while it was being written"
 	default:
-		b.report.Reason = err.Error()
+		b.delivery.Reason = err.Error()
 	}
 }
 
 // Finish ends the batch, once the call is over, and removes what is incomplete.
-func (b *Batch) Finish() Report {
+func (b *Batch) Finish() Delivery {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.root == nil {
-		return b.report
+		return b.delivery
 	}
 	for _, f := range b.files {
 		if !f.closed {
@@ -176,30 +176,30 @@ func (b *Batch) Finish() Report {
 			f.err = errCutShort
 		}
 		if f.err != nil {
-			_ = b.root.Remove(f.Path) // the Report already says that it is not to be trusted
+			_ = b.root.Remove(f.Path) // the Delivery already says that it is not to be trusted
 			b.lose(f.err)
 			continue
 		}
-		b.report.Saved = append(b.report.Saved, f.Saved)
+		b.delivery.Saved = append(b.delivery.Saved, f.Saved)
 	}
 	_ = b.root.Close() // nothing is written through it
 	b.root, b.files = nil, nil
-	if len(b.report.Saved) > 0 {
-		b.report.Folder = b.folder
+	if len(b.delivery.Saved) > 0 {
+		b.delivery.Folder = b.folder
 	} else {
 		_ = os.RemoveAll(b.folder) // only empty folders of this call's making
 	}
-	return b.report
+	return b.delivery
 }
 
 // Discard removes what a finished batch has saved.
 func (b *Batch) Discard() {
-	if b.report.Folder != "" {
+	if b.delivery.Folder != "" {
 		_ = os.RemoveAll(b.folder) // it is this call's own, and nobody has been told of it
 	}
 }
 
-// A file keeps its first error for the Report, so that a full disk loses the
+// A file keeps its first error for the Delivery, so that a full disk loses the
 // file and not the rest of the call's result.
 type file struct {
 	Saved
