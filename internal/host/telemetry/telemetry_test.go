@@ -236,6 +236,17 @@ func TestTraces(t *testing.T) {
 	}
 }
 
+func TestTracesFollowNoRedirect(t *testing.T) {
+	collector := receive(t, http.StatusTemporaryRedirect)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+	s, log := start(t, Config{})
+	s.Observe(limited())
+	collector.finish(t, s)
+	if len(collector.requests) != 1 || !strings.Contains(log.String(), "redirects") {
+		t.Errorf("%d requests, and the log %s", len(collector.requests), log)
+	}
+}
+
 func TestTracesAreOffUnlessAskedForInAWayThatWorks(t *testing.T) {
 	const endpoint = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://127.0.0.1:9 "
 	for variables, want := range map[string]string{

@@ -106,7 +106,7 @@ type webhook struct {
 
 func startWebhook(alerts Alerts, log *slog.Logger, results *prometheus.CounterVec, pause time.Duration) *webhook {
 	w := &webhook{
-		Alerts: alerts, log: log, results: results, pause: pause, client: newClient(postTimeout, nil),
+		Alerts: alerts, log: log, results: results, pause: pause, client: newClient(),
 		waiting: make(chan notice, maxWaiting), done: make(chan struct{}),
 	}
 	sending, abort := context.WithCancel(context.Background())
