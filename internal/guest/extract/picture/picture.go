@@ -17,6 +17,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/disintegration/imaging"
 	_ "golang.org/x/image/bmp"  // registers the format
 	_ "golang.org/x/image/tiff" // registers the format
 	_ "golang.org/x/image/webp" // registers the format
@@ -30,6 +31,8 @@ const (
 	// maxFile and maxDecoded together leave room in a box of 512 MiB.
 	maxFile    = 64 << 20
 	maxDecoded = 200 << 20
+	// maxLength bounds a side, for each pixel of which scaling keeps a weight.
+	maxLength = 1 << 20
 
 	jpegQuality = 80
 )
@@ -66,7 +69,7 @@ func Fit(r io.Reader, maxBytes int) (Fitted, error) {
 	if err != nil {
 		return Fitted{}, err
 	}
-	turn := orientation(file)
+	turn := orientationOf(file, format)
 	fitted := Fitted{format: format, before: turn.size(img.Bounds().Size())}
 
 	// PNG keeps the text in a plot or screenshot sharp; a photograph is too big for it.
@@ -113,27 +116,48 @@ func decode(file []byte) (image.Image, string, error) {
 	if config.Width <= 0 || config.Height <= 0 {
 		return nil, "", errors.New("the image has no pixels")
 	}
-	if float64(config.Width)*float64(config.Height)*bytesPerPixel(file, config.ColorModel) > maxDecoded {
-		return nil, "", fmt.Errorf("%w: its %d×%d pixels would take over %d MiB once decompressed; scale it down first",
-			ErrTooLarge, config.Width, config.Height, maxDecoded>>20)
+	if float64(config.Width)*float64(config.Height)*bytesPerPixel(file, config) > maxDecoded || max(config.Width, config.Height) > maxLength {
+		return nil, "", fmt.Errorf("%w: its %d×%d pixels would take too much memory once decompressed; scale it down first",
+			ErrTooLarge, config.Width, config.Height)
 	}
 	img, _, err := image.Decode(bytes.NewReader(file))
 	if err != nil {
 		return nil, "", fmt.Errorf("the %s image is damaged or cut short: %w", strings.ToUpper(format), err)
+	}
+	if p, ok := img.(*image.Paletted); ok {
+		// imaging would panic at an index past the palette, on a goroutine of its own.
+		for len(p.Palette) <= math.MaxUint8 {
+			p.Palette = append(p.Palette, color.Black)
+		}
 	}
 	return img, format, nil
 }
 
 // bytesPerPixel is the memory that decoding takes. It is never below four, so
 // that the same cap bounds the time too.
-func bytesPerPixel(file []byte, model color.Model) float64 {
-	if jpegSegment(file, markerProgressive, "") != nil {
-		return 10 // every coefficient is kept until the last scan
+func bytesPerPixel(file []byte, config image.Config) float64 {
+	for _, components := range []byte{1, 3, 4} {
+		// The frame header of a progressive JPEG, which keeps every coefficient until its last scan.
+		w, h := config.Width, config.Height
+		if bytes.Contains(file, []byte{0xff, 0xc2, 0, 8 + 3*components, 8, byte(h >> 8), byte(h), byte(w >> 8), byte(w)}) {
+			return 10
+		}
 	}
-	if model == color.RGBA64Model || model == color.NRGBA64Model {
+	if config.ColorModel == color.RGBA64Model || config.ColorModel == color.NRGBA64Model {
 		return 8
 	}
 	return 4
+}
+
+// shrink scales img so that no side is longer than side. Each new pixel is the
+// mean of those that it covers, which keeps thin lines.
+func shrink(img image.Image, side int) image.Image {
+	size := img.Bounds().Size()
+	longest := max(size.X, size.Y)
+	if longest <= side {
+		return img
+	}
+	return imaging.Resize(img, max(size.X*side/longest, 1), max(size.Y*side/longest, 1), imaging.Box)
 }
 
 // onWhite returns img without transparency, which JPEG would show as black.

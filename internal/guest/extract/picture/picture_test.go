@@ -61,11 +61,28 @@ func TestFormatsAreScaledAndStripped(t *testing.T) {
 	}
 }
 
-func TestShrinkAverages(t *testing.T) {
-	img := image.NewRGBA(image.Rect(0, 0, 2, 1))
-	copy(img.Pix, []byte{10, 20, 30, 40, 30, 60, 90, 120})
-	if got := shrink(img, 1).At(0, 0); got != (color.RGBA{20, 40, 60, 80}) {
-		t.Errorf("got %v", got)
+func TestThinLinesSurviveScaling(t *testing.T) {
+	img := image.NewGray(image.Rect(0, 0, 4*maxSide, 8))
+	for y := range 8 {
+		img.SetGray(400, y, color.Gray{Y: 200})
+	}
+	if _, small := fit(t, sample.PNG(t, img), 1<<20); color.GrayModel.Convert(small.At(100, 0)) != (color.Gray{Y: 50}) {
+		t.Errorf("got %v", small.At(100, 0))
+	}
+}
+
+func TestWhatWouldNotFitInMemoryIsRefused(t *testing.T) {
+	var file bytes.Buffer
+	jpeg.Encode(&file, sample.Flag(16, 16), nil)
+	for frame, tooLarge := range map[string]bool{"\xff\xc0": false, "\xff\xc2": true} {
+		// 5,120 pixels square fit unless the JPEG is progressive.
+		claimed := bytes.Replace(file.Bytes(), []byte("\xff\xc0\x00\x11\x08\x00\x10\x00\x10"), []byte(frame+"\x00\x11\x08\x14\x00\x14\x00"), 1)
+		if _, err := Fit(bytes.NewReader(claimed), 1<<20); errors.Is(err, ErrTooLarge) != tooLarge {
+			t.Errorf("%q gave %v", frame, err)
+		}
+	}
+	if _, err := Fit(bytes.NewReader(sample.PNG(t, image.NewGray(image.Rect(0, 0, maxLength+1, 1)))), 1<<20); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("one long row gave %v", err)
 	}
 }
 
