@@ -1,97 +1,181 @@
 package webpage
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 
+	readability "codeberg.org/readeck/go-readability/v2"
+	"golang.org/x/net/html"
 	"golang.org/x/net/html/atom"
 )
 
-// plainPage is the count of elements below which a page has no furniture to clear away.
-const plainPage = 50
+// maxWeight bounds what Readability is given. It reads an element's whole text
+// again at every level, so each node weighs its size times its depth. A heavier
+// page is converted like one that is no article.
+const maxWeight = 8 << 20
 
-// A story is a news article or a post: a run of like paragraphs, set among
+// A story is a news article or a post: a run of paragraphs, set among
 // photographs, teasers and appeals that a manual does not have.
 type story struct {
 	body, headline *node
-	// lead is the paragraphs between those two.
-	lead []*node
-	// tables stand elsewhere on the page, and are written after the body.
+	// tables stand elsewhere in the main content, and are written after the body.
 	tables []*node
-	// pictures counts those that were left out of the body.
-	pictures int
-	site     string
 }
 
-// findStory returns nil unless the page calls itself an article or has a byline,
-// and reads like one. It marks what in the story is not part of it.
-func (d *document) findStory(root *node, site string) *story {
-	if root.has&hasFormula != 0 || root.prose < stub || d.isOther || d.elements < plainPage {
+// findStory returns nil unless the page is an article. It marks as clutter what
+// Readability leaves out. That sees only a copy of what is shown, and its own
+// output is not used, for it drops the fields, frames and styles that carry meaning.
+func (d *document) findStory(root *node) *story {
+	if !d.seemsArticle(root) {
 		return nil
 	}
-	if !d.isArticle && (d.sells || !d.readsAsStory(root)) {
-		return nil
-	}
-	var aside []*node
-	if !findFields(root, &aside) {
-		return nil
-	}
-	for _, n := range aside {
-		n.state = clutter
-	}
-	s := &story{site: site, headline: d.headline(root)}
-	if s.headline != nil && !holds(root, s.headline) && isAllComments(root) {
-		// They outweighed the story, and were taken for the page's content.
-		if wider := commonAncestor(root, s.headline); wider.state == shown && wider.has&(hasCode|hasFormula) == 0 {
-			root = wider
+	kept := readable(d.body)
+	s := &story{headline: d.headline(root)}
+	prose := 0
+	for n := range kept {
+		if n.text > 0 {
+			if prose += n.text; s.body == nil {
+				s.body = n.parent
+			} else if !holds(s.body, n) {
+				s.body = commonAncestor(s.body, n)
+			}
 		}
 	}
-	after := afterword{headline: s.headline, begun: !holds(root, s.headline)}
-	whole := root.prose
-	if after.setAside(root); len(after.found)+len(aside) > 0 {
-		root.remeasure()
-	}
-	s.setAside(root, root.prose, &aside)
-	root.remeasure()
-	// A page of teasers is an index, whatever it calls itself.
-	if reclaim(root) {
-		root.remeasure()
-	}
-	limits := bounds(root, s.headline)
-	if s.body = storyBody(limits, s.headline); s.body == nil || s.body.prose < article && s.body.prose*4 < whole && limits == root && (s.body == root || !s.body.isWholeStory(s.headline)) || isThread(s.body, aside) {
-		restore(root, append(aside, after.found...))
+	// So little is one part of a split text, or one teaser on an index.
+	if prose < stub || prose*3 < root.prose || isThread(s.body) {
 		return nil
 	}
-	s.findLead(root)
-	if s.body != root {
-		s.findTables(root)
-	}
-	for _, n := range aside {
-		if holds(s.body, n) && n.has&hasImage != 0 {
-			s.pictures++
+	for n := s.body; n != nil; n = n.parent {
+		if n.isData {
+			s.body = n
 		}
 	}
-	s.trim(s.body)
+	s.prune(s.body, kept)
 	s.body.remeasure()
-	if trimSignOff(s.body, d.author) {
-		s.body.remeasure()
-	}
-	trimEdge(s.body, true)
-	trimEdge(s.body, false)
-	s.body.remeasure()
-	trimEnds(s.body)
+	s.findTables(root)
 	return s
 }
 
-// isThread reports whether a body is posts by several people, whose names then matter.
-func isThread(body *node, aside []*node) bool {
-	const people = 3
-	names := map[string]bool{}
-	for _, n := range aside {
-		if strings.Contains(strings.ToLower(n.class), "author") && n.text < stub && holds(body, n) {
-			names[n.plainText()] = true
+// readable returns the texts under body that Readability keeps.
+func readable(body *node) map[*node]bool {
+	const mark = "leaf"
+	var leaves []*node
+	weight := 0
+	var mirror func(n *node, into *html.Node, depth int)
+	mirror = func(n *node, into *html.Node, depth int) {
+		for c := n.first; c != nil && weight <= maxWeight; c = c.next {
+			if c.state != shown || c.tag == atom.Figure && isPhotograph(c) {
+				continue
+			}
+			twin := &html.Node{Type: c.src.Type, DataAtom: c.src.DataAtom, Data: c.src.Data}
+			for _, a := range c.src.Attr {
+				// The rest would have it judge again what is hidden, and resolve addresses.
+				if slices.Contains([]string{"class", "id", "role", "rel", "itemprop", "href", "colspan", "rowspan"}, a.Key) {
+					twin.Attr = append(twin.Attr, a)
+				}
+			}
+			if c.isText {
+				twin.Attr, leaves = append(twin.Attr, html.Attribute{Key: mark, Val: strconv.Itoa(len(leaves))}), append(leaves, c)
+			}
+			weight += (len(twin.Data) + 32) * depth
+			into.AppendChild(twin)
+			mirror(c, twin, depth+1)
 		}
 	}
-	return len(names) > people
+	page := &html.Node{Type: html.DocumentNode}
+	if mirror(body, page, 1); weight > maxWeight {
+		return nil
+	}
+	parser := readability.NewParser()
+	parser.KeepClasses = true
+	found, err := parser.ParseAndMutate(page, nil)
+	if err != nil || found.Node == nil {
+		return nil
+	}
+	kept := map[*node]bool{}
+	for twin := range found.Node.Descendants() {
+		if value, marked := lookup(twin, mark); marked {
+			i, _ := strconv.Atoi(value) // written above
+			kept[leaves[i]] = true
+		}
+	}
+	return kept
+}
+
+// prune marks the blocks under n of which nothing was kept, and reports whether
+// anything was. A line is kept or dropped whole, and so is a chart or a table of data.
+func (s *story) prune(n *node, kept map[*node]bool) (some bool) {
+	if n.isText {
+		return kept[n] && n.text > 0
+	} else if n.stand == standsForMedia {
+		return !isPhotograph(n)
+	}
+	var unwanted []*node
+	for c := n.first; c != nil; c = c.next {
+		switch {
+		case c.state != shown:
+		case c == s.headline:
+			c.state = clutter // it is written first, wherever it stands
+		case c.isData && c.exhibits > 0, c.tag == atom.Figure && c.has&hasImage != 0 && !isPhotograph(c), s.prune(c, kept):
+			some = true
+		case c.has&hasBlock != 0 || n.has&hasBlock != 0 && !c.isText && !isInSentence(c):
+			unwanted = append(unwanted, c)
+		}
+	}
+	for _, c := range unwanted {
+		if some {
+			c.state = clutter
+		}
+	}
+	return some
+}
+
+// isPhotograph reports whether n is a picture or a figure that only illustrates, by what it is called.
+func isPhotograph(n *node) bool {
+	if n.tag != atom.Img && n.tag != atom.Svg && n.tag != atom.Figure || n.exhibits > 0 || n.text >= article || n.find(isQuotation) != nil {
+		return false
+	}
+	picture := n.find(func(c *node) bool { return c.stand == standsForMedia })
+	if picture == nil {
+		return false
+	}
+	chart := false
+	eachWord(n.plainText()+" "+picture.attr("alt"), func(word []byte) {
+		chart = chart || slices.Contains([]string{"fig", "figure", "chart", "graph", "diagram", "plot", "infographic"}, string(word))
+	})
+	return !chart
+}
+
+func isQuotation(n *node) bool { return n.tag == atom.Blockquote }
+
+func isInSentence(n *node) bool {
+	return n.previous != nil && n.previous.isText && n.previous.text > 0 || n.next != nil && n.next.isText && n.next.text > 0
+}
+
+// findTables gathers the tables outside the body, which may well be the story's.
+func (s *story) findTables(n *node) {
+	for c := n.first; c != nil && n != s.body; c = c.next {
+		switch {
+		case c.state != shown || c.exhibits == 0 || holds(s.body, c):
+		case c.isData && !holds(c, s.body):
+			s.tables = append(s.tables, c)
+		case holds(c, s.body) || suspicion(c.class) == innocent:
+			s.findTables(c)
+		}
+	}
+}
+
+// isThread reports whether a body is posts by several people, whose names then matter.
+func isThread(body *node) bool {
+	const people = 3
+	names := map[string]bool{}
+	return body.find(func(n *node) bool {
+		if n.text < stub && strings.Contains(strings.ToLower(n.class), "author") && n.find(func(c *node) bool { return c != n && c.class != "" && c.text > 0 }) == nil {
+			names[n.plainText()] = true
+		}
+		return len(names) > people
+	}) != nil
 }
 
 // headline returns the heading that has the most in common with the page's title.
@@ -120,52 +204,4 @@ func (d *document) headline(root *node) *node {
 		}
 	})
 	return best
-}
-
-// setAside marks what its name or its shape gives away, wherever it stands.
-func (s *story) setAside(n *node, pageProse int, aside *[]*node) {
-	teasers := holdsTeasers(n)
-	for c := n.first; c != nil; c = c.next {
-		switch {
-		case c.isText || c.state != shown || c.isData || c.tag == atom.Blockquote:
-		case c.exhibits == 0 && (teasers && isTeaser(c) && !s.describesSource(c) || isFurniture(c, pageProse)):
-			c.state, *aside = clutter, append(*aside, c)
-		case c.tag != atom.P || c.has&hasImage != 0:
-			s.setAside(c, pageProse, aside)
-		}
-	}
-}
-
-func (n *node) classOrNone() string {
-	if n == nil {
-		return ""
-	}
-	return n.class
-}
-
-func (n *node) holdsBlocks() bool {
-	for c := n.first; c != nil; c = c.next {
-		if c.state == shown && c.has&hasBlock != 0 {
-			return true
-		}
-	}
-	return false
-}
-
-func holds(outer, inner *node) bool {
-	_, inside := inner.depthUnder(outer)
-	return inside
-}
-
-func commonAncestor(a, b *node) *node {
-	da, _ := a.depthUnder(nil)
-	db, _ := b.depthUnder(nil)
-	for a != b {
-		if da > db {
-			a, da = a.parent, da-1
-		} else {
-			b, db = b.parent, db-1
-		}
-	}
-	return a
 }

@@ -61,6 +61,50 @@ func TestMainContent(t *testing.T) {
 	}
 }
 
+func TestAPageThatIsOnlyLinksGivesThem(t *testing.T) {
+	links := menu("KEEP", 2)
+	for name, source := range map[string]string{
+		"nav":             "<nav>" + links + "</nav>",
+		"header, footer":  "<header>" + links + "</header><footer>" + links + "</footer>",
+		"named a menu":    "<div class=menu>" + links + "</div>",
+		"by its role":     "<ul role=navigation><li><a href=/a>KEEP</a></ul>",
+		"under a heading": "<h1>KEEP</h1><nav>" + links + "</nav>",
+		"beside main":     "<aside>" + links + "</aside><main><h1>KEEP</h1></main>",
+		"in main":         "<nav>DROP</nav><main><p>KEEP one:</p><nav>" + links + "</nav></main>",
+		"an empty main":   "<script src=a.js></script><nav>" + links + "</nav><main></main>",
+		"pictures":        "<nav><a href=/a><img src=a.png alt=KEEP></a></nav>",
+		"icons":           "<a href=/a aria-label=KEEP><i class=icon></i></a> <a href=/KEEP><svg></svg></a><a href=/DROP hidden></a>",
+	} {
+		page := Convert([]byte(source), Options{URL: pageURL})
+		if got := string(page.Markdown); !strings.Contains(got, "](https://example.com/") || len(page.Notes) > 0 ||
+			strings.Count(got, "KEEP") < strings.Count(source, "KEEP") || strings.Contains(got, "DROP") || page.Shell != (name == "an empty main") {
+			t.Errorf("%s: got %+v\n%s", name, page.Notes, got)
+		}
+	}
+}
+
+func TestStyleSheetsAreReadAsBrowsersDo(t *testing.T) {
+	for sheet, hides := range map[string]bool{
+		`.b::after{content:"}"} .a{display:none}`:                          true,
+		`@import url(x.css); .a{/* } */display:/**/NONE}`:                  true,
+		`.b{color} ] {} .a{*zoom:1;display:none`:                           true,
+		`.a{background:url("x;display:none;")}`:                            false,
+		`/* .a{display:none} */`:                                           false,
+		`.b{ .a{display:none} }`:                                           false,
+		`.a{display:none} @container (width>9em){.a{display:block}}`:       false,
+		`:is(.b,.a,.c) p{display:none} .a::before, .a:hover{display:none}`: false,
+	} {
+		if got := convert("<style>" + sheet + "</style><p>one<p class=a>two"); strings.Contains(got, "two") == hides {
+			t.Errorf("%s gave %q", sheet, got)
+		}
+	}
+	// Matched by backtracking, this selector would never finish.
+	deep := "<style>.none " + strings.Repeat("div ", 12) + "i, div > [lang] i{text-decoration:line-through}</style>" + strings.Repeat("<div>", 200)
+	if got := convert(deep + "<i>one</i><p lang=en><i>two</i>"); strings.Count(got, "~~") != 2 {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestHiddenTextIsDroppedAndReported(t *testing.T) {
 	const sheet = "<style>/* a */ .off, p.gone, #away {color: red; display: none !important} .tab {display:none} .tab.open {display:block}" +
 		"@media print { .screen {display: none} } .late {visibility:hidden}</style>"

@@ -223,8 +223,9 @@ func (d *document) readAttributes(n *node) state {
 		case "data-a-strike":
 			n.look |= struck
 		case "style":
-			concealed = concealed || hides(a.Val, n.src.FirstChild == n.src.LastChild && isTextNode(n.src.FirstChild))
-			n.look |= lookOfStyle(a.Val)
+			inline := parseStyle(a.Val)
+			concealed = concealed || inline.hides(n.src.FirstChild == n.src.LastChild && isTextNode(n.src.FirstChild))
+			n.look |= inline.look()
 		}
 	}
 	n.look |= d.sheet.lookOf(n)

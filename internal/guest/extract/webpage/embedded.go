@@ -99,7 +99,7 @@ func drawingOf(n *node, name string) string {
 
 func isUndrawn(n *html.Node) bool {
 	for _, a := range n.Attr {
-		if a.Key == "style" && hides(a.Val, true) || (a.Key == "display" || a.Key == "visibility" || a.Key == "opacity" || a.Key == "font-size") && hides(a.Key+":"+a.Val, true) {
+		if a.Key == "style" && parseStyle(a.Val).hides(true) || (a.Key == "display" || a.Key == "visibility" || a.Key == "opacity" || a.Key == "font-size") && parseStyle(a.Key+":"+a.Val).hides(true) {
 			return true
 		}
 	}

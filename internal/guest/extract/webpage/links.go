@@ -62,11 +62,3 @@ func (r *resolver) resolve(href string) string {
 	r.room -= len(href)
 	return markdown.Destination(href)
 }
-
-// site is the name that the page's host shares with its siblings.
-func (r *resolver) site() string {
-	if r.base == nil {
-		return ""
-	}
-	return strings.TrimPrefix(r.base.Hostname(), "www.")
-}

@@ -65,14 +65,11 @@ func lookOfClass(class string) look {
 	return 0
 }
 
-// lookOfStyle reads CSS declarations.
-func lookOfStyle(declarations string) (l look) {
+func (s style) look() (l look) {
 	var offset look
 	relative := false
-	for declaration := range strings.SplitSeq(strings.ToLower(declarations), ";") {
-		property, value, _ := strings.Cut(declaration, ":")
-		value, _, _ = strings.Cut(value, "!")
-		switch property, value = strings.TrimSpace(property), strings.TrimSpace(value); property {
+	for _, d := range s {
+		switch value := d.value; d.property {
 		case "text-decoration", "text-decoration-line":
 			if strings.Contains(value, "line-through") {
 				l |= struck

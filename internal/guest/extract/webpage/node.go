@@ -215,3 +215,24 @@ func isBlock(tag atom.Atom) bool {
 func isPreformatted(tag atom.Atom) bool {
 	return tag == atom.Pre || tag == atom.Listing || tag == atom.Xmp || tag == atom.Plaintext
 }
+
+func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
+
+func holds(outer, inner *node) bool {
+	_, inside := inner.depthUnder(outer)
+	return inside
+}
+
+func commonAncestor(a, b *node) *node {
+	da, _ := a.depthUnder(nil)
+	db, _ := b.depthUnder(nil)
+	for a != b {
+		if da > db {
+			a, da = a.parent, da-1
+		} else {
+			b, db = b.parent, db-1
+		}
+	}
+	return a
+}

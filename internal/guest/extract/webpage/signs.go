@@ -1,10 +1,37 @@
 package webpage
 
 import (
+	"slices"
 	"strings"
 
 	"golang.org/x/net/html/atom"
 )
+
+// plainPage is the count of elements below which a page has no furniture to clear away.
+const plainPage = 50
+
+// seemsArticle reports whether a page may be left to Readability, which would
+// lose too much of a manual, a shop or a forum.
+func (d *document) seemsArticle(root *node) bool {
+	if root.has&hasFormula != 0 || root.prose < stub || d.isOther || d.elements < plainPage || holdsCode(root) {
+		return false
+	}
+	return d.isArticle || !d.sells && d.readsAsStory(root)
+}
+
+// holdsCode does not count the field of a small form, or the markup offered for embedding a player.
+func holdsCode(n *node) bool {
+	if n.has&hasCode == 0 || n.state != shown || n.tag == atom.Form && n.prose < stub ||
+		n.src.DataAtom == atom.Textarea && strings.Contains(n.leadingText(stub), "<iframe") {
+		return false
+	}
+	for c := n.first; c != nil; c = c.next {
+		if holdsCode(c) {
+			return true
+		}
+	}
+	return isPreformatted(n.tag)
+}
 
 // readAddress notes what a page's address says that it is.
 func (d *document) readAddress(address string) {
@@ -16,20 +43,19 @@ func (d *document) readAddress(address string) {
 // readsAsStory looks for two signs of an article on a page that does not call itself one.
 func (d *document) readsAsStory(root *node) bool {
 	signed := root.find(isByline) != nil
-	if (d.isDated || d.hasSlug) && (signed || opensWithDate(root)) {
+	if signed && (d.isDated || d.hasSlug) {
 		return true
 	}
 	return (signed || d.isDated) && d.body.find(isStoryText) != nil
 }
 
-// opensWithDate reports whether a date comes before the first long paragraph.
-func opensWithDate(root *node) bool {
-	first := root.find(func(n *node) bool { return n.isBlock && (n.prose >= stub && !n.holdsBlocks() || isDate(n)) })
-	return first != nil && first.prose < stub
+func isByline(n *node) bool {
+	return n.text < stub && (n.tag == atom.Time || n.tag == atom.A && n.attr("rel") == "author" ||
+		n.class != "" && containsAny(strings.ToLower(n.class), "byline", "author", "dateline", "published"))
 }
 
-func isByline(n *node) bool {
-	return n.text < stub && (n.tag == atom.Time || n.class != "" && roleOfNames(n.class) == byline || n.tag == atom.A && n.attr("rel") == "author")
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 // isNewsAddress reports whether an address files its page under news, or under a year and a month.

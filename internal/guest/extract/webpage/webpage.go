@@ -1,8 +1,8 @@
 // Package webpage turns HTML into the Markdown of its main content. It trusts
 // nothing in the page, runs no script and fetches nothing.
 //
-// It parses once, and then makes a few linear passes with no regular expressions,
-// because under emulation every millisecond here costs the caller fifteen.
+// It parses once, and then makes a few linear passes, because under emulation every
+// millisecond here costs the caller fifteen. Only an article costs more.
 package webpage
 
 import (
@@ -61,15 +61,17 @@ func Convert(source []byte, o Options) Page {
 	doc.readAddress(o.URL)
 	r := renderer{links: newResolver(o.URL, doc.base, 64<<10+4*len(source))}
 	root := doc.body
+	var swept []*node
 	if !o.Whole {
-		root = mainContent(doc.body, doc.isArticle && !doc.isOther)
+		root, swept = mainContent(doc.body, doc.isArticle && !doc.isOther)
 	}
 	page.Shell, page.Hidden = doc.refresh == "" && doc.isShell(root), doc.hiddenText()
+	root = withLinks(doc.body, root, swept)
 	r.out.buf = make([]byte, 0, root.text*5/4+256)
 
 	var s *story
 	if !o.Whole {
-		s = doc.findStory(root, r.links.site())
+		s = doc.findStory(root)
 	}
 	if s != nil {
 		root = s.body
@@ -80,7 +82,7 @@ func Convert(source []byte, o Options) Page {
 	}
 	if s != nil && root == s.body {
 		r.headline(doc, s)
-		page.Notes = append(page.Notes, s.note(doc))
+		page.Notes = append(page.Notes, storyNote(doc))
 	} else {
 		r.titles(doc, root)
 	}
@@ -103,7 +105,7 @@ func Convert(source []byte, o Options) Page {
 	return page
 }
 
-// headline writes a story's title and what leads into its body.
+// headline writes a story's title.
 func (r *renderer) headline(doc *document, s *story) {
 	title := doc.title
 	if s.headline != nil {
@@ -112,13 +114,10 @@ func (r *renderer) headline(doc *document, s *story) {
 		title = doc.shortTitle // without the site's name
 	}
 	r.heading(1, func() { r.out.text(title) })
-	for _, paragraph := range s.lead {
-		r.node(paragraph)
-	}
 }
 
-// note gives what the byline would have, and says what else is left out.
-func (s *story) note(doc *document) string {
+// storyNote gives what the byline would have, and says what else is left out.
+func storyNote(doc *document) string {
 	note := "This is the text of an article"
 	if doc.author != "" && len(doc.author) < stub && !strings.Contains(doc.author, "//") {
 		note += " by " + doc.author
@@ -127,11 +126,7 @@ func (s *story) note(doc *document) string {
 	if _, err := time.Parse(time.DateOnly, day); err == nil {
 		note += ", published on " + day
 	}
-	note += ". Left out are its byline and closing credits"
-	if s.pictures > 0 {
-		note += fmt.Sprintf(", its pictures (%d) with their captions", s.pictures)
-	}
-	return note + ", and any appeals, links to other stories, comments and boxes around it; find looks there too if the text has no match."
+	return note + ". Left out are its byline and photographs, and any links to other stories, comments and boxes around it; find looks there too if the text has no match."
 }
 
 func firstTags(source []byte) []byte {
