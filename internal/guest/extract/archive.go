@@ -1,23 +1,18 @@
 package extract
 
 import (
-	"archive/tar"
 	"archive/zip"
-	"bytes"
-	"compress/bzip2"
-	"compress/gzip"
+	"bufio"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/charmap"
 
 	"cofferdam/internal/wire"
@@ -32,11 +27,6 @@ func list(ctx context.Context, job wire.Extract, format string, write func(conte
 	return doc, err
 }
 
-func writeEntry(d *draft, info fs.FileInfo, name, remark string) error {
-	_, err := fmt.Fprintf(d, "%s %12d %s %s%s\n", info.Mode(), info.Size(), info.ModTime().UTC().Format(time.DateTime), plainName(name), remark)
-	return err
-}
-
 // plainName quotes a name that could pass for more lines of the listing.
 func plainName(name string) string {
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsGraphic(r) }) {
@@ -45,6 +35,7 @@ func plainName(name string) string {
 	return name
 }
 
+// listZip reads only the index at the end, which bsdtar could not reach without a copy of the whole file.
 func listZip(ctx context.Context, job wire.Extract, src *source) (wire.Document, error) {
 	archive, err := zip.NewReader(src.reader(), src.Size())
 	if err != nil {
@@ -59,7 +50,8 @@ func listZip(ctx context.Context, job wire.Extract, src *source) (wire.Document,
 			if file.Flags&1 != 0 {
 				remark = " (encrypted)"
 			}
-			if err := writeEntry(d, file.FileInfo(), name, remark); err != nil {
+			when := file.Modified.UTC().Format(time.DateTime)
+			if _, err := fmt.Fprintf(d, "%s %12d %s %s%s\n", file.Mode(), file.UncompressedSize64, when, plainName(name), remark); err != nil {
 				return err
 			}
 		}
@@ -67,88 +59,64 @@ func listZip(ctx context.Context, job wire.Extract, src *source) (wire.Document,
 	})
 }
 
-// listTar reads only as far as the chosen lines, so the start of a huge archive comes quickly.
-func listTar(ctx context.Context, job wire.Extract, src *source, k kind) (wire.Document, error) {
-	var r io.Reader = src.reader()
-	switch {
-	case bytes.HasPrefix(src.head, []byte("\x1f\x8b")):
-		z, err := gzip.NewReader(r)
-		if err != nil {
-			return wire.Document{}, k.refuse(src.Size())
-		}
-		r = z
-	case bytes.HasPrefix(src.head, []byte("BZh")):
-		r = bzip2.NewReader(r)
-	case bytes.HasPrefix(src.head, []byte("\x28\xb5\x2f\xfd")):
-		z, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err != nil {
+// bareWord is how bsdtar lists a compressed text, each line of which it takes for an entry of an mtree file.
+const bareWord = "----------  0 0      0           0 Jan  1  1970 "
+
+// listArchive has bsdtar list any other archive. A stream is read only as far as
+// the chosen lines, so the start of a huge one comes quickly.
+func listArchive(ctx context.Context, job wire.Extract, src *source, k kind) (wire.Document, error) {
+	path, format := "-", "tar"
+	if k.reader == asArchive {
+		var err error
+		if path, err = src.store("archive"); err != nil {
 			return wire.Document{}, err
 		}
-		defer z.Close()
-		r = z
+		format = "archive"
+		defer os.Remove(path)
 	}
-	var damage error
-	doc, err := list(ctx, job, "tar", func(_ context.Context, d *draft) error {
-		if _, plain := r.(io.Seeker); !plain {
-			r = stoppable{r, d.stopped}
+	var damage string
+	doc, err := list(ctx, job, format, func(ctx context.Context, d *draft) error {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		cmd := exec.CommandContext(ctx, programs+"bsdtar", "-tvf", path)
+		var stderr lastBytes
+		if cmd.Env, cmd.Stderr = []string{"LC_ALL=C.UTF-8", "TZ=UTC"}, &stderr; path == "-" {
+			cmd.Stdin = src.reader()
 		}
-		for archive := tar.NewReader(r); ; {
-			header, err := archive.Next()
-			switch {
-			case err != nil && d.stopped() != nil:
-				return d.stopped()
-			case err != nil && d.lines == 0:
-				return k.refuse(src.Size()) // it is one compressed file
-			case errors.Is(err, io.EOF):
-				return nil
-			case err != nil:
-				damage = err
-				return nil
-			case header.Typeflag == tar.TypeXGlobalHeader:
-				continue
-			}
-			remark := ""
-			if header.Linkname != "" {
-				remark = " -> " + plainName(header.Linkname)
-			}
-			if err := writeEntry(d, header.FileInfo(), header.Name, remark); err != nil {
-				return err
+		stdout, err := cmd.StdoutPipe()
+		if err == nil {
+			err = cmd.Start()
+		}
+		if err != nil {
+			return notStarted("bsdtar", err)
+		}
+		lines := bufio.NewScanner(stdout)
+		for lines.Buffer(nil, maxDraft); err == nil && lines.Scan(); {
+			if d.lines == 0 && strings.HasPrefix(lines.Text(), bareWord) {
+				err = k.refuse(src.Size())
+			} else {
+				err = writeLines(d, lines.Text()+"\n")
 			}
 		}
+		if err = cmp.Or(err, lines.Err(), d.stopped()); err != nil {
+			stop()
+		}
+		failed := cmd.Wait()
+		said, _, _ := strings.Cut(strings.ToValidUTF8(string(stderr), ""), "\n")
+		switch {
+		case err != nil:
+			return err
+		case d.lines == 0 && strings.Contains(said, "ncrypt"):
+			return errEncrypted
+		case d.lines == 0:
+			return k.refuse(src.Size()) // it is one compressed file
+		case failed != nil:
+			damage = cmp.Or(said, failed.Error())
+		}
+		return nil
 	})
-	if damage != nil {
-		doc.Notes = append(doc.Notes, fmt.Sprintf("The archive is damaged or cut short (%v), so the listing may not be whole.", damage))
+	if damage != "" {
+		doc.Notes = append(doc.Notes, fmt.Sprintf("The archive is damaged or cut short (%s), so the listing may not be whole.", damage))
 	}
 	return doc, err
-}
-
-// stoppable ends the unpacking of one huge entry when time runs out.
-type stoppable struct {
-	io.Reader
-	stopped func() error
-}
-
-func (s stoppable) Read(p []byte) (int, error) {
-	if err := s.stopped(); err != nil {
-		return 0, err
-	}
-	return s.Reader.Read(p)
-}
-
-// listArchive leaves to bsdtar the formats that Go's library does not read.
-func listArchive(ctx context.Context, job wire.Extract, src *source, k kind) (wire.Document, error) {
-	path, err := src.store("archive")
-	if err != nil {
-		return wire.Document{}, err
-	}
-	defer os.Remove(path)
-	return list(ctx, job, "archive", func(ctx context.Context, d *draft) error {
-		listing, err := output(ctx, nil, "bsdtar", "-tvf", path)
-		if err != nil && strings.Contains(err.Error(), "Unrecognized archive format") || err == nil && len(listing) == 0 {
-			return k.refuse(src.Size())
-		} else if err != nil {
-			return err
-		}
-		return writeLines(d, string(listing))
-	})
 }

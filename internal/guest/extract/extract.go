@@ -85,9 +85,7 @@ func readBinary(ctx context.Context, job wire.Extract, src *source, k kind) (wir
 		return readOldOffice(ctx, job, src)
 	case asRTF, asNotebook:
 		return readMarkup(ctx, job, src, k)
-	case asTar:
-		return listTar(ctx, job, src, k)
-	case asArchive:
+	case asStream, asArchive:
 		return listArchive(ctx, job, src, k)
 	case asPicture:
 		return readPicture(job, src)

@@ -84,9 +84,11 @@ func TestBinaryFilesAreNamedNotShown(t *testing.T) {
 		"short":      {[]byte("\x00\x01\x02\x03data"), "8 bytes"},
 		"executable": {append([]byte("\x7fELF"), noise(100)...), "ELF"},
 		"gzip bomb":  {sample.GzipBomb(t), "gzip archive"},
+		"gzip text":  {sample.Gzip(t, []byte("one\ntwo\nthree\nfour\n")), "gzip archive"},
+		"database":   {append([]byte("SQLite format 3\x00"), noise(600)...), "query it with run_code"},
 		"old office": {append([]byte("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"), noise(600)...), "damaged"},
 		"heic":       {append([]byte("\x00\x00\x00\x18ftypheic"), noise(600)...), "convert it to PNG"},
-		"sound":      {append([]byte("RIFF\x00\x00\x00\x00WAVEfmt "), noise(600)...), "audio/wave"},
+		"sound":      {append([]byte("RIFF\x00\x00\x00\x00WAVEfmt "), noise(600)...), "audio/wav"},
 		"payload":    {append(bytes.Repeat([]byte("# an installer\n"), 1000), noise(5000)...), "binary"},
 	} {
 		t.Run(name, func(t *testing.T) { refuse(t, c.content, wire.Extract{}, "", c.want) })

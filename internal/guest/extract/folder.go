@@ -51,6 +51,9 @@ func Folder(ctx context.Context, job wire.Extract, stream wire.Source) wire.Docu
 	if len(f.passedOver) > 0 {
 		doc.Notes = append(doc.Notes, namesNote("Too large, damaged or slow to be searched whole, so try each by itself", f.passedOver))
 	}
+	if len(f.ambiguous) > 0 {
+		doc.Notes = append(doc.Notes, namesNote("Their encoding is ambiguous, so words that are not ASCII may be missed unless you give `encoding`", f.ambiguous))
+	}
 	if len(f.binary) > 0 {
 		doc.Notes = append(doc.Notes, namesNote("Not searched, since they have no text", f.binary))
 	}
@@ -70,6 +73,8 @@ type folderSearch struct {
 	job                wire.Extract
 	buffer             []byte
 	binary, passedOver []string
+	// ambiguous files were searched, but perhaps in the wrong encoding.
+	ambiguous []string
 }
 
 // member searches one file. Only a failure of the stream is an error.
@@ -108,6 +113,9 @@ func (f *folderSearch) text(ctx context.Context, path string, src *source) {
 	if _, err := t.feed(ctx, span{from: t.start, to: src.Size()}, f.Search, what, func() bool { return false }); err != nil {
 		f.passedOver = append(f.passedOver, path)
 		return
+	}
+	if t.charset.Ambiguous {
+		f.ambiguous = append(f.ambiguous, path)
 	}
 	f.Files++
 }

@@ -70,6 +70,9 @@ func decodeResponse(job wire.Extract, body []byte) (doc wire.Document, decoded [
 		return doc, nil, identify(body).refuse(int64(len(body)))
 	}
 	doc = wire.Document{Format: formatText, Encoding: c.Name, Guessed: c.Guessed}
+	if c.Ambiguous {
+		doc.Notes = append(doc.Notes, ambiguityNote(c))
+	}
 	if decoder.Damaged {
 		doc.Notes = append(doc.Notes, damageNote(c))
 	}

@@ -3,8 +3,10 @@ package extract
 import (
 	"bytes"
 	"fmt"
-	"net/http"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/gabriel-vasile/mimetype"
 
 	"cofferdam/internal/guest/extract/charset"
 )
@@ -19,7 +21,8 @@ const (
 	asOldOffice
 	asRTF
 	asNotebook
-	asTar
+	// asStream is an archive that is read from front to back, and asArchive one that needs seeking.
+	asStream
 	asArchive
 	asPicture
 	asNothing
@@ -39,53 +42,51 @@ const (
 	cureCode    = "examine it with run_code"
 )
 
-// signatures are the magic bytes of the formats that are read, and of common
-// ones that are not. A weak one could also start a text.
-var signatures = []struct {
-	at    int
-	magic string
-	weak  bool
-	kind  kind
-}{
-	{magic: "PK\x03\x04", kind: kind{reader: asOffice}},
-	{magic: "PK\x05\x06", kind: kind{reader: asOffice}},
-	{magic: `{\rtf`, kind: kind{reader: asRTF}},
-	{magic: "\x89PNG\r\n\x1a\n", kind: kind{reader: asPicture}},
-	{magic: "\xff\xd8\xff", kind: kind{reader: asPicture}},
-	{magic: "II*\x00", kind: kind{reader: asPicture}},
-	{magic: "MM\x00*", kind: kind{reader: asPicture}},
-	{magic: "GIF87a", weak: true, kind: kind{reader: asPicture}},
-	{magic: "GIF89a", weak: true, kind: kind{reader: asPicture}},
-	{magic: "BM", weak: true, kind: kind{reader: asPicture}},
-	{at: 8, magic: "WEBPVP8", weak: true, kind: kind{reader: asPicture}},
-	{at: 4, magic: "ftyphei", weak: true, kind: kind{asNothing, "a HEIC image (image/heic)", cureConvert}},
-	{at: 4, magic: "ftypavi", weak: true, kind: kind{asNothing, "an AVIF image (image/avif)", cureConvert}},
-	{magic: "\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", kind: kind{reader: asOldOffice}},
-	{magic: "\x1f\x8b\x08", kind: kind{asTar, "a gzip archive (application/gzip)", cureUnpack}},
-	{magic: "\x28\xb5\x2f\xfd", kind: kind{asTar, "a Zstandard archive (application/zstd)", cureUnpack}},
-	{magic: "\xfd7zXZ\x00", kind: kind{asArchive, "an xz archive (application/x-xz)", cureUnpack}},
-	{magic: "7z\xbc\xaf\x27\x1c", kind: kind{asArchive, "a 7-Zip archive (application/x-7z-compressed)", cureUnpack}},
-	{magic: "Rar!\x1a\x07", kind: kind{asArchive, "a RAR archive (application/vnd.rar)", cureUnpack}},
-	{at: 4, magic: "1AY&SY", kind: kind{asTar, "a bzip2 archive (application/x-bzip2)", cureUnpack}},
-	{at: 257, magic: "ustar", weak: true, kind: kind{asTar, "a tar archive (application/x-tar)", cureUnpack}},
-	{magic: "\x7fELF", kind: kind{asNothing, "an ELF executable or library", cureCode}},
-	{magic: "MZ", weak: true, kind: kind{asNothing, "a Windows executable or library", cureCode}},
-	{magic: "SQLite format 3\x00", kind: kind{asNothing, "an SQLite database", "query it with run_code"}},
-	{magic: "PAR1", weak: true, kind: kind{asNothing, "a Parquet file", cureCode}},
-}
-
 func sniff(head []byte) kind {
-	if isPDF(head) {
-		return kind{reader: asPDF}
-	}
 	start := head[:min(len(head), 512)]
-	for _, s := range signatures {
-		if len(start) > s.at && bytes.HasPrefix(start[s.at:], []byte(s.magic)) && (!s.weak || charset.Binary(start)) {
-			return s.kind
+	switch {
+	case isPDF(head):
+		return kind{reader: asPDF}
+	case bytes.HasPrefix(start, []byte(`{\rtf`)):
+		return kind{reader: asRTF}
+	case isNotebook(start):
+		return kind{reader: asNotebook}
+	case !charset.Binary(start) && utf8.Valid(start[:min(len(start), 2)]):
+		// Text may well begin with "MZ" or "GIF89a".
+		return kind{reader: asText}
+	}
+	for mime := mimetype.Detect(head); mime != nil; mime = mime.Parent() {
+		if k := kindOf(mime.String()); k.reader != asText {
+			return k
 		}
 	}
-	if isNotebook(start) {
-		return kind{reader: asNotebook}
+	return kind{reader: asText} // perhaps UTF-16
+}
+
+// kindOf knows the formats that are read, and common ones that are not.
+func kindOf(mime string) kind {
+	named := func(r reader, name, cure string) kind { return kind{r, name + " (" + mime + ")", cure} }
+	switch mime {
+	case "application/zip":
+		return kind{reader: asOffice}
+	case "application/x-ole-storage":
+		return kind{reader: asOldOffice}
+	case "image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp", "image/tiff":
+		return kind{reader: asPicture}
+	case "image/heic", "image/heif", "image/avif":
+		return named(asNothing, "an image in "+strings.ToUpper(mime[len("image/"):]), cureConvert)
+	case "application/x-tar", "application/gzip", "application/x-bzip2", "application/x-xz", "application/zstd":
+		return named(asStream, "a "+mime[strings.LastIndexAny(mime, "/-")+1:]+" archive", cureUnpack)
+	case "application/x-7z-compressed", "application/vnd.rar":
+		return named(asArchive, "an archive", cureUnpack)
+	case "application/x-elf":
+		return named(asNothing, "an ELF executable or library", cureCode)
+	case "application/vnd.microsoft.portable-executable":
+		return named(asNothing, "a Windows executable or library", cureCode)
+	case "application/vnd.sqlite3":
+		return named(asNothing, "an SQLite database", "query it with run_code")
+	case "application/vnd.apache.parquet":
+		return named(asNothing, "a Parquet file", cureCode)
 	}
 	return kind{reader: asText}
 }
@@ -95,13 +96,13 @@ func isPDF(head []byte) bool {
 	return bytes.HasPrefix(bytes.TrimLeft(head[:min(len(head), 1024)], " \t\r\n\ufeff"), []byte("%PDF-"))
 }
 
-// identify names a source that has no signature here and is not text.
+// identify names a source that is of no kind above, and is not text.
 func identify(head []byte) kind {
-	mime := http.DetectContentType(head)
-	if mime == "application/octet-stream" || strings.HasPrefix(mime, "text/") {
-		return kind{asNothing, "binary data (application/octet-stream)", cureCode}
+	if mime := mimetype.Detect(head).String(); mime != "application/octet-stream" && !strings.HasPrefix(mime, "text/") {
+		return kind{asNothing, "binary data (" + mime + ")", cureCode}
 	}
-	return kind{asNothing, "binary data (" + mime + ")", cureCode}
+	return kind{asNothing, "binary data (application/octet-stream)",
+		cureCode + ", or if it is UTF-16 without a byte order mark, give read_file the `encoding` utf-16le or utf-16be"}
 }
 
 func (k kind) refuse(size int64) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"cofferdam/internal/guest/extract/charset"
 	"cofferdam/internal/guest/extract/search"
@@ -42,6 +43,8 @@ func readText(ctx context.Context, job wire.Extract, src *source) (wire.Document
 	doc.Format, doc.Encoding, doc.Guessed = formatText, t.charset.Name, t.charset.Guessed
 	if !t.charset.Known() {
 		doc.Encoding = charset.UTF8
+	} else if t.charset.Ambiguous {
+		doc.Notes = slices.Insert(doc.Notes, 0, ambiguityNote(t.charset))
 	}
 	return doc, nil
 }
@@ -182,6 +185,12 @@ func (t *text) decode(ctx context.Context, s span, w sink) (notes []string, err 
 		notes = append(notes, damageNote(t.charset))
 	}
 	return notes, nil
+}
+
+func ambiguityNote(c charset.Charset) string {
+	return "The encoding is ambiguous: the text is not valid UTF-8, and its bytes fit several character sets. It is shown as " + c.Name +
+		". Likely values for read_file's `encoding` are windows-1252 (Western), windows-1250 (Central European), windows-1254 (Turkish), " +
+		"windows-1256 (Arabic), windows-1257 (Baltic), cp850 (DOS), shift_jis, utf-16le, and utf-8 if it is only damaged."
 }
 
 func damageNote(c charset.Charset) string {

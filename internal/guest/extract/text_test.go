@@ -24,7 +24,6 @@ func TestEncodingsAreNamed(t *testing.T) {
 	}{
 		{"gbk-notes.txt", "gbk", true, "围堰施工记录\n今天上午"},
 		{"utf16-powershell.log", "utf-16le", false, "Start 08:00\nPumpe läuft\nEnde 09:30\n"},
-		{"cp1252-excel.csv", "windows-1252", true, "Käse;3,50 €\nCrème brûlée;4,20 €\n"},
 		{"cp1251-meta-only.html", "windows-1251", false, "<h1>Перемычка</h1>"},
 	} {
 		doc := accept(t, sample.File(t, c.file), wire.Extract{})
@@ -37,6 +36,7 @@ func TestEncodingsAreNamed(t *testing.T) {
 
 func TestEncodingOverrides(t *testing.T) {
 	csv := sample.File(t, "cp1252-excel.csv")
+	wantIn(t, accept(t, csv, wire.Extract{}).Text, "Käse;3,50 €\nCrème brûlée;4,20 €\n")
 	if doc := accept(t, csv, wire.Extract{Encoding: "CP1251"}); doc.Guessed || !strings.Contains(doc.Text, "Kдse") {
 		t.Errorf("got %q, guessed %v", doc.Text, doc.Guessed)
 	}
@@ -47,6 +47,19 @@ func TestEncodingOverrides(t *testing.T) {
 	if !refuse(t, csv, wire.Extract{Encoding: "klingon"}, "", "klingon", "windows-1252").Invalid {
 		t.Error("an unknown encoding is not marked as the caller's fault")
 	}
+}
+
+func TestWhatCannotBeToldNamesTheCure(t *testing.T) {
+	polish := []byte("Pompy pracuj\xb9 ca\xb3\xb9 noc\n")
+	for _, job := range []wire.Extract{{}, {Find: "noc"}, response("text/plain", "")} {
+		wantIn(t, strings.Join(accept(t, polish, job).Notes, " "), "ambiguous", "`encoding`", "windows-1250")
+	}
+	if doc := accept(t, polish, wire.Extract{Encoding: "windows-1250"}); doc.Text != "Pompy pracują całą noc\n" || len(doc.Notes) > 0 {
+		t.Errorf("got %q, with the notes %q", doc.Text, doc.Notes)
+	}
+	russian := bytes.Repeat([]byte("\x04\x34\x04\x30\x00 "), 20)
+	refuse(t, russian, wire.Extract{}, "", "UTF-16 without a byte order mark", "`encoding`")
+	wantIn(t, accept(t, russian, wire.Extract{Encoding: "utf-16be"}).Text, "да да")
 }
 
 // Every way of saving a text must give the same lines and characters as slicing it does.
@@ -84,6 +97,9 @@ func TestRangesMatchTheModel(t *testing.T) {
 							job.Tail = 1 + maybe(count+2)
 						} else {
 							job.Offset, job.Limit = maybe(count+3), maybe(count+2)
+						}
+						if name == "utf-16be" {
+							job.Encoding = name
 						}
 						checkRange(t, lines, job, accept(t, file, job))
 					}
@@ -184,7 +200,7 @@ func TestNotesExplainTheText(t *testing.T) {
 	wantNote(t, accept(t, []byte("a\nb"), wire.Extract{Offset: 3}), "the last is line 2")
 	wantNote(t, accept(t, []byte("a\nb"), wire.Extract{StartIndex: 9}), "have 3")
 	wantNote(t, accept(t, []byte("a\r\nb"), wire.Extract{}), "CRLF")
-	doc := accept(t, []byte("größer, höher \xff weiter"), wire.Extract{})
+	doc := accept(t, []byte(strings.Repeat("größer, höher ", 9)+"\xff weiter"), wire.Extract{})
 	wantNote(t, doc, "not valid utf-8")
 	wantIn(t, doc.Text, "höher \ufffd weiter")
 }

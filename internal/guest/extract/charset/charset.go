@@ -27,9 +27,9 @@ const (
 // A Charset is a named encoding. The zero value is one that is not known yet.
 type Charset struct {
 	Name string
-	// Guessed says that the bytes could be read in other ways too.
-	Guessed bool
-	enc     encoding.Encoding
+	// Guessed says that the detector chose it, and Ambiguous that it was not sure.
+	Guessed, Ambiguous bool
+	enc                encoding.Encoding
 }
 
 // Known reports whether c is not the zero Charset.
@@ -94,13 +94,6 @@ var aliases = map[string]string{
 
 // Default returns UTF-8.
 func Default() Charset { return Charset{Name: UTF8, enc: unicode.UTF8} }
-
-// guess returns one of this package's own candidates.
-func guess(label string) Charset {
-	c, _ := Lookup(label)
-	c.Guessed = true
-	return c
-}
 
 // FromBOM returns the charset that a byte order mark at the start of b names,
 // and the mark's length, which is zero if there is none.
