@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"archive/tar"
 	"bytes"
+	"errors"
 	"image"
 	_ "image/jpeg" // registers the format
 	_ "image/png"  // registers the format
@@ -109,11 +111,16 @@ func TestFormatsOfFiles(t *testing.T) {
 	for i := 1; i <= 1_000_000; i++ {
 		log = append(strconv.AppendInt(append(log, "entry "...), int64(i), 10), '\n')
 	}
+	var packed bytes.Buffer
+	w := tar.NewWriter(&packed)
+	if err := errors.Join(w.WriteHeader(&tar.Header{Name: "docs/b.txt", Mode: 0o644}), w.Close()); err != nil {
+		t.Fatal(err)
+	}
 	csv := sample.File(t, "cp1252-excel.csv")
 	cases := []formatCase{
 		{name: "gbk", content: sample.File(t, "gbk-notes.txt"), has: []string{"gbk", "guess", "围堰施工记录"}},
 		{name: "utf-16", content: sample.File(t, "utf16-powershell.log"), has: []string{"utf-16le", "Pumpe läuft\nEnde"}, lack: []string{"guess"}},
-		{name: "cp1252", content: csv, has: []string{"windows-1252", "guess", "Käse;3,50 €"}},
+		{name: "cp1252", content: csv, has: []string{"ambiguous", "windows-1252", "only damaged", "Käse;3,50 €"}},
 		{name: "encoding given", content: csv, args: harness.Args{"encoding": "cp1251"}, has: []string{"Kдse"}, lack: []string{"guess"}},
 		{name: "encoding unknown", content: csv, args: harness.Args{"encoding": "klingon"}, outcome: tools.Invalid},
 		{name: "tail", content: log, args: harness.Args{"tail": 2}, has: []string{"\nentry 999999\nentry 1000000\n"}, lack: []string{"entry 999998"}},
@@ -132,6 +139,7 @@ func TestFormatsOfFiles(t *testing.T) {
 		{name: "odt", content: sample.File(t, "terms.odt"), has: []string{"10^6 of H_2O within ~~60~~14", "~~No refunds~~", "by the buyer today", "1. Drive", "| P-40 | | 40 |"}},
 		{name: "rtf", content: []byte(`{\rtf1\ansi\ansicpg1251 \'d6\'e5\'ed\'e0 {\strike 60}14\par}`), has: []string{"Цена ~~60~~14"}},
 		{name: "zip", content: sample.Zip(t, sample.Parts{"docs/a.txt": "abc"}), has: []string{"listing", "docs/a.txt"}},
+		{name: "tar.gz", content: sample.Gzip(t, packed.Bytes()), has: []string{"listing", " docs/b.txt"}},
 		{name: "picture", content: sample.PNG(t, sample.Flag(2000, 100)), width: 1568},
 		{name: "binary", content: append([]byte("\x7fELF"), make([]byte, 996)...), outcome: tools.Failed, has: []string{"ELF", "1000 bytes"}},
 		{name: "zip bomb", content: sample.Docx(t, strings.Repeat(" ", 20<<20), nil), outcome: tools.Limit, limit: "memory", has: []string{"zip bomb"}},

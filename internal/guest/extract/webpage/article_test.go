@@ -17,14 +17,14 @@ func TestArticlesLoseOnlyTheirFurniture(t *testing.T) {
 	text := strings.Repeat(prose("KEEP"), 3)
 	teaser := "<div><h3><a href=/other>DROP is the title of another story</a></h3><p>DROP, and a few more words that say what it is about.</div>"
 	for name, between := range map[string]string{
-		"photograph":  "<figure><img alt=DROP><figcaption>DROP</figcaption></figure>",
-		"chart":       "<figure><img src=a.png alt=KEEP><figcaption>Figure 1: KEEP</figcaption></figure>",
-		"teasers":     "<div>" + strings.Repeat(teaser, 3) + "</div>",
-		"byline":      "<p class=byline>By DROP</p>",
-		"quotation":   "<figure><img alt=''><blockquote>KEEP</blockquote></figure>",
-		"table":       "<div class=related><table><tr><th>KEEP<th>KEEP<tr><td>1<td>2</table></div>",
-		"field":       "<p>It rose by <input value=KEEP> feet, which was more than anyone had thought.</p>",
-		"split body":  "</div><div class=other><div>" + prose("KEEP") + prose("KEEP") + "</div></div><div class=more>",
+		"photograph": "<figure><img alt=DROP><figcaption>DROP</figcaption></figure>",
+		"chart":      "<figure><img src=a.png alt=KEEP><figcaption>Figure 1: KEEP</figcaption></figure>",
+		"teasers":    "<div>" + strings.Repeat(teaser, 3) + "</div>",
+		"byline":     "<p class=byline>By DROP</p>",
+		"quotation":  "<figure><img alt=''><blockquote>KEEP</blockquote></figure>",
+		"table":      "<div class=related><table><tr><th>KEEP<th>KEEP<tr><td>1<td>2</table></div>",
+		"field":      "<p>It rose by <input value=KEEP> feet, which was more than anyone had thought.</p>",
+		"split body": "</div><div class=other><div>" + prose("KEEP") + prose("KEEP") + "</div></div><div class=more>",
 	} {
 		page := check(t, name, strings.Replace(newsPage(declared, text+between+text), "The DROP", "The", 1))
 		if !strings.HasPrefix(string(page.Markdown), "# Dam holds\n\nKEEP") || len(page.Notes) != 1 || !strings.Contains(page.Notes[0], "2020-01-02") {
