@@ -12,6 +12,7 @@ import (
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/reply"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/writes"
 )
 
@@ -34,19 +35,23 @@ func applyChanges(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	} else if err != nil {
 		return reply.Reply{}, err
 	}
-	chosen, err := choose(set, h.Args, h.Writer.Spell)
+	named, err := choose(set, h.Args, h.Writer.Spell)
 	if err != nil {
 		return reply.Reply{}, err
 	}
+	chosen := withGroups(set, named)
 	changes := make([]writes.Change, len(chosen))
 	for i, index := range chosen {
 		changes[i] = set.Changes[index]
 	}
 
 	var r reply.Reply
-	plan, err := h.Writer.Plan(ctx, changes...)
+	var plan *writes.Plan
+	if changes, err = h.Writer.WithJournals(ctx, changes); err == nil {
+		plan, err = h.Writer.Plan(ctx, changes...)
+	}
 	if err != nil {
-		if len(changes) > 1 {
+		if len(chosen) > 1 {
 			r.Say("To apply the other changes, name them in paths.")
 		}
 		return r, err
@@ -63,14 +68,60 @@ func applyChanges(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 		r.Say("Applied %s.", reply.Count(plan.Len(), "change"))
 		r.Parts = []reply.Part{{Text: strings.Join(plan.Summary(), "\n"), WholeLines: true}}
 	}
-	if left := len(set.Changes) + set.More - len(chosen); left > 0 {
+	if n := len(chosen) - len(named); n > 0 {
+		r.Say("That takes in %s that paths does not name, since a move is applied whole.", reply.Count(n, "path"))
+	}
+	if left := len(set.Changes) - len(chosen); left > 0 {
 		r.Say("Not applied, since paths leaves them out: %s.", reply.Count(left, "change"))
+	}
+	if len(set.LeftOut) > 0 {
+		r.Parts = append(r.Parts, leftOutPart(set.LeftOut, set.Unnamed))
 	}
 	return r, nil
 }
 
-// choose returns the indexes of the changes that paths names. Of a set that is not
-// whole, only single files can be chosen: a folder's changes may not all be there.
+func leftOutPart(all []writes.LeftOut, unnamed int) reply.Part {
+	var list strings.Builder
+	shown := min(len(all), maxListed)
+	for _, left := range all[:shown] {
+		list.WriteString(roots.OneLine(left.Name) + "\t" + left.Why + "\n")
+	}
+	return listPart("Left out, and on the host as they were", list.String(), shown, len(all)+unnamed)
+}
+
+// withGroups adds to chosen what they are one change with.
+func withGroups(set writes.Set, chosen []int) (all []int) {
+	groups := map[int]bool{}
+	for _, i := range chosen {
+		groups[set.Changes[i].Group] = true
+	}
+	for i, c := range set.Changes {
+		if _, named := slices.BinarySearch(chosen, i); named || c.Group != 0 && groups[c.Group] {
+			all = append(all, i)
+		}
+	}
+	return all
+}
+
+// nothingAt refuses a path at and below which a set has no change.
+func nothingAt(set writes.Set, path, named string) error {
+	left := slices.DeleteFunc(slices.Clone(set.LeftOut), func(left writes.LeftOut) bool {
+		return named == "" || path != "." && !strings.HasPrefix(left.Name+"/", path+"/") && !strings.HasPrefix(path, left.Name+"/")
+	})
+	if len(left) == 0 && set.Unnamed > 0 {
+		return reply.Refuse(reply.Failed, "Nothing was changed: no change at or below %s was kept. It may be among the %s that there was no room to name.", named, reply.Count(set.Unnamed, "path"))
+	} else if len(left) == 0 {
+		return reply.Refuse(reply.Invalid, "Nothing was changed: that call made no change at or below %s. Give paths as its result names them.", named)
+	}
+	r := reply.Refuse(reply.Failed, "Nothing was changed: all that the code did at or below %s is left out.", named)
+	if r.Parts = []reply.Part{leftOutPart(left, 0)}; slices.ContainsFunc(left, func(left writes.LeftOut) bool { return left.Denied }) {
+		r.Outcome, r.Rule = reply.Denied, "deny-list"
+	}
+	return r
+}
+
+// choose returns the indexes of the changes that paths names. Of a set that lacks some
+// edits, only single files can be chosen: a folder's changes may not all be there.
 func choose(set writes.Set, given args.Values, spell func(string) string) (chosen []int, _ error) {
 	paths := given.List("paths")
 	if !given.Has("paths") {
@@ -98,7 +149,7 @@ func choose(set writes.Set, given args.Values, spell func(string) string) (chose
 			}
 		}
 		if len(chosen) == before {
-			return nil, reply.Refuse(reply.Invalid, "Nothing was changed: that call made no change at or below %s. Give paths as its result names them.", named)
+			return nil, nothingAt(set, filepath.Clean(named), named)
 		}
 	}
 	slices.Sort(chosen)

@@ -46,9 +46,12 @@ func runCodeTool() call.Tool {
 		},
 		Describe:  describeRunCode,
 		OpenWorld: codeReachesOut,
-		UsesRoots: func(given args.Values) bool { return len(given.List("files")) > 0 },
-		Concerns:  func(given args.Values) (*kept.Kind, string) { return kept.Session, given.Text(sessionParam.Name) },
-		Run:       runCode,
+		// A session follows the host for the files of its earlier calls.
+		UsesRoots: func(given args.Values) bool {
+			return len(given.List("files")) > 0 || given.Text(sessionParam.Name) != ""
+		},
+		Concerns: func(given args.Values) (*kept.Kind, string) { return kept.Session, given.Text(sessionParam.Name) },
+		Run:      runCode,
 	}
 }
 
@@ -62,10 +65,15 @@ func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	case last && name == "":
 		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument end_session needs session, to say which one to end.")
 	case last && strings.TrimSpace(h.Args.Text("code")) == "":
-		if h.Code.EndSession(ctx) {
-			return reply.Reply{Lines: []reply.Line{reply.Linef("Ended the session %s. Its variables and files are gone.", name)}}, nil
+		var r reply.Reply
+		found, left := h.Code.EndSession(ctx)
+		if found {
+			r.Say("Ended the session %s. Its variables and files are gone.", name)
+		} else {
+			r.Say("There is no session %s, so there was nothing to end.", name)
 		}
-		return reply.Reply{Lines: []reply.Line{reply.Linef("There is no session %s, so there was nothing to end.", name)}}, nil
+		presentUnapplied(&r, left)
+		return r, nil
 	}
 	keep := h.Room.Most()*utf8.UTFMax + reply.LookAhead
 	stdout, stderr := neutralize.NewStream(keep), neutralize.NewStream(keep)

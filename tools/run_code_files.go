@@ -30,18 +30,18 @@ func presentFiles(r *reply.Reply, ran *call.Run) {
 		_, listed := slices.BinarySearchFunc(changes.List, file.Path, func(c workspace.Change, path string) int { return strings.Compare(c.Path, path) })
 		return listed
 	})
-	for _, list := range []reply.Part{changedPart(changes), writtenPart(result)} {
-		if list.Size() > 0 {
-			r.Parts = append(r.Parts, list)
-		}
+	presentChanges(r, changes, copied.CanApply)
+	if list := writtenPart(result); list.Size() > 0 {
+		r.Parts = append(r.Parts, list)
 	}
 	if copied.Named {
 		presentInputs(r, copied)
 	}
+	presentFollowed(r, copied)
 	// Only a limit or an error keeps an agent from looking.
 	cutShort := !result.Harvested && (r.Limit != "" || r.Cause != nil)
 	switch o := copied.Outcome; {
-	case errors.Is(o.Err, wire.ErrShrank):
+	case errors.Is(o.Err, wire.ErrShrank), errors.Is(o.Err, wire.ErrRewritten):
 		r.Say("The code did not run, since a file was changing on the host (%s). Try again, or leave it out with exclude.", o.Err)
 	case cutShort && copied.Named && !o.Streamed && r.Limit == wire.LimitTime:
 		r.Say("The code did not run: the files were still being copied. %s", call.FewerFiles)
@@ -56,6 +56,11 @@ func presentFiles(r *reply.Reply, ran *call.Run) {
 		r.Say("The files in out/ were not kept, since the disk was full and they may be incomplete.")
 	}
 	presentLeft(r, ran.Out)
+	if n := result.MoreOut; n > 0 {
+		r.Say("Only the first %d files in out/ were kept, and not the other %d. To keep them all, put them in one archive.", wire.MaxWritten, n)
+	}
+	presentCommits(r, ran.Work)
+	presentUnapplied(r, ran.Earlier)
 }
 
 func isOutput(file wire.File) bool { return strings.HasPrefix(file.Path, wire.OutFolder+"/") }
@@ -71,16 +76,26 @@ func presentInputs(r *reply.Reply, o call.Copied) {
 	if n := len(o.Omitted.Denied); n > 0 {
 		r.Say("Left out as denied, like credential files and links out of the roots: %s.", reply.Count(n, "path"))
 	}
+}
+
+// presentFollowed says what the host's own changes did to a session's copy.
+func presentFollowed(r *reply.Reply, o call.Copied) {
+	sayPaths(r, "No longer following the host, where it cannot be read or has grown too large: ", o.Unfollowed, ". Name it in files for the cause.")
 	if o.Updated > 0 {
 		r.Say("Updated from the host: %s.", reply.Count(o.Updated, "file"))
 	}
 	sayPaths(r, "Removed in the box but changed on the host, so brought back: ", o.Restored, ".")
 	sayPaths(r, "Changed both in the box and on the host, so the box's version stays: ", o.Kept,
-		". For the host's, move or delete the box's and name it in files again.")
+		". For the host's, move or delete the box's, and it comes with the next call.")
 }
 
 // sayPaths names the first few paths, if there are any.
 func sayPaths(r *reply.Reply, before reply.Own, paths []string, after reply.Own) {
+	sayCounted(r, before, paths, len(paths), after)
+}
+
+// sayCounted is sayPaths for some of a total.
+func sayCounted(r *reply.Reply, before reply.Own, paths []string, total int, after reply.Own) {
 	if len(paths) == 0 {
 		return
 	}
@@ -89,25 +104,10 @@ func sayPaths(r *reply.Reply, before reply.Own, paths []string, after reply.Own)
 		values = append(values, path)
 	}
 	list := "%s" + strings.Repeat(", %s", len(values)-1)
-	if more := len(paths) - len(values); more > 0 {
+	if more := total - len(values); more > 0 {
 		list += fmt.Sprintf(" and %d more", more)
 	}
 	r.Say(string(before)+list+string(after), values...)
-}
-
-func changedPart(changes workspace.Changes) reply.Part {
-	var list strings.Builder
-	shown := min(len(changes.List), maxListed)
-	for _, c := range changes.List[:shown] {
-		verb := "changed"
-		if c.Before.Kind == wire.Absent {
-			verb = "added"
-		} else if c.After.Kind == wire.Absent {
-			verb = "removed"
-		}
-		fmt.Fprintf(&list, "%s\t%s\n", verb, roots.OneLine(c.Path))
-	}
-	return listPart("Changes to the box's copy, which the host does not have", list.String(), shown, changes.Len())
 }
 
 func writtenPart(result wire.Result) reply.Part {

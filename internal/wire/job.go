@@ -109,6 +109,8 @@ type Result struct {
 	// Written lists new files in the working directory, up to MaxWritten.
 	Written     []File `json:"written,omitempty"`
 	MoreWritten int    `json:"more_written,omitempty"`
+	// MoreOut counts the files under out/ past the MaxWritten that were sent.
+	MoreOut int `json:"more_out,omitempty"`
 
 	// Documents[i] answers Job.Extract[i].
 	Documents []Document `json:"documents,omitempty"`

@@ -32,6 +32,11 @@ const (
 	MaxChanges = 1000
 	// MaxChangeBytes is as much of their contents as it carries.
 	MaxChangeBytes = 16 << 20
+	// MaxLeftOut is as many paths as it names that differ and are no change.
+	MaxLeftOut = 1000
+	// MaxRepositories is as many repositories as it tells the new commits of, and
+	// MaxBundleBytes is the room for all their bundles.
+	MaxRepositories, MaxBundleBytes = 16, 32 << 20
 )
 
 // OutFolder is where in the working directory code leaves its results.
@@ -86,16 +91,71 @@ const (
 	OpRepository
 	// OpApplied gives the state that the host has taken over from the box.
 	OpApplied
+	// OpPlace marks a folder above a named path. What is moved into it has a place on the host.
+	OpPlace
+	// OpBeside is OpPlace for the folder of a named file, where all new files have one.
+	OpBeside
 )
 
 // From the agent.
 const (
-	// OpChanged gives the state of a path that differs from the host's.
+	// OpChanged gives the state of a path that differs from the host's. Those that
+	// have the same Tag, unless it is zero, are one change.
 	OpChanged Op = iota + 16
-	// OpMore counts, in Size, the changed paths past MaxChanges.
+	// OpMore counts, in Size, the paths past MaxLeftOut that have the Reason in Tag.
 	OpMore
 	// OpKept says that an OpPut was not carried out, since it would undo an edit.
 	OpKept
 	// OpRestored says that an OpPut brought back a path that the code had removed.
 	OpRestored
+	// OpLeftOut names a path that differs and is no change, for the Reason in Tag.
+	// With OtherHalf, Target is the path that it is one change with.
+	OpLeftOut
+	// OpCommits gives a repository that has commits which the host lacks. Tag counts
+	// them, apart from stashes. Target has the refs that lead to them, with spaces
+	// between, and the content is a git bundle of those, if one could be made and fits.
+	OpCommits
 )
+
+// A Reason says why a path that differs from the host's is not among the changes.
+type Reason uint16
+
+// The reasons, those first that a caller is least likely to expect.
+const (
+	// OtherHalf is for a part of a move whose other part is left out.
+	OtherHalf Reason = iota + 1
+	// Unsure is for a removal, when files that it may have gone into did not fit.
+	Unsure
+	// TooLarge is past MaxChangeBytes.
+	TooLarge
+	// TooManyEdits is past MaxChanges, for a change to what the host has.
+	TooManyEdits
+	// Unreadable is for what the agent could not look at.
+	Unreadable
+	// Linked is for the removal of the copy that stood in for a link.
+	Linked
+	// Denied, Unseen and Pointer are found by the host: a path on its deny list, a
+	// file of its own that the box was not given, and Git LFS's stand-in for content.
+	Denied
+	Unseen
+	Pointer
+	// TooManyNew is past MaxChanges, for a new file.
+	TooManyNew
+	// GitFolder is for a .git.
+	GitFolder
+	// ToolsOwn is for installed packages and caches.
+	ToolsOwn
+	// Ignored is for a new file that git ignores.
+	Ignored
+	// Unplaced is for a new file that is in no folder of the host's.
+	Unplaced
+
+	// LastReason is the highest.
+	LastReason = Unplaced
+)
+
+// Expected reports whether a reason is for what code makes as a matter of course.
+func (r Reason) Expected() bool { return r >= GitFolder }
+
+// StashRefs starts the name that stash@{N} has in a bundle, where N follows.
+const StashRefs = "refs/stashes/"

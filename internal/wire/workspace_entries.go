@@ -25,12 +25,14 @@ type Entry struct {
 	Modified time.Time
 	// HasContent says that Size bytes come with the entry.
 	HasContent bool
+	// Tag means what Op says.
+	Tag uint16
 }
 
 // An entryHeader is an op, a kind and a flag for content, in a byte each, then the
 // mode and the lengths of the path and the target, in 16 bits each, then the size
-// and the time in nanoseconds, in 64.
-type entryHeader [25]byte
+// and the time in nanoseconds, in 64, and the tag, in 16.
+type entryHeader [27]byte
 
 // MaxPathBytes is the longest path, and the longest target, that Linux has.
 const MaxPathBytes = 4095
@@ -40,6 +42,9 @@ const EntryOverhead = len(entryHeader{}) + sha256.Size
 
 // ErrShrank is the error for content that ends before its entry's Size.
 var ErrShrank = errors.New("the file shrank while it was being read")
+
+// ErrRewritten is the error for a database that was written to meanwhile.
+var ErrRewritten = errors.New("the database changed while it was being read")
 
 // An EntryWriter writes a stream of entries.
 type EntryWriter struct {
@@ -68,6 +73,7 @@ func (w *EntryWriter) Write(e Entry, content io.Reader) (State, error) {
 	binary.BigEndian.PutUint16(h[7:], uint16(len(e.Target)))
 	binary.BigEndian.PutUint64(h[9:], uint64(e.Size))
 	binary.BigEndian.PutUint64(h[17:], uint64(e.Modified.UnixNano()))
+	binary.BigEndian.PutUint16(h[25:], e.Tag)
 	_, err := w.out.Write(append(append(append(w.buffer[:0], h[:]...), e.Path...), e.Target...))
 	if err == nil && content != nil {
 		sum := sha256.New()
@@ -121,7 +127,7 @@ func (r *EntryReader) Next() (e Entry, err error) {
 		return e, io.EOF
 	}
 	e.Op, e.Kind, e.HasContent = Op(h[0]), EntryKind(h[1]), h[2] != 0
-	e.Mode = fs.FileMode(binary.BigEndian.Uint16(h[3:])).Perm()
+	e.Mode, e.Tag = fs.FileMode(binary.BigEndian.Uint16(h[3:])).Perm(), binary.BigEndian.Uint16(h[25:])
 	path, target := int(binary.BigEndian.Uint16(h[5:])), int(binary.BigEndian.Uint16(h[7:]))
 	e.Size, e.Modified = int64(binary.BigEndian.Uint64(h[9:])), time.Unix(0, int64(binary.BigEndian.Uint64(h[17:])))
 	if e.Kind > Folder || e.Size < 0 || path > MaxPathBytes || target > MaxPathBytes || e.HasContent && e.Kind != Regular {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -41,8 +42,16 @@ func TestWorkspace(t *testing.T) {
 	})
 	onHost(t, root+"/shop", "chmod 750 tool.sh; touch -d @1000000000 tool.sh; git init -q; git add .; git commit -qm first")
 	home := harness.NewHome(t)
-	server := harness.HTTP(t, harness.Options{Home: home, Args: harness.Heavy("--sessions", "1", root)})
-	client := server.Connect(t)
+	server := harness.HTTP(t, harness.Options{Home: home, Args: harness.Heavy("--sessions", "2", "--write", root, "--writes", "allow")})
+	client := server.Connect(t, harness.Token(home.Token(t, "--scope", "run_code,read_file,write_file")))
+	apply := func(t *testing.T, ran harness.Result, paths ...string) harness.Result {
+		t.Helper()
+		args := harness.Args{"call_id": ran.Meta.CallID}
+		if len(paths) > 0 {
+			args["paths"] = paths
+		}
+		return client.Call(t, "apply_changes", args)
+	}
 	bash := func(t *testing.T, code string, args harness.Args) harness.Result {
 		t.Helper()
 		all := harness.Args{"language": "bash", "code": code, "timeout_seconds": 240}
@@ -78,10 +87,56 @@ func TestWorkspace(t *testing.T) {
 			t.Errorf("links: %v", r.Links)
 		}
 		onHost(t, root, "echo host >notes/host; echo host >notes/both")
-		r := bash(t, "cat notes/both notes/host", in).Want(t, tools.OK, "box\nhost\n", "Updated from the host: 1 file", "version stays: `notes/both`")
+		r := bash(t, "cat notes/both notes/host", harness.Args{"session": "s"}).Want(t, tools.OK, "box\nhost\n", "Updated from the host: 1 file", "version stays: `notes/both`")
 		if len(r.Links) > 0 || strings.Contains(r.Text, "a.txt") || r.Meta.Changes != 1 {
 			t.Errorf("%v, %d changes:\n%s", r.Links, r.Meta.Changes, r.Text)
 		}
+	})
+
+	t.Run("a move is applied whole, and what cannot be is named", func(t *testing.T) {
+		r := bash(t, "cd shop; git reset -q --hard; git checkout HEAD .npmrc || echo x >.npmrc; mv Makefile built; mv tool.sh .env; echo '# end' >>calc.py",
+			harness.Args{"files": []string{"shop"}}).Want(t, tools.OK, "shop/.npmrc\tits name is on the list", "shop/tool.sh\tit is one change with shop/.env")
+		apply(t, r, "shop/.npmrc").Want(t, tools.Denied)
+		apply(t, r, "shop/Makefile").Want(t, tools.OK, "a move is applied whole")
+		apply(t, r).Want(t, tools.OK, "Applied 1 change", "shop/tool.sh\t")
+		if got := onHost(t, root+"/shop", "git status --short --ignored; cat .npmrc"); got != " D Makefile\n M calc.py\n!! built\n!! node_modules/\ntoken=secret" {
+			t.Errorf("the host has:\n%s", got)
+		}
+	})
+
+	t.Run("a large file of Git LFS's is clean, and never becomes its pointer", func(t *testing.T) {
+		onHost(t, root, script(t, "workspace/lfs.sh"))
+		in := harness.Args{"files": []string{"lfs"}}
+		if r := bash(t, `cd lfs; echo "status: $(git status --short)."; git checkout -- .; wc -l <big.bin`, in).Want(t, tools.OK, "status: .\n2000\n"); r.Meta.Changes != 0 {
+			t.Error(r.Text)
+		}
+		r := bash(t, "cd lfs; git checkout HEAD~ -- big.bin; head -1 big.bin", in).Want(t, tools.OK, "version https", "lfs/big.bin\tit is a Git LFS pointer")
+		apply(t, r).Want(t, tools.Failed, "Nothing was changed")
+	})
+
+	t.Run("a session's work outlives it", func(t *testing.T) {
+		in := harness.Args{"files": []string{"shop"}, "session": "work"}
+		r := bash(t, `cd shop; git config user.name a; git config user.email a@example.com; git switch -qc side; git commit -q --allow-empty -m aside
+			git switch -q -; echo stashed >>test_calc.py; git stash -q -- test_calc.py; echo unapplied >notes`, in).Want(t, tools.OK, "1 commit and 1 stashed change", "side, stash@{0}")
+		ended := client.Call(t, "run_code", harness.Args{"session": "work", "end_session": true}).Want(t, tools.OK, "added\tshop/notes", r.Meta.CallID, "side, stash@{0}")
+		fetch := regexp.MustCompile("git fetch [^`]*").FindString(ended.Text)
+		if got := onHost(t, root+"/shop", fetch+" -q; git log -1 --format=%s cofferdam/heads/side; git show cofferdam/stashes/0:test_calc.py | tail -1"); got != "aside\nstashed\n" {
+			t.Errorf("the bundle gives %q", got)
+		}
+		if len(ended.Links) != 1 {
+			t.Fatalf("links: %v", ended.Links)
+		}
+		if bundle, err := client.Read(t.Context(), ended.Links[0].URI); err != nil || !bytes.HasPrefix(bundle.Blob, []byte("# v2 git bundle")) {
+			t.Errorf("the link gives %.20q, %v", bundle.Blob, err)
+		}
+		bash(t, ":", harness.Args{"session": "work", "end_session": true}).Want(t, tools.OK, "left 1 change unapplied", "git bundle")
+		apply(t, r).Want(t, tools.OK, "shop/notes")
+	})
+
+	t.Run("a heap of results is counted, and the session lives", func(t *testing.T) {
+		in := harness.Args{"session": "s"}
+		bash(t, "kept=yes; for n in {1..2100}; do echo >out/$n; done", in).Want(t, tools.OK, "Only the first 1000 files in out/ were kept, and not the other 1100")
+		bash(t, "echo $kept", in).Want(t, tools.OK, "yes\n")
 	})
 
 	t.Run("results reach their subject, exactly", func(t *testing.T) {

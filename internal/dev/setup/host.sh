@@ -22,6 +22,7 @@ if [ "${1:-}" = test ]; then
 	need /usr/lib/python3/dist-packages/xlrd python3-xlrd
 	need /usr/lib/python3/dist-packages/pypdf python3-pypdf
 	need git git
+	need sqlite3 sqlite3
 	need scmp_sys_resolver seccomp
 	need qemu-aarch64 qemu-user
 	if ! command -v valkey-server >/dev/null && ! command -v redis-server >/dev/null; then

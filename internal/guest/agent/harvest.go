@@ -29,6 +29,7 @@ func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error 
 	survey := work.workdir().Survey()
 	if work.whole {
 		var report bytes.Buffer
+		work.dir.Git, work.dir.Scratch = b.git, []string{"/tmp", "/var/tmp", homeDir}
 		if err := survey.Report(&report, run.Workspace.SendContents); err != nil {
 			return fmt.Errorf("report the changes: %w", err)
 		}
@@ -42,7 +43,7 @@ func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error 
 	for i, name := range figures {
 		figures[i] = path.Join(figureDir, name)
 	}
-	pictures := slices.Clone(figures)
+	pictures, sent := slices.Clone(figures), 0
 	for _, file := range survey.Written {
 		inOut, isOut := strings.CutPrefix(file.Path, wire.OutFolder+"/")
 		switch {
@@ -56,10 +57,13 @@ func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error 
 			pictures = append(pictures, path.Join(workDir, file.Path))
 		}
 		// What filled the disk is not worth keeping.
-		if isOut && run.SendOut && result.Limit != wire.LimitDisk {
-			if err := b.sendOut(path.Join(workDir, file.Path), inOut); err != nil {
-				return err // after a file that was cut short, another part would mark it as whole
-			}
+		if !isOut || !run.SendOut || result.Limit == wire.LimitDisk {
+			continue
+		}
+		if sent++; sent > wire.MaxWritten {
+			result.MoreOut++
+		} else if err := b.sendOut(path.Join(workDir, file.Path), inOut); err != nil {
+			return err // after a file that was cut short, another part would mark it as whole
 		}
 	}
 	result.Pictures, result.Harvested = encodePictures(pictures), true

@@ -101,6 +101,8 @@ func codeEnv() []string {
 	return append(netd.Env(),
 		"PATH="+searchPath, "HOME="+homeDir, "USER=user", "LOGNAME=user", "SHELL=/bin/bash", "LANG=C.UTF-8", "TZ=UTC",
 		"NO_COLOR=1", "GIT_TERMINAL_PROMPT=0", "OPENBLAS_NUM_THREADS=1", "OMP_NUM_THREADS=1",
+		// Or else a checkout that lacks a large file's content deletes the file.
+		"GIT_LFS_SKIP_DOWNLOAD_ERRORS=1",
 		"PYTHONPATH="+scriptDir, "MPLBACKEND=module://cofferdam_plots",
 		"PIP_NO_CACHE_DIR=1", "PIP_COMPILE=0", "PIP_PROGRESS_BAR=off",
 		"npm_config_prefix="+homeDir+"/.local", "npm_config_update_notifier=false", "npm_config_fund=false", "npm_config_audit=false")

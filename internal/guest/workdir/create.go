@@ -36,12 +36,22 @@ func (r *receiver) createFile(dir int, name string, e *wire.Entry) error {
 	if err != nil {
 		return err
 	}
+	r.samples = samples{}
+	refs := holdsRefs(e.Path)
+	var listed []byte
 	for left := e.Size; left > 0 && err == nil; left -= int64(len(r.buffer)) {
 		chunk := r.buffer[:min(left, int64(len(r.buffer)))]
 		if _, err = io.ReadFull(r.in, chunk); err == nil {
 			err = errors.Join(r.stopped(), writeAll(fd, chunk))
 		}
+		if left == e.Size {
+			r.samples = r.sample(chunk)
+		}
+		if refs {
+			listed = append(listed, chunk...)
+		}
 	}
+	r.noteTips(listed)
 	if err == nil && e.Mode&0o022 != 0 { // the agent's umask took those
 		err = unix.Fchmod(fd, uint32(e.Mode))
 	}

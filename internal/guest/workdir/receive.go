@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/sqlitefile"
 	"cofferdam/internal/wire"
 )
 
@@ -27,6 +28,8 @@ type receiver struct {
 	folders []wire.Entry
 	// lasting says that more streams may follow.
 	lasting, unlike bool
+	// samples are those of the file that was made last.
+	samples samples
 }
 
 // Receive carries out the host's entries, but undoes no edit of the code's: the
@@ -82,7 +85,12 @@ func (r *receiver) take(e wire.Entry) (err error) {
 			err = r.put(n, e)
 		}
 	case wire.OpApplied:
-		n.host, n.same, n.differs = e.State, 0, 0
+		n.host, n.same, n.differs, n.likeness = e.State, 0, 0, likeness{}
+		if seen := r.lookWhole(e.Path); e.Kind != wire.Absent {
+			n.likeness = likeness{seen.id, r.sampleFile(e.Path, seen)}
+		}
+	case wire.OpPlace, wire.OpBeside:
+		n.place, n.beside = true, n.beside || e.Op == wire.OpBeside
 	case wire.OpNamed:
 		n.named = true
 		for dir := e.Path; dir != "."; dir = path.Dir(dir) {
@@ -109,6 +117,10 @@ func (r *receiver) put(n *node, e wire.Entry) error {
 		n.host = e.State
 		return nil
 	}
+	if removed := r.removedAbove(n, e.Path); removed != "" {
+		// It is made again on the way, and stays only if something comes back in it.
+		defer func() { _ = r.removeEmpty(removed) }()
+	}
 	dir, err := r.parents.open(path.Dir(e.Path))
 	switch blocked := errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP); {
 	case blocked && e.Kind == wire.Absent:
@@ -129,12 +141,20 @@ func (r *receiver) put(n *node, e wire.Entry) error {
 	return r.replace(dir, n, e)
 }
 
+// removedAbove returns the highest folder above a path of the host's that the code has removed.
+func (r *receiver) removedAbove(n *node, name string) (removed string) {
+	for dir := path.Dir(name); n.kind() != wire.Absent && dir != "." && r.look(dir).Kind == wire.Absent; dir = path.Dir(dir) {
+		removed = dir
+	}
+	return removed
+}
+
 // incoming is the name of a new version until it is known to be wanted.
 const incoming = ".cofferdam-incoming"
 
 // replace is put for a path that the box has, or had.
 func (r *receiver) replace(dir int, n *node, e wire.Entry) error {
-	name, seen := path.Base(e.Path), r.look(e.Path)
+	name, seen := path.Base(e.Path), r.lookWhole(e.Path)
 	if seen.Kind == wire.Folder && e.Kind == wire.Folder {
 		return r.settle(dir, n, e)
 	}
@@ -184,6 +204,11 @@ func (r *receiver) replace(dir int, n *node, e wire.Entry) error {
 	if err != nil {
 		return err
 	}
+	if seen.journaled { // SQLite would play them into the new version
+		for _, suffix := range sqlitefile.Suffixes() {
+			_ = unix.Unlinkat(dir, name+suffix, 0)
+		}
+	}
 	return r.settle(dir, n, e)
 }
 
@@ -195,20 +220,19 @@ func (r *receiver) note(op wire.Op, e wire.Entry) error {
 	return nil
 }
 
-// settle remembers that a path has the state of e.
+// settle remembers that a path has the state of e. It never fails.
 func (r *receiver) settle(dir int, n *node, e wire.Entry) error {
 	n.host, n.differs, n.leftOut, n.standsIn = e.State, 0, false, false
 	switch e.Kind {
 	case wire.Folder:
 		r.folders = append(r.folders, e)
 	case wire.Regular:
-		var st unix.Stat_t
-		if err := unix.Fstatat(dir, path.Base(e.Path), &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			return err
-		}
-		n.same = r.stamp(&st)
+		seen := r.lookAt(dir, path.Base(e.Path))
+		n.same, n.likeness = seen.stamp, likeness{seen.id, r.samples}
 		r.noteIndex(e.Path)
-	case wire.Absent, wire.Link:
+	case wire.Link:
+		n.likeness = likeness{id: r.lookAt(dir, path.Base(e.Path)).id}
+	case wire.Absent:
 	}
 	return nil
 }

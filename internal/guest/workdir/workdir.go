@@ -31,6 +31,15 @@ type Dir struct {
 	notes []wire.Entry
 	// repositories are by the path of their index.
 	repositories map[string]*repository
+	// tips are the objects that the host's refs have led to.
+	tips map[string]bool
+	// commits are those last found, by git's folder.
+	commits map[string]*commits
+
+	// Git is nil if no commits are to be looked for.
+	Git Git
+	// Scratch are the other folders that code can write to, and so move files to.
+	Scratch []string
 }
 
 // An Owner is a user and a group, by number.
@@ -38,7 +47,7 @@ type Owner struct{ User, Group int }
 
 // New returns a Dir that has been given nothing.
 func New(path string, owner Owner) *Dir {
-	return &Dir{path: path, owner: owner, seed: maphash.MakeSeed(), repositories: map[string]*repository{}}
+	return &Dir{path: path, owner: owner, seed: maphash.MakeSeed(), repositories: map[string]*repository{}, tips: map[string]bool{}}
 }
 
 // A node is what the host has said of one path.
@@ -48,11 +57,15 @@ type node struct {
 	// same and differs are stamps at which the box was found to have the host's
 	// state, and not to. They spare reading the file again.
 	same, differs stamp
+	// likeness is how to know the host's file under another name.
+	likeness likeness
 	// rules and repository are git's view of a folder that was not brought in.
 	rules      []byte
 	repository bool
 
 	named, leadsToNamed, leftOut, standsIn bool
+	// place and beside are as wire.OpPlace and wire.OpBeside.
+	place, beside bool
 }
 
 // child returns nil for a name that the host has not spoken of. So may n be.
@@ -93,30 +106,38 @@ func (d *Dir) node(name string) *node {
 // modification back, but not that of its last change.
 type stamp uint64
 
-func (d *Dir) stamp(st *unix.Stat_t) stamp {
-	return stamp(maphash.Comparable(d.seed, [...]int64{int64(st.Ino), st.Size, int64(st.Mode), st.Mtim.Nano(), st.Ctim.Nano()}))
-}
-
 // A sight is what the box has at a path. FIFOs and sockets are Absent, as to git.
 type sight struct {
 	wire.State // without its Sum
 	stamp      stamp
+	id         identity
+	// journaled marks a database that has journal files, which Size and stamp cover.
+	journaled bool
 }
 
-func (d *Dir) look(name string) (s sight) {
-	var st unix.Stat_t
-	if unix.Lstat(d.abs(name), &st) != nil {
+// An identity stays with a file that is renamed.
+type identity uint64
+
+func (d *Dir) look(name string) sight { return d.lookAt(unix.AT_FDCWD, d.abs(name)) }
+
+func (d *Dir) lookAt(dir int, name string) (s sight) {
+	var st unix.Statx_t
+	if unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st) != nil {
 		return s
 	}
-	s.stamp = d.stamp(&st)
+	nano := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
+	s.stamp = stamp(maphash.Comparable(d.seed, [...]int64{int64(st.Ino), int64(st.Size), int64(st.Mode), nano(st.Mtime), nano(st.Ctime)}))
+	// The time of birth tells it from a later file that has been given its inode.
+	s.id = identity(maphash.Comparable(d.seed, [...]int64{int64(st.Ino), nano(st.Btime)}))
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
-		s.Kind, s.Size = wire.Regular, st.Size
+		s.Kind, s.Size = wire.Regular, int64(st.Size)
 	case unix.S_IFDIR:
 		s.Kind = wire.Folder
 	case unix.S_IFLNK:
-		s.Kind = wire.Link
-		s.Target, _ = os.Readlink(d.abs(name)) // if it has just gone, it differs
+		target := make([]byte, wire.MaxPathBytes)
+		n, _ := unix.Readlinkat(dir, name, target) // if it has just gone, it differs
+		s.Kind, s.Target = wire.Link, string(target[:max(n, 0)])
 	default:
 		return s
 	}
@@ -145,17 +166,27 @@ func (d *Dir) holds(name string, seen sight, state wire.State) bool {
 	if seen.Sum = state.Sum; !seen.Same(state) || seen.Kind != wire.Regular {
 		return seen.Same(state)
 	}
-	file, err := Open(d.abs(name))
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return err == nil && [sha256.Size]byte(sum.Sum(nil)) == state.Sum
+	sum, ok := d.sum(name, seen)
+	return ok && sum == state.Sum
 }
 
-func (d *Dir) abs(name string) string { return path.Join(d.path, name) }
+func (d *Dir) sum(name string, seen sight) (sum [sha256.Size]byte, ok bool) {
+	err := d.with(name, seen, func(content *io.SectionReader) error {
+		hash := sha256.New()
+		_, err := io.Copy(hash, content)
+		hash.Sum(sum[:0])
+		return err
+	})
+	return sum, err == nil
+}
+
+// abs leaves a path in a scratch folder as it is.
+func (d *Dir) abs(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(d.path, name)
+}
 
 // Open opens a file that the code left, even if it has been swapped for a link or a pipe.
 func Open(name string) (*os.File, error) {
@@ -163,17 +194,16 @@ func Open(name string) (*os.File, error) {
 }
 
 // read returns a file's bytes, or false if it has more than most.
-func (d *Dir) read(name string, most int64) ([]byte, bool) {
-	file, err := Open(d.abs(name))
-	if err != nil {
-		return nil, false
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil || info.Size() > most {
-		return nil, false
-	}
-	content := make([]byte, info.Size())
-	_, err = io.ReadFull(file, content)
-	return content, err == nil
+func (d *Dir) read(name string, most int64) ([]byte, bool) { return d.readSeen(name, sight{}, most) }
+
+func (d *Dir) readSeen(name string, seen sight, most int64) (data []byte, ok bool) {
+	err := d.with(name, seen, func(content *io.SectionReader) (err error) {
+		if content.Size() > most {
+			return unix.EFBIG
+		}
+		data = make([]byte, content.Size())
+		_, err = io.ReadFull(content, data)
+		return err
+	})
+	return data, err == nil
 }

@@ -39,6 +39,9 @@ type Run struct {
 	Network egress.Traffic
 	Files   Copied
 	Out     Left
+	// Work is what the run leaves unapplied. Earlier is what the session's run before
+	// did, if the box was lost before it could report.
+	Work, Earlier Unapplied
 	// Lasting says that it ran in a session.
 	Lasting bool
 }
@@ -74,10 +77,20 @@ func (code Code) Run(ctx context.Context, p Program) (*Run, error) {
 
 	ran := &Run{Lasting: stay != nil}
 	ran.Report, ran.Err = code.boxes.through(ctx, "running the code", job, p.Timeout, do)
-	ran.Files, ran.Out = staged.finish()
+	box := c.record.CallID
+	if c.record.Session != nil {
+		box = c.record.Session.ID
+	}
+	var left *work
+	ran.Files, ran.Out, left = staged.finish(box)
 	ran.Network = broker.Report()
 	if stay != nil {
-		stay.settle(ctx, ran, p.Last)
+		stay.settle(ctx, ran, left, p.Last)
+	} else if left != nil {
+		c.leaveCommits(left, nil, true)
+	}
+	if left != nil {
+		ran.Work = left.Unapplied
 	}
 	if ran.Err != nil && !ran.Ran() {
 		return nil, ran.Err

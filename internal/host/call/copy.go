@@ -2,10 +2,10 @@ package call
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/units"
@@ -14,7 +14,6 @@ import (
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/workspace"
-	"cofferdam/internal/host/writes"
 	"cofferdam/internal/wire"
 )
 
@@ -29,6 +28,9 @@ type Copied struct {
 	Named, Any bool
 	// Example is the path in the box of something that this call brought in.
 	Example string
+	// CanApply says that the caller may write, and Unfollowed is as in a roots.Selection.
+	CanApply   bool
+	Unfollowed []string
 }
 
 // staged are the files of one run of code: those that go in, and those that come out.
@@ -44,20 +46,8 @@ type staged struct {
 func (f Files) stage(ctx context.Context, p Program, job *wire.Call, given *workspace.Workspace) (_ *staged, err error) {
 	c := f.call
 	s, disk := &staged{call: c}, int64(c.grant.Limits.Disk)
-	var selection *roots.Selection
-	if s.copied.Named = len(p.Files) > 0; s.copied.Named {
-		if selection, err = f.choose(ctx, p); err != nil {
-			return nil, err
-		}
-		if i := slices.IndexFunc(selection.Items, func(it *roots.Item) bool { return it.Path != "." }); i >= 0 {
-			s.copied.Example = selection.Items[i].Path
-		}
-	}
-	if s.transfer, err = given.Begin(selection, disk, c.mayWrite()); err != nil {
-		return nil, err
-	}
-	if selection != nil {
-		if err := f.reads(ctx, s.transfer.Reads()...); err != nil {
+	if s.copied.Named = len(p.Files) > 0; s.copied.Named || given.Follows() {
+		if err := s.begin(ctx, f, p, given); err != nil {
 			return nil, err
 		}
 	}
@@ -72,15 +62,47 @@ func (f Files) stage(ctx context.Context, p Program, job *wire.Call, given *work
 	return s, nil
 }
 
+// begin works out what the box lacks of the host's files.
+func (s *staged) begin(ctx context.Context, f Files, p Program, given *workspace.Workspace) error {
+	selection, err := f.choose(ctx, p, given)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(selection.Items, func(it *roots.Item) bool { return it.Path != "." }); i >= 0 && s.copied.Named {
+		s.copied.Example = selection.Items[i].Path
+	}
+	s.copied.CanApply, s.copied.Unfollowed = s.call.mayWrite(), selection.Unfollowed
+	var writable *roots.Set
+	if s.copied.CanApply {
+		if writable, err = f.narrowed(ctx, s.call.grant.Writable()); err != nil {
+			return err
+		}
+	}
+	if s.transfer, err = given.Begin(selection, int64(s.call.grant.Limits.Disk), writable); err != nil {
+		return err
+	}
+	if reads := s.transfer.Reads(); len(reads) > 0 {
+		return f.reads(ctx, reads...)
+	}
+	return nil
+}
+
+// leastFollow is the time that a call has to look at the files of its session's earlier
+// ones, which its own timeout was not chosen for.
+const leastFollow = 30 * time.Second
+
 // choose walks the host's folders, for no longer than the code may run.
-func (f Files) choose(ctx context.Context, p Program) (*roots.Selection, error) {
+func (f Files) choose(ctx context.Context, p Program, given *workspace.Workspace) (*roots.Selection, error) {
 	set, err := f.readable(ctx)
 	if err != nil {
 		return nil, err
 	}
+	if given.Follows() {
+		p.Timeout = max(p.Timeout, leastFollow)
+	}
 	timed, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	selection, err := set.Select(timed, p.Files, p.Exclude, workspace.Room(int64(f.call.grant.Limits.Disk)))
+	selection, err := given.Select(timed, set, p.Files, p.Exclude, int64(f.call.grant.Limits.Disk))
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		r := reply.Refuse(reply.Limit, "Stopped at the time limit of %v, while the files were being listed. Nothing was run. %s", units.Duration(p.Timeout), FewerFiles)
 		r.Limit = wire.LimitTime
@@ -96,57 +118,54 @@ func (s *staged) save(name string) (io.WriteCloser, error) {
 	return s.out.save(name)
 }
 
-// finish takes what came out, once the job is over, however that ended.
-func (s *staged) finish() (Copied, Left) {
+// finish takes what came out, once the job is over, however that ended. The work is nil
+// if the box did not report on a copy of the host's files.
+func (s *staged) finish(box string) (Copied, Left, *work) {
+	var w *work
 	if s.transfer != nil {
-		if s.copied.Outcome = s.transfer.Finish(); s.copied.Changes.Len() > 0 {
-			s.leaveChanges(s.copied.Changes)
-		}
+		s.copied.Outcome = s.transfer.Finish()
 	}
-	return s.copied, s.out.finish()
+	if c := s.call; s.copied.Reported {
+		w = &work{caller: c.req.Caller}
+		w.addCommits(c.pipeline.kept, box, s.copied.Commits)
+		s.leaveChanges(w, s.copied.Changes)
+	}
+	return s.copied, s.out.finish(), w
 }
 
 // leaveChanges has what the code changed kept for apply_changes, and tells the caller
 // how to get it onto the host, or what would allow that.
-func (s *staged) leaveChanges(changes workspace.Changes) {
+func (s *staged) leaveChanges(w *work, changes workspace.Changes) {
 	const onlyCopy = "Only the box's copy changed. "
 	c := s.call
-	if d := c.grant.Tool(auth.WriteFile); d.Verdict != policy.Allow {
+	w.Changes = changes
+	w.Changes.List = slices.Clone(changes.List)
+	for i := range w.Changes.List {
+		w.Changes.List[i].Content = nil // the set has it
+	}
+	seen, d := w.Changes.List, c.grant.Tool(auth.WriteFile)
+	switch {
+	case len(seen) == 0 && (len(changes.LeftOut) == 0 || !c.mayWrite()):
+		return
+	case d.Verdict != policy.Allow:
 		c.remark(onlyCopy+"Writing to the real files is denied %s; the token needs the scope write_file too.", reply.Sentence(d.String()))
 		return
-	}
-	if !c.mayWrite() {
+	case !c.mayWrite():
 		c.remark(onlyCopy + "Writing to the real files takes a token with the scope write_file.")
 		return
 	}
-	seen := slices.Clone(changes.List)
-	set := writes.Set{More: changes.More}
-	for i, change := range changes.List {
-		set.Changes = append(set.Changes, writes.Change{
-			Path: change.HostPath, Name: change.Path, Before: stateOf(change.Before), After: stateOf(change.After), Data: change.Content, Missing: change.Withheld,
-		})
-		seen[i].Content = nil // the home has it, on the disk
+	// One with nothing to apply is kept too, so that apply_changes can say why.
+	w.CallID, w.set = c.record.CallID, kept.Record{Key: c.ownKey(kept.Changes), Body: changes.Set().Encode()}
+	if w.set.Size = int64(len(w.set.Body)); c.admission.turn != nil {
+		w.set.Value = func(index int) { seen[index].Applied() }
 	}
-	record := kept.Record{Key: c.ownKey(kept.Changes), Body: set.Encode()}
-	if record.Size = int64(len(record.Body)); c.admission.turn != nil {
-		record.Value = func(index int) { seen[index].Applied() }
-	}
-	c.leave(leftover{Record: record, settled: func(err error) {
+	c.leave(leftover{Record: w.set, settled: func(err error) {
 		switch {
+		case len(seen) == 0:
 		case err == nil:
 			c.remark(onlyCopy+"To write that to the real files, call apply_changes with call_id %s within %v.", c.record.CallID, units.Duration(kept.Changes.Life))
 		case !errors.As(err, new(*abandonedError)):
 			c.remark(onlyCopy + "The server could not keep the changes, so they cannot be applied. The operator will find the cause in its log.")
 		}
 	}})
-}
-
-func stateOf(s wire.State) roots.State {
-	switch s.Kind {
-	case wire.Regular:
-		return roots.State{Type: roots.Regular, Mode: s.Mode, Size: s.Size, Sum: hex.EncodeToString(s.Sum[:])}
-	case wire.Link:
-		return roots.State{Type: roots.Link, Target: s.Target}
-	}
-	return roots.State{}
 }

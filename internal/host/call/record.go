@@ -124,7 +124,7 @@ func (c *call) result(r reply.Reply) reply.Result {
 	r.Lines = slices.Concat(r.Lines[:first], c.notices, r.Lines[first:], c.remarks, c.aftermath())
 	result, findings := reply.Presenter{Links: c.pipeline.config.Links, Scrub: c.scrub}.Present(r, cmp.Or(r.Room, c.room))
 	result.Meta.CallID, result.Meta.Isolation, result.Meta.Warm = record.CallID, record.Isolation, record.Warm
-	result.Links, result.Meta.Changes = r.Links, r.Changes
+	result.Links, result.Meta.Changes, result.Meta.Commits = r.Links, r.Changes, r.Commits
 	if s := record.Session; s != nil {
 		result.Meta.Session = &reply.SessionMeta{Name: s.Name, Call: s.Step}
 	}

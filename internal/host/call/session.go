@@ -35,7 +35,17 @@ type sessionBox struct {
 	grant atomic.Pointer[policy.Grant]
 	files *workspace.Workspace
 	// unsaid is the news that this is a new session, until a caller has had it.
-	unsaid *reply.Line
+	unsaid []reply.Line
+	// work is that of the last run that reported any.
+	work atomic.Pointer[work]
+}
+
+// Release implements sessions.Box.
+func (b *sessionBox) Release() {
+	b.Lease.Release()
+	if w := b.work.Swap(nil); w != nil {
+		b.pipeline.outlive(b.key.ID, *w)
+	}
 }
 
 func (p *Pipeline) newSessionTable() *sessions.Table[*sessionBox] {
@@ -84,6 +94,8 @@ type stay struct {
 	// session is nil until one has begun.
 	session *session
 	files   *workspace.Workspace
+	// work is this call's, once it has any.
+	work *work
 }
 
 // rejoin returns nil for a call that names no session. If that exists, what is in its
@@ -96,7 +108,7 @@ func (c *call) rejoin(ctx context.Context) (*stay, error) {
 	if s := turn.Current(ctx); s != nil {
 		_, err := c.have(ctx, kept.Session, c.admission.session.ID)
 		if !errors.Is(err, kept.ErrMissing) {
-			return &stay{c, turn, s, s.Box.files}, err
+			return &stay{call: c, turn: turn, session: s, files: s.Box.files}, err
 		}
 		s.End("it expired at the end of its life (session_life)")
 	}
@@ -123,11 +135,13 @@ func (s *stay) begin(ctx context.Context, request vmpool.Request) error {
 		return reply.Refuse(reply.Error, "Another replica has this session, and this call cannot be passed on to it. Call over HTTP, or name another session.")
 	}
 	s.session, err = s.turn.Begin(ctx, s.terms(), func() (_ *sessionBox, err error) {
-		box := &sessionBox{pipeline: c.pipeline, key: key, shape: request.Shape, files: s.files, unsaid: &news}
+		box := &sessionBox{pipeline: c.pipeline, key: key, shape: request.Shape, files: s.files, unsaid: []reply.Line{news}}
 		box.grant.Store(c.grant)
 		began := time.Now()
 		box.Lease, err = c.pipeline.config.Boxes.Hold(ctx, request)
-		c.spent("lease", time.Since(began))
+		if c.spent("lease", time.Since(began)); err == nil {
+			box.unsaid = append(box.unsaid, c.wordOfUnapplied()...)
+		}
 		return box, noBox(ctx, err)
 	})
 	if full, ok := errors.AsType[*state.CapError](err); ok {
@@ -167,6 +181,9 @@ func (s *stay) do(ctx context.Context, request vmpool.Request) (vmpool.Report, e
 				c.pipeline.kept.Feed(box.key, c.origin().With(kept.Origin{Private: private}))
 			case session.Record().Ended != "":
 				c.pipeline.kept.Drop(box.key)
+			case s.work != nil:
+				s.work.origin = c.origin().With(kept.Origin{Private: private})
+				box.work.Store(s.work)
 			}
 		},
 	})
@@ -182,16 +199,21 @@ func (s *stay) do(ctx context.Context, request vmpool.Request) (vmpool.Report, e
 
 // settle ends a session that cannot or should not go on, and tells the caller how
 // it stands.
-func (s *stay) settle(ctx context.Context, ran *Run, end bool) {
+func (s *stay) settle(ctx context.Context, ran *Run, left *work, end bool) {
 	c, session := s.call, s.session
 	if session == nil {
 		return
 	}
 	if box := session.Box; box.unsaid != nil {
-		c.notices = append(c.notices, *box.unsaid)
+		c.notices = append(c.notices, box.unsaid...)
 		if ctx.Err() == nil {
 			box.unsaid = nil
 		}
+	}
+	// A session that ends here leaves this run's work, in place of the one before.
+	var earlier *work
+	if s.work = left; left != nil {
+		earlier = session.Box.work.Swap(nil)
 	}
 	lost := reply.Own(strings.Join(ran.Result.Lost, " and "))
 	switch stopped := ran.Limit != "" || ctx.Err() != nil; {
@@ -210,21 +232,29 @@ func (s *stay) settle(ctx context.Context, ran *Run, end bool) {
 	case stopped:
 		c.notice("The session goes on, with its variables and files.")
 	}
-	if why := session.Record().Ended; why != "" {
+	why := session.Record().Ended
+	if why != "" {
 		c.notice("The session has ended, and its variables and files are gone: %s.", reply.Sentence(why))
+	}
+	if left != nil {
+		c.leaveCommits(left, earlier, why != "")
+		session.Box.work.Store(earlier) // until this call has passed its last check
+	} else if why != "" {
+		ran.Earlier = c.unapplied(ctx)
 	}
 }
 
 const endedByCaller = "it was ended with end_session"
 
 // EndSession ends the call's session without running anything, and reports whether
-// there was one. It takes no more than being its subject, since it gives nothing.
-func (code Code) EndSession(ctx context.Context) (found bool) {
+// there was one. That takes no more than being its subject. Left is what it, or one of
+// its name that ended lately, has not had applied, if this token may know.
+func (code Code) EndSession(ctx context.Context) (found bool, left Unapplied) {
 	c := code.call
 	s := &stay{call: c, session: c.admission.turn.Current(ctx)}
 	if s.session != nil {
 		c.record.Session = new(auditSession(s.session.Step(s.terms())))
 		s.session.End(endedByCaller)
 	}
-	return s.session != nil
+	return s.session != nil, c.unapplied(ctx)
 }

@@ -93,6 +93,15 @@ func (w Writer) Kept(ctx context.Context, callID string) (set writes.Set, applie
 	return set, applied, err
 }
 
+// WithJournals is writes.WithJournals.
+func (w Writer) WithJournals(ctx context.Context, changes []writes.Change) ([]writes.Change, error) {
+	to, err := w.writable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return writes.WithJournals(to, changes)
+}
+
 // Plan says exactly what these changes would do.
 func (w Writer) Plan(ctx context.Context, changes ...writes.Change) (*writes.Plan, error) {
 	to, err := w.writable(ctx)

@@ -49,6 +49,12 @@ func (h homeShelf) path(key Key) (string, error) {
 	return filepath.Join(h.home, key.Kind.folder, ownerDigest(key.Owner)+"-"+id.String()), nil
 }
 
+// Path is where in the home a record of a bare kind is, or will be.
+func (s *Store) Path(key Key) string {
+	path, _ := s.home.path(key) // then it cannot be committed either
+	return path
+}
+
 func (h homeShelf) put(r Record) error {
 	path, err := h.path(r.Key)
 	if err != nil {
@@ -58,7 +64,11 @@ func (h homeShelf) put(r Record) error {
 	if err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 		return err
 	}
-	if err := atomicfile.WriteUnsynced(path, slices.Concat(line, []byte("\n"), r.Body), 0o600); err != nil {
+	data := r.Body
+	if !r.Kind.bare {
+		data = slices.Concat(line, []byte("\n"), r.Body)
+	}
+	if err := atomicfile.WriteUnsynced(path, data, 0o600); err != nil {
 		return err
 	}
 	h.prune(r.Key, filepath.Base(path))
@@ -67,8 +77,8 @@ func (h homeShelf) put(r Record) error {
 
 func (h homeShelf) get(key Key) (Record, error) {
 	path, err := h.path(key)
-	if err != nil {
-		return Record{}, err
+	if err != nil || key.Kind.bare {
+		return Record{}, ErrMissing
 	}
 	info, err := os.Stat(path)
 	var data []byte

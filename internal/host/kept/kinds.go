@@ -21,6 +21,8 @@ type Kind struct {
 	// folder is where in the home they are, for every process and across restarts.
 	// Without one they are in this process, and end with it.
 	folder string
+	// bare files hold only the body, for a person's own programs to open. Have has none of them.
+	bare bool
 	// place is how other replicas find one.
 	place placement
 	// fedBy and cure end the sentences of a denial.
@@ -54,6 +56,13 @@ var (
 		PerOwner: Bound{32, 64 << 20}, InAll: Bound{4096, 1 << 30},
 		fedBy: "the code that made the changes had", cure: "use a token like the one that ran it",
 	}
+	// Commits is a git bundle of what code committed or stashed in one repository.
+	Commits = &Kind{
+		Name: "commits", folder: "commits", bare: true, Life: time.Hour,
+		PerOwner: Bound{64, 128 << 20}, InAll: Bound{4096, 1 << 30},
+	}
+	// Unapplied is word of the work that an ended session left. Its ID is the session's.
+	Unapplied = &Kind{Name: "unapplied", scope: auth.RunCode, Life: time.Hour, PerOwner: Bound{Records: 16}, InAll: Bound{Records: 256}}
 	// Page is a converted page while a caller reads on, so that the parts come from one
 	// download and join up. It lasts long enough to read a document through.
 	Page = &Kind{

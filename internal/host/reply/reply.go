@@ -37,6 +37,8 @@ type Reply struct {
 	Links    []Link
 	// Changes counts the brought-in paths that code changed, added or removed.
 	Changes int
+	// Commits counts those that code made and the host lacks.
+	Commits int
 	// Hidden is text that the reader is not shown, but that is scanned.
 	Hidden string
 }

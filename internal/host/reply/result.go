@@ -50,6 +50,8 @@ type Meta struct {
 	Session        *SessionMeta `json:"session,omitempty"`
 	// Changes counts the brought-in paths that code changed, added or removed.
 	Changes int `json:"changes,omitempty"`
+	// Commits counts those that code made and the host lacks.
+	Commits int `json:"commits,omitempty"`
 	// TimingUS is where the time went, in microseconds by phase.
 	TimingUS map[string]int64 `json:"timing_us,omitempty"`
 }

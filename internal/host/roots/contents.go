@@ -27,7 +27,7 @@ func (f *File) Contents(ctx context.Context) (*Stream, error) {
 	// Rules from above the folder are for paths from its root.
 	rootPath, _ := c.holding(f.Path)
 	top := Item{Path: relative(f.Path, rootPath), HostPath: f.Path, State: wire.State{Kind: wire.Folder}, Version: Version{id: f.id}}
-	err := c.addNamed(ctx, top)
+	err := c.addNamed(ctx, top, scope{})
 	if c.Omitted.Cut = errors.Is(err, errFull); ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil && !c.Omitted.Cut {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"cofferdam/internal/base/ignore"
 )
@@ -36,19 +37,23 @@ func (c *selector) addIgnored(ctx context.Context) error {
 
 // try takes in all of the names or none.
 func (c *selector) try(ctx context.Context, limit budget, names ...child) bool {
-	before, tally := c.Selection, c.tally
 	c.limit = limit
-	for _, name := range names {
-		if ctx.Err() == nil && c.addChild(ctx, name) == nil {
-			continue
-		}
-		for _, it := range c.Items[len(before.Items):] {
-			delete(c.index, it.Path)
-		}
-		c.Selection, c.tally = before, tally
-		return false
+	return c.whole(func() bool {
+		return !slices.ContainsFunc(names, func(name child) bool { return ctx.Err() != nil || c.addChild(ctx, name) != nil })
+	})
+}
+
+// whole takes back what add has taken in, unless it succeeds.
+func (c *selector) whole(add func() bool) bool {
+	before, tally, ignored := c.Selection, c.tally, c.ignored
+	if add() {
+		return true
 	}
-	return true
+	for _, it := range c.Items[len(before.Items):] {
+		delete(c.index, it.Path)
+	}
+	c.Selection, c.tally, c.ignored = before, tally, ignored
+	return false
 }
 
 // rulesOf returns the text of a folder's own ignore rules.

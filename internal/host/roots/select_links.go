@@ -29,7 +29,7 @@ func (c *selector) follow(link Item, in scope) (Item, error) {
 	defer n.close()
 	if target, ok := c.place(n.path); ok && mayStay {
 		if !inner {
-			link.StandsIn = true
+			link.StandsIn, link.HostTarget = true, link.Target
 			link.Target, err = filepath.Rel(path.Dir(link.Path), target)
 		}
 		return link, err
@@ -44,6 +44,7 @@ func (c *selector) follow(link Item, in scope) (Item, error) {
 	}
 	standIn := Item{Path: link.Path, HostPath: n.path, StandsIn: true}
 	standIn.describe(&n.status)
+	c.journaled[n.path] = n.isRegular() // its folder may never be listed
 	return standIn, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/base/ignore"
+	"cofferdam/internal/base/sqlitefile"
 	"cofferdam/internal/wire"
 )
 
@@ -23,7 +24,6 @@ type selector struct {
 	tally
 	limit   budget
 	maxRoom int64
-	exclude ignore.Rules
 	// searching leaves out links and .git.
 	searching bool
 
@@ -37,6 +37,10 @@ type selector struct {
 	// above has git's rules for what is in those folders, by their paths on the host.
 	above   map[string]ignore.Rules
 	ignored []child
+	// folders has those above the named paths, as spelled and with their links resolved.
+	folders map[string]string
+	// journaled marks the host's files that may be databases with journals.
+	journaled map[string]bool
 
 	looked, lookedBytes int
 	// last is the path that was taken in last, or did not fit.
@@ -50,9 +54,9 @@ type tally struct {
 
 func newSelector(s *Set, limit budget, room int64) *selector {
 	return &selector{
-		lookup: s.lookup(), Selection: Selection{set: s}, limit: limit, maxRoom: room,
+		lookup: s.lookup(), Selection: Selection{set: s, Places: map[string]Place{}}, limit: limit, maxRoom: room,
 		index: map[string]int{}, named: map[string]bool{}, placed: map[string]string{}, leadsTo: map[string]string{},
-		above: map[string]ignore.Rules{},
+		above: map[string]ignore.Rules{}, folders: map[string]string{}, journaled: map[string]bool{},
 	}
 }
 
@@ -61,7 +65,10 @@ type scope struct {
 	// top is the named folder, and excluded says that exclude matches it.
 	top      string
 	excluded bool
+	exclude  ignore.Rules
 	rules    ignore.Rules
+	// earlier says that it was named in an earlier call, and gives way to this one's.
+	earlier bool
 	// spared says that the folder is ignored and comes all the same.
 	spared bool
 	above  *ancestor
@@ -85,12 +92,12 @@ func (c *selector) add(ctx context.Context, it Item, in scope) error {
 		if earlier := c.Items[i]; earlier.Version.id == it.Version.id {
 			return nil
 		} else if earlier.Kind != wire.Folder || !isDir {
-			return clash(it.Path, earlier.HostPath, it.HostPath)
+			return in.clash(it.Path, earlier.HostPath, it.HostPath)
 		}
 		return c.addContents(ctx, it, in)
 	}
 	if other, needed := c.leadsTo[it.Path]; needed && !isDir {
-		return clash(it.Path, it.HostPath, other)
+		return in.clash(it.Path, it.HostPath, other)
 	}
 	c.used = c.used.plus(budget{1, it.Size})
 	c.room, c.last = c.room+it.Room(), it.Path
@@ -130,6 +137,9 @@ func (c *selector) addContents(ctx context.Context, dir Item, in scope) error {
 			return errFull
 		}
 		next := child{path.Join(dir.Path, name), filepath.Join(dir.HostPath, name), in}
+		if owner, ok := sqlitefile.Owner(next.hostPath); ok {
+			c.journaled[owner] = true
+		}
 		switch {
 		case name == ".git" && c.searching:
 			continue
@@ -169,7 +179,7 @@ func (c *selector) addChild(ctx context.Context, name child) error {
 	switch isDir := it.Kind == wire.Folder; {
 	case c.searching && it.Kind == wire.Link:
 		return nil
-	case !c.named[it.Path] && c.excludes(it.Path, isDir, name.in):
+	case !c.named[it.Path] && name.in.excludes(it.Path, isDir):
 		c.Omitted.Excluded = append(c.Omitted.Excluded, it.Path)
 		return nil
 	case name.in.rules.Match(it.Path, isDir):
@@ -194,6 +204,6 @@ func (c *selector) addChild(ctx context.Context, name child) error {
 	return nil
 }
 
-func (c *selector) excludes(path string, isDir bool, in scope) bool {
-	return !in.excluded && c.exclude.Match(path, isDir) || in.top != "." && c.exclude.Match(relative(path, in.top), isDir)
+func (in scope) excludes(path string, isDir bool) bool {
+	return !in.excluded && in.exclude.Match(path, isDir) || in.top != "." && in.exclude.Match(relative(path, in.top), isDir)
 }

@@ -2,11 +2,14 @@ package roots
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
 	"time"
 
+	"cofferdam/internal/base/ignore"
+	"cofferdam/internal/base/sqlitefile"
 	"cofferdam/internal/wire"
 )
 
@@ -15,13 +18,37 @@ import (
 type Selection struct {
 	// Items has each folder before its contents.
 	Items []*Item
-	// Named are those that the caller asked for.
+	// Named are those that were asked for: the first Fresh by this call, and the
+	// rest by earlier ones.
 	Named []Item
+	Fresh int
+	// Asked is the earlier of the box's next Select.
+	Asked []Asked
+	// Of the earlier paths, the host no longer has those in Vanished. Those in
+	// Unfollowed can no longer be read, or no longer fit.
+	Vanished, Unfollowed []string
+	// Places has the folders above the named paths, by their paths in the box.
+	Places map[string]Place
 	// Above has the folders above those, as far as git's rules go.
 	Above   []RuledFolder
 	Omitted Omitted
 
 	set *Set
+}
+
+// Asked is a path that a caller has named.
+type Asked struct {
+	// Path is in the box. HostPath is absolute, and may have links in it.
+	Path, HostPath string
+	exclude        ignore.Rules
+}
+
+// A Place is a folder that the box has only some of.
+type Place struct {
+	// HostPath has no links in it. It is empty if it could be in two roots.
+	HostPath string
+	// Beside says that a file in it was named.
+	Beside bool
 }
 
 // A RuledFolder is one that has ignore rules, or is the top of a repository.
@@ -40,7 +67,9 @@ type Item struct {
 	Modified time.Time
 	// StandsIn marks what takes the place of a link that would not work in the box.
 	StandsIn bool
-	Version  Version
+	// HostTarget is that link's own, if what takes its place is a link too.
+	HostTarget string
+	Version    Version
 }
 
 // Room is what the item takes of a box's disk.
@@ -55,6 +84,8 @@ func RoomFor(s wire.State) int64 {
 type Version struct {
 	id      identity
 	changed int64
+	// journals does the same for those of a database. It is zero if there are none.
+	journals int64
 	// fresh marks one so new that the file could change again in the same tick of
 	// the file system's clock.
 	fresh bool
@@ -65,7 +96,7 @@ const coarsestClock = 2 * time.Second
 
 func versionOf(st *status) Version {
 	changed := timeOf(st.Ctime)
-	return Version{st.identity(), changed.UnixNano(), time.Since(changed) < coarsestClock}
+	return Version{id: st.identity(), changed: changed.UnixNano(), fresh: time.Since(changed) < coarsestClock}
 }
 
 // Still reports whether the file is surely the same in a later version.
@@ -80,13 +111,15 @@ type Omitted struct {
 	Unreadable, TooDeep []string
 	// Denied may be counted for the caller, but not named: listings hide it.
 	Denied []string
+	// Journals are SQLite's, whose commits are in the copy of their database.
+	Journals []string
 	// Cut says that the walk stopped at MaxEntries.
 	Cut bool
 }
 
 // All returns the paths of every kind.
 func (o Omitted) All() []string {
-	return slices.Concat(o.Ignored, o.Excluded, o.Unreadable, o.TooDeep, o.Denied)
+	return slices.Concat(o.Ignored, o.Excluded, o.Unreadable, o.TooDeep, o.Denied, o.Journals)
 }
 
 func (o *Omitted) add(path string, err error) {
@@ -138,7 +171,9 @@ func (l *lookup) readItem(it *Item) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	it.describe(&n.status)
+	if it.describe(&n.status); sqlitefile.Is(file, it.Size) {
+		return l.readDatabase(it, file)
+	}
 	return file, nil
 }
 
@@ -153,4 +188,33 @@ func (it *Item) describe(st *status) {
 	default:
 		it.Kind, it.Size = wire.Regular, info.Size
 	}
+}
+
+// Peek says what the host has at a path now, if it is a file or a link, with a
+// file's bytes if there are at most most. Its error is a denial by the path's name,
+// whether or not anything is there.
+func (s *Selection) Peek(hostPath string, most int64) (state wire.State, content []byte, err error) {
+	l := s.set.lookup()
+	if err := l.judgePath(hostPath); err != nil {
+		return state, nil, err
+	}
+	n, err := l.open(hostPath)
+	if err != nil {
+		return state, nil, nil //nolint:nilerr // whoever writes there looks again
+	}
+	defer n.close()
+	var it Item
+	switch it.describe(&n.status); {
+	case it.Kind == wire.Folder:
+		return state, nil, nil
+	case it.Kind == wire.Link:
+		it.Target, _ = readLink(n) // then it is like no other
+	case it.Size <= most:
+		if file, err := l.read(n); err == nil {
+			defer file.Close()
+			content, _ = io.ReadAll(io.LimitReader(file, it.Size)) // as above
+			it.Sum = sha256.Sum256(content)
+		}
+	}
+	return it.State, content, nil
 }

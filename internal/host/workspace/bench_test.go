@@ -32,7 +32,7 @@ func BenchmarkTransfer(b *testing.B) {
 			for b.Loop() {
 				selection, err := set.Select(b.Context(), []string{"."}, nil, Room(rigDisk))
 				must(err)
-				transfer, err := new(Workspace).Begin(selection, rigDisk, false)
+				transfer, err := new(Workspace).Begin(selection, rigDisk, nil)
 				must(err)
 				source := transfer.Start(b.Context())
 				_, err = io.Copy(io.Discard, io.NewSectionReader(source, 0, source.Size()))

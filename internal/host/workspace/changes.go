@@ -1,18 +1,111 @@
 package workspace
 
-import "cofferdam/internal/wire"
+import (
+	"encoding/hex"
+	"slices"
+
+	"cofferdam/internal/base/units"
+	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/writes"
+	"cofferdam/internal/wire"
+)
 
 // Changes are the files and links in which a box's copy differs from the host as
 // it was last seen. As in git, a folder is never one.
 type Changes struct {
-	// List is in order of Path.
+	// List has those that can be applied, in order of Path.
 	List []Change
-	// More counts those that the List has no room for.
-	More int
+	// LeftOut has the others, in order of Reason and then of Path. Unnamed counts
+	// those that it has no room for.
+	LeftOut []LeftOut
+	Unnamed [wire.LastReason + 1]int
 }
 
-// Len counts all of them.
-func (c Changes) Len() int { return len(c.List) + c.More }
+// A LeftOut is a path that differs, and cannot be applied. A folder stands for all in it.
+type LeftOut struct {
+	// Path is in the box, as is With. Both are untrusted text.
+	Path   string
+	Reason wire.Reason
+	// With is set for wire.OtherHalf. It is the path that this one cannot do without.
+	With string
+}
+
+// Why gives the reason, and the cure if there is one. It may hold With.
+func (l LeftOut) Why() string {
+	return [wire.LastReason + 1]string{
+		wire.OtherHalf:    "it is one change with " + roots.OneLine(l.With) + ", which cannot be applied",
+		wire.Unsure:       "its content may have gone into a file that did not fit, so it is not removed",
+		wire.TooLarge:     "a change set holds " + units.Size(wire.MaxChangeBytes).String() + "; put it in out/",
+		wire.TooManyEdits: "there are too many changes",
+		wire.Unreadable:   "it could not be read in the box",
+		wire.Linked:       "on the host it is a link, or behind one, and the box had only a copy",
+		wire.Denied:       "its name is on the list of credential and private files",
+		wire.Unseen:       "the host has another file there, which was not brought in; name it in files to replace it",
+		wire.Pointer:      "it is a Git LFS pointer in place of the file's content",
+		wire.TooManyNew:   "there are too many new files",
+		wire.GitFolder:    "git's own folder is never written",
+		wire.ToolsOwn:     "installed packages and caches stay in the box",
+		wire.Ignored:      "new, and ignored by git; to keep such files, name their ignored folder in files or put them in out/",
+		wire.Unplaced:     "new, and in no writable folder that was brought in; put results in out/",
+	}[l.Reason]
+}
+
+// Count returns how many are left out for a reason.
+func (c Changes) Count(reason wire.Reason) int {
+	n := c.Unnamed[reason]
+	for _, left := range c.LeftOut {
+		if left.Reason == reason {
+			n++
+		}
+	}
+	return n
+}
+
+// Len counts the List, and those that it would have with more room.
+func (c Changes) Len() int {
+	return len(c.List) + c.Count(wire.TooManyEdits) + c.Count(wire.TooManyNew) + c.Count(wire.TooLarge)
+}
+
+// Unapplied returns the changes without those that the host has been given since.
+func (c Changes) Unapplied() Changes {
+	c.List = slices.DeleteFunc(slices.Clone(c.List), func(change Change) bool {
+		w := change.workspace
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		had := w.copies[change.Path]
+		return had != nil && had.untold && had.state == change.After
+	})
+	return c
+}
+
+// Set is the changes as they are kept for apply_changes.
+func (c Changes) Set() writes.Set {
+	set := writes.Set{More: c.Count(wire.TooManyEdits)}
+	for _, change := range c.List {
+		set.Changes = append(set.Changes, change.proposal())
+	}
+	for _, left := range c.LeftOut {
+		set.LeftOut = append(set.LeftOut, writes.LeftOut{Name: left.Path, Why: left.Why(), Denied: left.Reason == wire.Denied})
+	}
+	for _, n := range c.Unnamed {
+		set.Unnamed += n
+	}
+	return set
+}
+
+// Commits are those of one repository in the box that the host lacks. All of it is
+// the agent's word.
+type Commits struct {
+	// Repository is its top, in the box.
+	Repository string
+	// Count is without the stashes.
+	Count int
+	// Refs lead to them: HEAD, those under refs/, and stashes under wire.StashRefs.
+	Refs []string
+	// Bundle is a git bundle of those refs, on top of commits that the host has. It
+	// is nil if it would be past wire.MaxBundleBytes, or git could not make it.
+	Bundle []byte
+}
 
 // A Change is one path that the code changed, added or removed.
 type Change struct {
@@ -21,12 +114,15 @@ type Change struct {
 	Path, HostPath string
 	// Before is what the host sent or last applied. After is the agent's word.
 	Before, After wire.State
-	// Content is a regular file's, and has After's Size and Sum.
+	// Content is a regular file's, and has After's Size and Sum. It is nil if contents
+	// were not asked for, and After.Sum then means nothing.
 	Content []byte
-	// Withheld marks a regular file whose Content did not come, because it was not
-	// asked for or is past wire.MaxChangeBytes. After.Sum then means nothing.
-	Withheld bool
+	// Group is the same for those that are applied together or not at all, as the two
+	// ends of a move are. It is zero for one that stands alone.
+	Group int
 
+	// beside marks a new path that is in no folder that was brought in.
+	beside    bool
 	workspace *Workspace
 }
 
@@ -37,5 +133,22 @@ func (c Change) Applied() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.copies[c.Path] = &copied{hostPath: c.HostPath, state: c.After, untold: true}
+		if c.beside { // the box follows the host for it from now on
+			w.asked = append(w.asked, roots.Asked{Path: c.Path, HostPath: c.HostPath})
+		}
 	}
+}
+
+func (c Change) proposal() writes.Change {
+	return writes.Change{Path: c.HostPath, Name: c.Path, Before: stateOf(c.Before), After: stateOf(c.After), Data: c.Content, Group: c.Group}
+}
+
+func stateOf(s wire.State) roots.State {
+	switch s.Kind {
+	case wire.Regular:
+		return roots.State{Type: roots.Regular, Mode: s.Mode, Size: s.Size, Sum: hex.EncodeToString(s.Sum[:])}
+	case wire.Link:
+		return roots.State{Type: roots.Link, Target: s.Target}
+	}
+	return roots.State{}
 }

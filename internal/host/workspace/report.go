@@ -23,7 +23,9 @@ type Outcome struct {
 	// Streamed says that the host got to send all that was due.
 	Streamed bool
 	Changes  Changes
-	Omitted  roots.Omitted
+	// Commits are those that the code has made and the host lacks.
+	Commits []Commits
+	Omitted roots.Omitted
 	// Updated counts the files and links that had changed on the host since an
 	// earlier run, and now have in the box. Restored are those of them that the code
 	// had removed. Kept are left as they were, since the code has changed them too.
@@ -67,24 +69,16 @@ func (t *Transfer) Finish() (o Outcome) {
 	if o.Err = err; err != nil {
 		return o
 	}
+	o.Reported, o.Commits = true, r.commits
 	w := t.workspace
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	o.Reported, o.Changes.More = true, r.more
 	t.commit(r, &o)
-	for _, c := range r.changes {
-		var placed bool
-		c.workspace = w
-		if c.HostPath, c.Before, placed = w.place(c.Path); c.Before.Kind == wire.Folder {
-			c.Before = wire.State{}
-		}
-		switch {
-		case !placed: // its folder came in a call that was cut short
-			o.Changes.More++
-		case c.Withheld || !c.Before.Same(c.After):
-			o.Changes.List = append(o.Changes.List, c)
-		}
+	for i := range r.changes.List {
+		r.changes.List[i].workspace = w
+		w.place(&r.changes.List[i])
 	}
+	w.mu.Unlock()
+	o.Changes = t.vetAll(r.changes, r.notes)
 	return o
 }
 
@@ -125,51 +119,67 @@ func (t *Transfer) commit(r report, o *Outcome) {
 		}
 		if taken(it.Path, it.State) {
 			parent := copies[path.Dir(it.Path)]
-			copies[it.Path] = &copied{hostPath: it.HostPath, state: it.State, version: it.Version, linked: it.StandsIn || parent != nil && parent.linked}
+			copies[it.Path] = &copied{hostPath: it.HostPath, state: it.State, version: it.Version, hostTarget: it.HostTarget, linked: it.StandsIn || parent != nil && parent.linked}
 		}
 	}
 }
 
 // A report is the agent's, checked for form.
 type report struct {
-	changes []Change
-	more    int
+	changes Changes
+	commits []Commits
 	notes   map[string]wire.Op
 }
 
 func readReport(data []byte) (r report, err error) {
 	bad := fmt.Errorf("%w: a report that cannot be read", wire.ErrProtocol)
-	in, room := wire.NewEntryReader(bytes.NewReader(data)), int64(wire.MaxChangeBytes)
+	in, room, bundleRoom := wire.NewEntryReader(bytes.NewReader(data)), int64(wire.MaxChangeBytes), int64(wire.MaxBundleBytes)
+	content := func(e wire.Entry, room *int64) ([]byte, bool) {
+		if !e.HasContent || e.Size > *room {
+			return nil, !e.HasContent
+		}
+		content := make([]byte, e.Size)
+		_, err := io.ReadFull(in, content)
+		*room -= e.Size
+		return content, err == nil
+	}
 	r.notes = map[string]wire.Op{}
+	changes := &r.changes
 	for {
 		e, err := in.Next()
+		reason, ok := wire.Reason(e.Tag), true
+		hasReason := reason > 0 && reason <= wire.LastReason
 		switch {
 		case errors.Is(err, io.EOF):
-			slices.SortFunc(r.changes, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
-			if len(r.changes) != len(slices.CompactFunc(r.changes, func(a, b Change) bool { return a.Path == b.Path })) {
+			slices.SortFunc(changes.List, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+			if len(changes.List) != len(slices.CompactFunc(changes.List, func(a, b Change) bool { return a.Path == b.Path })) {
 				return r, bad
 			}
 			return r, nil
 		case err != nil:
 			return r, bad
-		case e.Op == wire.OpMore:
-			r.more = int(min(e.Size, 1<<30))
-			continue
+		case e.Op == wire.OpMore && hasReason:
+			changes.Unnamed[reason] = int(min(e.Size, 1<<24))
+		case e.Op == wire.OpLeftOut && hasReason && len(changes.LeftOut) < wire.MaxLeftOut:
+			changes.LeftOut = append(changes.LeftOut, LeftOut{e.Path, reason, e.Target})
 		case (e.Op == wire.OpKept || e.Op == wire.OpRestored) && len(r.notes) < 2*maxCopies:
 			r.notes[e.Path] = e.Op
-			continue
-		case e.Op != wire.OpChanged || !isSound(e) || len(r.changes) == wire.MaxChanges || e.HasContent && e.Size > room:
+		case e.Op == wire.OpCommits && len(r.commits) < wire.MaxRepositories:
+			c := Commits{Repository: e.Path, Count: int(e.Tag), Refs: strings.Fields(e.Target)}
+			c.Bundle, ok = content(e, &bundleRoom)
+			r.commits = append(r.commits, c)
+		case e.Op == wire.OpChanged && isSound(e) && len(changes.List) < wire.MaxChanges:
+			c := Change{Path: e.Path, After: e.State, Group: int(e.Tag)}
+			if c.Content, ok = content(e, &room); e.HasContent {
+				c.After.Sum = sha256.Sum256(c.Content)
+			}
+			changes.List = append(changes.List, c)
+		default:
+			ok = false
+		}
+		if !ok {
 			return r, bad
 		}
-		c := Change{Path: e.Path, After: e.State, Withheld: e.Kind == wire.Regular && !e.HasContent}
-		if e.HasContent {
-			c.Content, room = make([]byte, e.Size), room-e.Size
-			if _, err := io.ReadFull(in, c.Content); err != nil {
-				return r, bad
-			}
-			c.After.Sum = sha256.Sum256(c.Content)
-		}
-		r.changes = append(r.changes, c)
 	}
 }
 

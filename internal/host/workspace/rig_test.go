@@ -3,14 +3,20 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/google/uuid"
 
 	"cofferdam/internal/guest/workdir"
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/roots"
+	"cofferdam/internal/host/writes"
 	"cofferdam/internal/wire"
 )
 
@@ -18,10 +24,11 @@ import (
 type rig struct {
 	*testing.T
 	Workspace
-	host, box string
-	set       *roots.Set
-	dir       *workdir.Dir
-	exclude   []string
+	host, box     string
+	set, writable *roots.Set
+	store         *writes.Store
+	dir           *workdir.Dir
+	exclude       []string
 	// written is what the last run found.
 	written []workdir.Written
 }
@@ -36,7 +43,9 @@ func newRig(t *testing.T, script string) *rig {
 	r.must(err)
 	set, warnings := guard.Roots([]string{r.host})
 	r.must(errors.Join(append(warnings, os.Mkdir(filepath.Join(r.box, wire.OutFolder), 0o755))...))
-	r.set = set
+	r.set, r.writable = set, set
+	r.dir.Git, r.dir.Scratch = r.git, []string{t.TempDir()}
+	r.store = writes.Open(t.TempDir(), time.Now, slog.New(slog.DiscardHandler), func(audit.Record) error { return nil })
 	r.sh(r.host, script)
 	return r
 }
@@ -52,7 +61,7 @@ func (r *rig) sh(dir, script string) string {
 	r.Helper()
 	command := exec.CommandContext(r.Context(), "sh", "-ec", script)
 	command.Dir = dir
-	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "EMAIL=a@example.com", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a")
+	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "SCRATCH="+r.dir.Scratch[0], "EMAIL=a@example.com", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a")
 	out, err := command.CombinedOutput()
 	if err != nil {
 		r.Fatalf("%s: %v\n%s", script, err, out)
@@ -60,15 +69,17 @@ func (r *rig) sh(dir, script string) string {
 	return strings.TrimSpace(string(out))
 }
 
+func (r *rig) git(stdin string, _ int64, args ...string) ([]byte, error) {
+	command := exec.CommandContext(r.Context(), "git", args...)
+	command.Stdin = strings.NewReader(stdin)
+	return command.Output()
+}
+
 func (r *rig) begin(files ...string) *Transfer {
 	r.Helper()
-	var selection *roots.Selection
-	var err error
-	if len(files) > 0 {
-		selection, err = r.set.Select(r.Context(), files, r.exclude, Room(rigDisk))
-		r.must(err)
-	}
-	transfer, err := r.Begin(selection, rigDisk, true)
+	selection, err := r.Select(r.Context(), r.set, files, r.exclude, rigDisk)
+	r.must(err)
+	transfer, err := r.Begin(selection, rigDisk, r.writable)
 	r.must(err)
 	r.must(r.dir.Receive(wire.NewEntryReader(transfer.Start(r.Context())), make([]byte, 1024), true, nil))
 	return transfer
@@ -92,27 +103,41 @@ func (r *rig) run(script string, files ...string) Outcome {
 	return r.do(func() { r.sh(r.box, script) }, files...)
 }
 
-// apply does to the host what package writes would.
 func (r *rig) apply(changes Changes) {
 	r.Helper()
-	for _, c := range changes.List {
-		if c.Before.Kind != wire.Absent {
-			r.must(os.Remove(c.HostPath))
-		}
+	r.must(r.tryApply(changes))
+}
+
+// tryApply does what apply_changes would.
+func (r *rig) tryApply(changes Changes) error {
+	proposal, err := writes.WithJournals(r.writable.Writer(), changes.Set().Changes)
+	if err != nil {
+		return err
+	}
+	plan, err := writes.NewPlan(r.writable.Writer(), proposal)
+	if err != nil {
+		return err
+	}
+	if err := r.store.Apply(r.Context(), uuid.NewString(), plan); err != nil {
+		return err
 	}
 	for _, c := range changes.List {
-		if c.After.Kind != wire.Absent {
-			r.must(errors.Join(os.RemoveAll(c.HostPath), os.MkdirAll(filepath.Dir(c.HostPath), 0o755)))
-		}
-		switch c.After.Kind {
-		case wire.Regular:
-			r.must(os.WriteFile(c.HostPath, c.Content, c.After.Mode))
-		case wire.Link:
-			r.must(os.Symlink(c.After.Target, c.HostPath))
-		case wire.Absent, wire.Folder:
-		}
 		c.Applied()
 	}
+	return nil
+}
+
+func (r *rig) wantLeftOut(o Outcome, want string) {
+	r.Helper()
+	words := map[wire.Reason]string{
+		wire.OtherHalf: "half", wire.Unsure: "unsure", wire.TooLarge: "large", wire.Linked: "linked", wire.Denied: "denied", wire.Unseen: "unseen",
+		wire.Pointer: "pointer", wire.GitFolder: "git", wire.ToolsOwn: "tools", wire.Ignored: "ignored", wire.Unplaced: "unplaced",
+	}
+	var got []string
+	for _, left := range o.Changes.LeftOut {
+		got = append(got, words[left.Reason]+":"+left.Path)
+	}
+	r.want("left out", strings.Join(got, " "), want)
 }
 
 func (r *rig) wantChanges(o Outcome, want string) {

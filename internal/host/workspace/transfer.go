@@ -30,6 +30,7 @@ type Transfer struct {
 
 	workspace *Workspace
 	selection *roots.Selection
+	writable  *roots.Set
 	stream    *wire.EntryStream
 	// applied, gone and due are what the box has to be told.
 	applied []wire.Entry
@@ -45,33 +46,29 @@ type Transfer struct {
 	reported  bool
 }
 
-// Begin works out what the box lacks of a selection, which may be nil. It returns
-// nil if the box has never been given anything, and there is nothing to give.
-// Finish must follow.
-func (w *Workspace) Begin(selection *roots.Selection, disk int64, contents bool) (*Transfer, error) {
+// Begin works out what the box lacks of a selection, which w.Select has made.
+// Writable is what the caller may change. If it is nil, changes come without their
+// contents. Finish must follow.
+func (w *Workspace) Begin(selection *roots.Selection, disk int64, writable *roots.Set) (*Transfer, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if selection == nil {
-		if len(w.sources) == 0 {
-			return nil, nil
-		}
-		selection = &roots.Selection{}
-	}
 	if w.copies == nil {
 		w.copies, w.sources = make(map[string]*copied, len(selection.Items)), map[string]bool{}
 	}
-	t := &Transfer{workspace: w, selection: selection}
+	t := &Transfer{workspace: w, selection: selection, writable: writable}
 	room, count := t.plan()
 	if room > Room(disk) || count > maxCopies {
 		return nil, &roots.Error{Kind: roots.TooLarge, Path: "files", Reason: fmt.Sprintf(
 			"with those of the session's earlier calls they are more than %v; use a new session, or the operator can raise limits.disk", units.Size(Room(disk)))}
 	}
-	t.Job = wire.Workspace{Room: min(room, wire.InputRoom), SendContents: contents}
+	t.Job = wire.Workspace{Room: min(room, wire.InputRoom), SendContents: writable != nil}
+	w.asked, w.places = selection.Asked, selection.Places
 
 	for _, it := range selection.Named {
 		w.sources[it.HostPath] = true
 	}
-	t.maxReport = wire.MaxChangeBytes + (wire.MaxChanges+2)*(wire.EntryOverhead+2*wire.MaxPathBytes)
+	t.maxReport = wire.MaxChangeBytes + wire.MaxBundleBytes +
+		(wire.MaxChanges+wire.MaxLeftOut+wire.MaxRepositories+int(wire.LastReason)+1)*(wire.EntryOverhead+2*wire.MaxPathBytes)
 	for _, it := range t.due {
 		t.maxReport += wire.EntryOverhead + len(it.Path)
 	}
@@ -97,9 +94,14 @@ func (t *Transfer) plan() (room int64, count int) {
 	for _, it := range t.selection.Items {
 		listed[it.Path] = it
 	}
-	for _, name := range t.selection.Omitted.All() {
+	for _, name := range append(t.selection.Omitted.All(), t.selection.Unfollowed...) {
 		if listed[name] == nil || listed[name].Kind == wire.Folder {
 			listed[name] = &roots.Item{} // what is below it was not looked at
+		}
+	}
+	for _, name := range t.selection.Vanished {
+		if listed[name] == nil {
+			listed[name] = &roots.Item{HostPath: vanished}
 		}
 	}
 	for name, c := range copies {
@@ -119,12 +121,15 @@ func (t *Transfer) plan() (room int64, count int) {
 	return room, count
 }
 
+// vanished stands for the place of a named path that the host no longer has.
+const vanished = "\x00"
+
 // isGone reports whether the host's folders were looked through for a path, and lack it.
 func isGone(name string, c *copied, listed map[string]*roots.Item) bool {
 	for dir := name; ; dir = path.Dir(dir) {
 		if it := listed[dir]; it != nil {
 			// Two roots may share a folder in the box.
-			return it.Path != "" && (c.linked || filepath.Join(it.HostPath, below(name, dir)) == c.hostPath)
+			return it.HostPath == vanished || it.Path != "" && (c.linked || filepath.Join(it.HostPath, below(name, dir)) == c.hostPath)
 		}
 		if dir == "." {
 			return false
@@ -132,11 +137,11 @@ func isGone(name string, c *copied, listed map[string]*roots.Item) bool {
 	}
 }
 
-// Reads returns where on the host the named paths are, and then the other files
+// Reads returns where on the host this call's named paths are, and then the other files
 // that will be read.
 func (t *Transfer) Reads() (paths []string) {
 	named := map[string]bool{}
-	for _, it := range t.selection.Named {
+	for _, it := range t.selection.Named[:t.selection.Fresh] {
 		if !named[it.HostPath] {
 			paths, named[it.HostPath] = append(paths, it.HostPath), true
 		}
@@ -168,6 +173,15 @@ func (t *Transfer) send(ctx context.Context, w *wire.EntryWriter) (err error) {
 	}
 	for _, it := range s.Named {
 		write(wire.Entry{Op: wire.OpNamed, Path: it.Path}, nil)
+	}
+	for name, place := range s.Places {
+		e := wire.Entry{Op: wire.OpPlace, Path: name}
+		if place.Beside {
+			e.Op = wire.OpBeside
+		}
+		if place.HostPath != "" {
+			write(e, nil)
+		}
 	}
 	for _, folder := range s.Above {
 		e := wire.Entry{Op: wire.OpRules, Path: folder.Path, State: wire.State{Kind: wire.Regular, Size: int64(len(folder.Rules))}}

@@ -5,6 +5,8 @@
 package workspace
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"path"
 	"path/filepath"
@@ -23,6 +25,9 @@ type Workspace struct {
 	copies map[string]*copied // by path in the box
 	// sources are where on the host the named files and folders are.
 	sources map[string]bool
+	// asked is what the box follows the host for, and places is as in a Selection.
+	asked  []roots.Asked
+	places map[string]roots.Place
 }
 
 // A copied is the host's state of one path, as last seen.
@@ -30,10 +35,28 @@ type copied struct {
 	hostPath string
 	state    wire.State
 	version  roots.Version
+	// hostTarget is that of a link which has another in the box.
+	hostTarget string
 	// linked marks what stands in for a link, and all below it.
 	linked bool
 	// untold marks a state that came from the box, whose agent has yet to hear so.
 	untold bool
+}
+
+// Follows reports whether the box has been given files, so that a run which names
+// none needs a Select all the same.
+func (w *Workspace) Follows() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.asked) > 0
+}
+
+// Select gathers paths for a box with that disk, and all that it was given before.
+func (w *Workspace) Select(ctx context.Context, set *roots.Set, paths, exclude []string, disk int64) (*roots.Selection, error) {
+	w.mu.Lock()
+	earlier := slices.Clone(w.asked)
+	w.mu.Unlock()
+	return set.Select(ctx, paths, exclude, Room(disk), earlier...)
 }
 
 // Sources returns the host's paths of all that was ever named for the box.
@@ -43,19 +66,33 @@ func (w *Workspace) Sources() []string {
 	return slices.Collect(maps.Keys(w.sources))
 }
 
-// place returns what the host has at a path in the box, and where. It is false for
-// a path that was not brought in and is in no folder that was.
-func (w *Workspace) place(name string) (hostPath string, state wire.State, ok bool) {
-	if c := w.copies[name]; c != nil {
-		return c.hostPath, c.state, true
+// place fills in where on the host a change belongs, and what is there. The path is
+// empty if that is in no folder that the box was given, or was given a part of.
+func (w *Workspace) place(c *Change) {
+	if had := w.copies[c.Path]; had != nil {
+		if c.HostPath = had.hostPath; had.state.Kind != wire.Folder {
+			c.Before = had.state
+			c.Before.Target = cmp.Or(had.hostTarget, c.Before.Target)
+		}
+		return
 	}
-	for dir := name; dir != "."; {
+	var nearest string
+	for dir := c.Path; dir != "."; {
 		dir = path.Dir(dir)
-		if c := w.copies[dir]; c != nil && c.state.Kind == wire.Folder {
-			return filepath.Join(c.hostPath, below(name, dir)), wire.State{}, true
+		had := w.copies[dir]
+		brought := had != nil && had.state.Kind == wire.Folder
+		if place, ok := w.places[dir]; brought && nearest == "" {
+			nearest, c.HostPath = dir, filepath.Join(had.hostPath, below(c.Path, dir))
+		} else if ok && nearest == "" {
+			if nearest = dir; place.HostPath != "" {
+				c.HostPath = filepath.Join(place.HostPath, below(c.Path, dir))
+			}
+		}
+		if brought {
+			return
 		}
 	}
-	return "", wire.State{}, false
+	c.beside = true
 }
 
 // below returns a path in the box relative to a folder above it.

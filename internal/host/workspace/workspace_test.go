@@ -30,15 +30,17 @@ func TestChangesAreWhatGitWouldShow(t *testing.T) {
 		cp -p sly ../ref; echo sly >sly; touch -r ../ref sly; rm ../ref swap; mkdir swap empty __pycache__ node_modules; echo 1 >swap/in; echo 1 >dir; mkfifo pipe
 		echo 1 >__pycache__/x; echo 1 >node_modules/x; echo 1 >../out/result; echo 1 >../scratch`
 	o := r.run(edits, "p")
-	r.wantChanges(o, "+p/dir -p/dir/a ~p/edit -p/gone ~p/link ~p/mode ~p/sly -p/swap +p/swap/in")
-	edit := o.Changes.List[2]
+	r.wantChanges(o, "~p/build/x +p/dir -p/dir/a ~p/edit ~p/forced.log -p/gone ~p/link ~p/mode ~p/sly -p/swap +p/swap/in")
+	r.wantLeftOut(o, "tools:p/__pycache__ tools:p/node_modules ignored:p/new.log unplaced:scratch")
+	edit := o.Changes.List[3]
 	if edit.HostPath != r.host+"/p/edit" || string(edit.Content) != "new\n" || edit.Before.Sum != sha256.Sum256([]byte("old\n")) || edit.After.Sum != sha256.Sum256(edit.Content) {
 		t.Errorf("the edit is %+v", edit)
 	}
 	r.want("the host", r.sh(r.host, "cat p/edit"), "old")
 
-	// The index shows that forced.log is tracked, and a named path counts whatever the rules say.
-	r.wantChanges(r.run("git add p; echo new >p/build/x", ".", "p/build"), "~p/build/x +p/dir -p/dir/a ~p/edit ~p/forced.log -p/gone ~p/link ~p/mode ~p/sly -p/swap +p/swap/in +scratch")
+	// The index shows that new.log is tracked, and a named path counts whatever the rules say.
+	r.wantChanges(r.run("git add -f p/new.log; echo 1 >p/build/y", ".", "p/build"),
+		"~p/build/x +p/build/y +p/dir -p/dir/a ~p/edit ~p/forced.log -p/gone ~p/link ~p/mode +p/new.log ~p/sly -p/swap +p/swap/in +scratch")
 }
 
 func TestGitIsNotMisledByWhatIsLeftOut(t *testing.T) {
@@ -109,18 +111,36 @@ func TestALostReportLosesNoFile(t *testing.T) {
 	if o := r.begin("p").Finish(); o.Reported {
 		t.Errorf("with no report: %+v", o)
 	}
-	if o := r.run("echo 1 >p/a"); o.Changes.Len() != 1 {
-		t.Errorf("the change went uncounted: %+v", o)
-	}
-	r.wantChanges(r.run(":", "p"), "~p/a")
+	r.wantChanges(r.run("echo 1 >p/a"), "~p/a")
 }
 
-func TestAChangeSetIsBounded(t *testing.T) {
-	r := newRig(t, "mkdir p")
-	o := r.run(fmt.Sprintf("cd p; truncate -s %d 0big; echo 1 >0small; seq %d | xargs touch", wire.MaxChangeBytes+1, wire.MaxChanges), "p")
-	if c := o.Changes; len(c.List) != wire.MaxChanges || c.More != 2 || !c.List[0].Withheld || string(c.List[1].Content) != "1\n" {
-		t.Errorf("%d are listed and %d more, the first %+v", len(c.List), c.More, c.List[0].After)
-	}
+func TestASessionFollowsWhatItWasGiven(t *testing.T) {
+	r := newRig(t, "mkdir p q d; for f in p/a p/b p/skip q/a d/one d/two d/other; do echo 0 >$f; done")
+	r.exclude = []string{"skip"}
+	r.run(":", "p", "d/one", "d/two")
+	r.exclude = nil
+	r.apply(r.run("echo box >d/made", "q").Changes)
+	r.sh(r.host, "for f in p/a p/new p/skip d/one d/other d/made; do echo host >$f; done; rm -r p/b q d/two")
+	o := r.run(":")
+	r.want("the box", r.sh(r.box, "grep -r . * | sort | xargs"), "d/made:host d/one:host p/a:host p/new:host")
+	r.wantChanges(o, "")
+
+	r.sh(r.host, "echo back >d/two")
+	r.run("grep -q back d/two")
+
+	// What no longer fits stays as it is, and the session goes on.
+	r.sh(r.host, "truncate -s 1G p/huge; rm p/a")
+	r.want("unfollowed", r.begin().selection.Unfollowed, "[p]")
+	r.run("test -f p/a")
+}
+
+func TestEditsComeFirstAndTheRestIsNamed(t *testing.T) {
+	r := newRig(t, "mkdir p; echo old >p/z; echo gone >p/gone; echo moved >p/y")
+	o := r.run(fmt.Sprintf("cd p; echo new >z; rm gone; mv y zz; truncate -s %d 0big; seq 1500 | xargs touch", wire.MaxChangeBytes+1), "p")
+	c := o.Changes
+	r.wantChanges(Outcome{Changes: Changes{List: c.List[len(c.List)-3:]}}, "-p/y ~p/z +p/zz")
+	r.wantLeftOut(Outcome{Changes: Changes{LeftOut: c.LeftOut[:2]}}, "unsure:p/gone large:p/0big")
+	r.want("listed, and new files left out", []int{len(c.List), c.Count(wire.TooManyNew), c.Len()}, "[1000 503 1504]")
 }
 
 func TestAHostileReport(t *testing.T) {
@@ -139,9 +159,10 @@ func TestAHostileReport(t *testing.T) {
 	changed := func(path string) wire.Entry {
 		return wire.Entry{Op: wire.OpChanged, Path: path, State: wire.State{Kind: wire.Link, Target: "x"}}
 	}
-	r.wantChanges(report(changed("p/b"), changed("unrelated")), "+p/b")
+	r.wantChanges(report(changed("p/b"), changed(".ssh/config")), "+p/b")
 	for _, entries := range [][]wire.Entry{
 		{changed("p/../../x")}, {changed("/etc/x")}, {changed("p//b")}, {changed("p/\x00")}, {changed(".")}, {changed("p/b"), changed("p/b")},
+		{{Op: wire.OpLeftOut, Path: "p/b"}}, {{Op: wire.OpMore, Tag: uint16(wire.LastReason) + 1}},
 		{{Op: wire.OpPut, Path: "p/b"}}, {{Op: wire.OpChanged, Path: "p/b", State: wire.State{Kind: wire.Folder}}},
 	} {
 		if o := report(entries...); !errors.Is(o.Err, wire.ErrProtocol) || o.Changes.Len() > 0 {
@@ -159,8 +180,8 @@ func FuzzReport(f *testing.F) {
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r, err := readReport(data)
-		for _, c := range r.changes {
-			if err == nil && (!filepath.IsLocal(c.Path) || c.After.Kind == wire.Regular && !c.Withheld && c.After.Sum != sha256.Sum256(c.Content)) {
+		for _, c := range r.changes.List {
+			if err == nil && (!filepath.IsLocal(c.Path) || c.Content != nil && c.After.Sum != sha256.Sum256(c.Content)) {
 				t.Errorf("accepted %+v", c)
 			}
 		}

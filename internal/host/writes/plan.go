@@ -36,6 +36,8 @@ type Change struct {
 	// Data is the content of a file. Missing says that it was too large to bring.
 	Data    []byte
 	Missing bool
+	// Group is the same for those that are chosen together or not at all, unless it is zero.
+	Group int
 }
 
 // File is the State of a file with this content.

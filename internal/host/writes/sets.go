@@ -12,8 +12,20 @@ import (
 // A Set is the changes that one run of code proposes.
 type Set struct {
 	Changes []Change
-	// More counts the changes that there was no room to list.
+	// More counts the changes to the host's files that there was no room for.
 	More int
+	// LeftOut names the other differences that cannot be applied, and Unnamed counts the rest.
+	LeftOut []LeftOut
+	Unnamed int
+}
+
+// A LeftOut is a path in the box that differs from the host, and is no change. Name and
+// Why are untrusted text.
+type LeftOut struct {
+	Name string `json:"name"`
+	Why  string `json:"why"`
+	// Denied says that the deny list is why.
+	Denied bool `json:"denied,omitempty"`
 }
 
 // A storedSet is the first line of an encoded Set. The files' bytes follow it.
@@ -21,6 +33,8 @@ type storedSet struct {
 	V       int            `json:"v"`
 	More    int            `json:"more,omitempty"`
 	Changes []storedChange `json:"changes"`
+	LeftOut []LeftOut      `json:"left_out,omitempty"`
+	Unnamed int            `json:"unnamed,omitempty"`
 }
 
 type storedChange struct {
@@ -31,13 +45,14 @@ type storedChange struct {
 	Before  roots.State `json:"before"`
 	After   roots.State `json:"after"`
 	Missing bool        `json:"missing,omitempty"`
+	Group   int         `json:"group,omitempty"`
 }
 
 // Encode returns the set as it is stored.
 func (s Set) Encode() []byte {
-	stored, contents := storedSet{V: formatVersion, More: s.More}, [][]byte{nil, []byte("\n")}
+	stored, contents := storedSet{V: formatVersion, More: s.More, LeftOut: s.LeftOut, Unnamed: s.Unnamed}, [][]byte{nil, []byte("\n")}
 	for _, c := range s.Changes {
-		stored.Changes = append(stored.Changes, storedChange{[]byte(c.Path), []byte(c.After.Target), c.Name, c.Before, c.After, c.Missing})
+		stored.Changes = append(stored.Changes, storedChange{[]byte(c.Path), []byte(c.After.Target), c.Name, c.Before, c.After, c.Missing, c.Group})
 		contents = append(contents, c.Data)
 	}
 	contents[0], _ = json.Marshal(stored) // strings and numbers
@@ -51,9 +66,9 @@ func DecodeSet(data []byte) (Set, error) {
 	if json.Unmarshal(line, &stored) != nil || stored.V != formatVersion {
 		return Set{}, errDamagedSet
 	}
-	set := Set{More: stored.More}
+	set := Set{More: stored.More, LeftOut: stored.LeftOut, Unnamed: stored.Unnamed}
 	for _, c := range stored.Changes {
-		change := Change{Path: string(c.Path), Name: c.Name, Before: c.Before, After: c.After, Missing: c.Missing}
+		change := Change{Path: string(c.Path), Name: c.Name, Before: c.Before, After: c.After, Missing: c.Missing, Group: c.Group}
 		change.After.Target = string(c.Target)
 		if c.After.Type == roots.Regular && !c.Missing {
 			var ok bool
