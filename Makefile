@@ -40,7 +40,7 @@ help: ## List the targets
 	@awk -F ':.*## ' 'NF == 2 { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the system packages that are missing
-	@internal/dev/setup/host.sh $(findstring test,$(MAKECMDGOALS))
+	@internal/dev/setup/host.sh $(findstring test,$(subst compat,test,$(MAKECMDGOALS)))
 
 toolchain:
 	@internal/dev/setup/go.sh
@@ -75,7 +75,7 @@ reference: build ## Write docs/reference.md from the code
 cross: build-$(OTHER) ## Build and vet for the other architecture
 	GOOS=linux GOARCH=$(OTHER) go vet -trimpath ./...
 
-compat: setup build ## Hold this tree to the released commit
+compat: image ## Hold this tree to the released commit
 	@internal/dev/released/run.sh $(ARGS)
 
 interop: image ## Check the server with outside MCP clients and suites

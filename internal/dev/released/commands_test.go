@@ -3,31 +3,11 @@
 package released
 
 import (
-	"io/fs"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 )
-
-// inSource returns the first group of each match in the released Go files under
-// dir, tests aside.
-func inSource(t *testing.T, dir, pattern string) []string {
-	t.Helper()
-	var found []string
-	expression := regexp.MustCompile(pattern)
-	check(t, filepath.WalkDir(filepath.Join(old.source, dir), func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
-			for _, match := range expression.FindAllStringSubmatch(read(t, path), -1) {
-				found = append(found, match[1])
-			}
-		}
-		return err
-	}))
-	slices.Sort(found)
-	return slices.Compact(found)
-}
 
 var (
 	flagLine     = regexp.MustCompile(`(?m)^ {2,6}(?:(-\w), )?(--[a-z-]+)(=?)`)
@@ -35,8 +15,9 @@ var (
 	positional   = regexp.MustCompile(`<[^>]+>`)
 )
 
-// commandLine walks a version's help and completions, from one command down.
-func commandLine(t *testing.T, p program, aliases []string, f facts, path ...string) {
+// commandLine walks a version's help and completions, from one command down, and
+// notes what the released docs show of them.
+func commandLine(t *testing.T, p program, f facts, path ...string) {
 	home, name := t.TempDir(), strings.Join(append([]string{"cofferdam"}, path...), " ")
 	offers := func(words ...string) []string {
 		out, _ := p.command(home, slices.Concat([]string{"complete", "--"}, path, words, []string{""})...).Output()
@@ -54,45 +35,55 @@ func commandLine(t *testing.T, p program, aliases []string, f facts, path ...str
 		if i+1 < len(flags) {
 			end = flags[i+1][0]
 		}
+		if !docs.shows(flag) {
+			continue
+		}
 		f.add("`%s` takes %s", name, help[at[4]:at[7]])
-		if at[2] >= 0 {
+		if at[2] >= 0 && docs.shows(help[at[2]:at[3]]) {
 			f.add("`%s` takes %s for %s", name, help[at[2]:at[3]], flag)
 		}
 		if variable := flagVariable.FindStringSubmatch(help[at[0]:end]); variable != nil {
 			f.add("`%s` reads %s for %s", name, variable[1], flag)
 		} else if at[7] > at[6] {
 			for _, value := range offers(flag) {
-				f.add("`%s` takes %s=%s", name, flag, value)
+				if docs.shows(value) {
+					f.add("`%s` takes %s=%s", name, flag, value)
+				}
 			}
 		}
 	}
-	for _, alias := range aliases {
-		if p.command(home, slices.Concat(path, []string{"--" + alias + "=x", "--help"})...).Run() == nil {
-			f.add("`%s` takes --%s=", name, alias)
-		}
-	}
 	for _, word := range offers() {
-		if strings.Contains(usage, "<command>") {
-			commandLine(t, p, aliases, f, slices.Concat(path, []string{word})...)
-		} else {
+		switch {
+		case !docs.shows(word):
+		case strings.Contains(usage, "<command>"):
+			commandLine(t, p, f, slices.Concat(path, []string{word})...)
+		default:
 			f.add("`%s` takes %s", name, word)
 		}
 	}
 }
 
 func TestCommandLine(t *testing.T) {
-	aliases := inSource(t, "cmd", `aliases:"([a-z-]+)"`)
+	t.Parallel()
 	before, after := facts{}, facts{}
-	commandLine(t, old, aliases, before)
-	commandLine(t, current, aliases, after)
+	commandLine(t, old, before)
+	commandLine(t, current, after)
 	before.within(t, after, lost)
 	t.Logf("%d facts about commands and flags", len(before))
+
+	// The first version had no --write, so this shows that a loss would be seen.
+	lacking := facts{}
+	commandLine(t, first, lacking, "serve")
+	if fact := "`cofferdam serve` takes --write="; !before[fact] || lacking[fact] {
+		t.Error("the walk cannot tell a version that has a flag from one that lacks it")
+	}
 }
 
 // A variable with no flag is in no help. This shows only that the binary still
 // knows its name; each has a test of its effect beside the code that reads it.
 func TestOtherVariables(t *testing.T) {
-	names := inSource(t, ".", `"((?:COFFERDAM|OTEL)_[A-Z_]+|NO_COLOR|XDG_[A-Z_]+)"`)
+	t.Parallel()
+	names := matches(`\b(?:COFFERDAM|OTEL|XDG|PIP|NPM|SSL|NO)_[A-Z_]*[A-Z]\b`, docs.text)
 	known := func(p program) facts {
 		f, binary := facts{}, read(t, p.binary)
 		for _, name := range names {

@@ -12,7 +12,7 @@ import (
 )
 
 // sameJSON checks that each line that this tree prints holds the keys and values
-// of the released version's line.
+// of the line of the site's maker.
 func sameJSON(t *testing.T, s *site, args ...string) {
 	t.Helper()
 	values := func(p program) facts {
@@ -26,22 +26,23 @@ func sameJSON(t *testing.T, s *site, args ...string) {
 		}
 		return f
 	}
-	values(old).within(t, values(current), lost)
+	values(s.maker).within(t, values(current), lost)
 }
 
-func TestTokens(t *testing.T) {
-	s := newSite(t)
+func TestTokens(t *testing.T) { eachFormat(t, testTokens) }
+
+func testTokens(t *testing.T, was program) {
+	s := newSite(t, was)
 	retired := s.token(t, "--subject", "retired")
-	old.run(t, s.home, "token", "rotate", "--grace", "0")
+	was.run(t, s.home, "token", "rotate", "--grace", "0")
 	inGrace := s.token(t, "--subject", "in-grace")
-	old.run(t, s.home, "token", "rotate", "--grace", "1h")
+	was.run(t, s.home, "token", "rotate", "--grace", "1h")
 	revoked := s.token(t, "--subject", "revoked")
-	id := regexp.MustCompile(`(?m)^(\S+) +revoked `).FindStringSubmatch(old.run(t, s.home, "token", "list"))[1]
-	old.run(t, s.home, "token", "revoke", id)
-	old.run(t, s.home, "token", "revoke", "--outside", "an-outside-id")
+	s.revoke(t, "revoked")
+	was.run(t, s.home, "token", "revoke", "--outside", "an-outside-id")
 	narrow := s.token(t, "--root", filepath.Join(s.dir, "project/docs"), "--host", "api.example.com")
 	analyst := s.token(t, "--subject", "member", "--group", "analysts")
-	old.run(t, s.home, "init", "--client", "codex", "--home", filepath.Join(s.dir, "initialized"))
+	was.run(t, s.home, "init", "--client", "codex", "--home", filepath.Join(s.dir, "initialized"))
 
 	sameJSON(t, s, "token", "list", "--json")
 	server := s.serve(t, current)
@@ -71,10 +72,12 @@ func TestTokens(t *testing.T) {
 	}
 }
 
-func TestPrivateMark(t *testing.T) {
-	s := newSite(t)
+func TestPrivateMark(t *testing.T) { eachFormat(t, testPrivateMark) }
+
+func testPrivateMark(t *testing.T, was program) {
+	s := newSite(t, was)
 	marked, clean := s.token(t, "--subject", "marked"), s.token(t, "--subject", "clean")
-	before := s.serve(t, old)
+	before := s.serve(t, was)
 	before.want(t, "ok", marked, "read_file", arguments{"path": "notes.txt"})
 	before.stop()
 
@@ -89,14 +92,16 @@ func TestPrivateMark(t *testing.T) {
 	server.want(t, "failed", marked, "fetch_url", page)
 }
 
-func TestAuditChain(t *testing.T) {
-	s := newSite(t)
+func TestAuditChain(t *testing.T) { eachFormat(t, testAuditChain) }
+
+func testAuditChain(t *testing.T, was program) {
+	s := newSite(t, was)
 	token := s.token(t)
-	before := s.serve(t, old)
-	first := before.call(t, token, "run_code", arguments{"code": "print(1)"}).Meta.Call["call_id"].(string)
+	before := s.serve(t, was)
+	id := before.want(t, "ok", token, "run_code", arguments{"language": "bash", "code": "echo one"}).id()
 	before.admits(t, "not a token")
 	before.stop()
-	verdict := old.run(t, s.home, "audit", "verify")
+	verdict := was.run(t, s.home, "audit", "verify")
 	head := regexp.MustCompile(`(?i)head\W+([0-9a-f]{16,})`).FindStringSubmatch(verdict)
 	if head == nil {
 		t.Fatalf("no head in %q", verdict)
@@ -104,7 +109,6 @@ func TestAuditChain(t *testing.T) {
 	sameJSON(t, s, "audit", "verify", "--json")
 	sameJSON(t, s, "audit", "--json")
 
-	// A denied call needs no box, and so no image.
 	out, err := current.command(s.home, "call", "read_file", "path=.env").Output()
 	if _, exited := err.(*exec.ExitError); !exited || !strings.Contains(string(out), "denied") { //nolint:errorlint // never wrapped
 		t.Fatalf("the call was not denied: %v\n%s", err, out)
@@ -116,15 +120,7 @@ func TestAuditChain(t *testing.T) {
 	if got := current.run(t, s.home, "audit", "--json", "--outcome", "break,recovery"); got != "" {
 		t.Errorf("the chain did not simply go on:\n%s", got)
 	}
-	if story := current.run(t, s.home, "audit", "show", first); !strings.Contains(story, "print(1)") {
-		t.Errorf("the released call's story lacks its code:\n%s", story)
-	}
-}
-
-func TestExportedImage(t *testing.T) {
-	check(t, importImage())
-	digest := regexp.MustCompile(`sha256:[0-9a-f]+`).FindString(old.run(t, t.TempDir(), "image", "list"))
-	if list := current.run(t, t.TempDir(), "image", "list"); digest == "" || !strings.Contains(list, digest) {
-		t.Errorf("the image %q is not in:\n%s", digest, list)
+	if story := current.run(t, s.home, "audit", "show", id); !strings.Contains(story, "echo one") {
+		t.Errorf("the earlier call's story lacks its code:\n%s", story)
 	}
 }

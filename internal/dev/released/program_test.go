@@ -11,45 +11,57 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
+
+	"cofferdam/internal/host/config"
 )
 
 // A program is one version of cofferdam. These tests do without the harness,
 // which changes with the tree and so cannot stand for a released client.
 type program struct {
 	name, binary, source, cache, driver string
+	// These are what an earlier version writes into the manifest of a stock image.
+	imageFormat int
+	recipe      string
 }
 
-var old, current program
+var (
+	// first made version 1 of the issuer's files, the config, the audit log, the ledger
+	// of private reads, and the manifests of images and snapshots. old is the released one.
+	first, old, current program
+	docs                manual
+)
 
 func TestMain(m *testing.M) {
-	dir, bin := os.Getenv("COFFERDAM_TEST_RELEASED"), os.Getenv("COFFERDAM_TEST_BIN")
-	if dir == "" || bin == "" {
-		fmt.Fprintln(os.Stderr, "Run these tests with `make compat`, which builds both versions.")
-		os.Exit(2)
+	earlier := func(name, dir string, imageFormat int, recipe string) program {
+		return program{name, dir + "/src/bin/cofferdam", dir + "/src", dir + "/cache", "process", imageFormat, recipe}
 	}
-	cache, err := os.MkdirTemp(dir, "upgraded-")
+	first = earlier("the first version", os.Getenv("COFFERDAM_TEST_FIRST"), 1, "45277615af7c9096")
+	old = earlier("the released version", os.Getenv("COFFERDAM_TEST_RELEASED"), 2, "1bc43eaf40382c32")
+	places, err := config.Locate("", os.Getenv("COFFERDAM_CACHE"))
+	// No stored format depends on the driver, and this one starts quickest.
+	current = program{name: "this tree", binary: os.Getenv("COFFERDAM_TEST_BIN") + "/cofferdam", cache: places.Cache, driver: cmp.Or(os.Getenv("COFFERDAM_TEST_DRIVER"), "process")}
+	if err == nil {
+		docs, err = readManual(old.source)
+	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintf(os.Stderr, "%v\nRun these tests with `make compat`, which builds each version.\n", err)
 		os.Exit(2)
 	}
-	defer os.RemoveAll(cache)
-	old = program{"the released version", dir + "/src/bin/cofferdam", dir + "/src", dir + "/cache", "process"}
-	current = program{"this tree", bin + "/cofferdam", "../../..", cache, cmp.Or(os.Getenv("COFFERDAM_TEST_DRIVER"), "auto")}
 	m.Run()
 }
 
-// importImage gives this tree its only image: the one that the released version
-// exported. So every box in these tests also shows that the export still serves.
-var importImage = sync.OnceValue(func() error {
-	archive := filepath.Join(filepath.Dir(old.cache), "image.tar.zst")
-	if out, err := current.command(filepath.Join(current.cache, "home"), "image", "import", archive).CombinedOutput(); err != nil {
-		return fmt.Errorf("image import: %w\n%s", err, out)
+// eachFormat runs a test for each version that made a stored format.
+func eachFormat(t *testing.T, test func(t *testing.T, was program)) {
+	t.Parallel()
+	for name, was := range map[string]program{"first": first, "released": old} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, was)
+		})
 	}
-	return nil
-})
+}
 
 // command inherits no setting and no proxy from the test's environment.
 func (p program) command(home string, args ...string) *exec.Cmd {
@@ -80,13 +92,15 @@ type facts map[string]bool
 
 func (f facts) add(format string, args ...any) { f[fmt.Sprintf(format, args...)] = true }
 
-// addKeys adds the path of each key in decoded JSON or TOML.
+// addKeys adds the path of each key in decoded JSON that the released docs show.
 func (f facts) addKeys(prefix string, value any) {
 	switch value := value.(type) {
 	case map[string]any:
 		for key, inner := range value {
-			f[prefix+"."+key] = true
-			f.addKeys(prefix+"."+key, inner)
+			if docs.shows(key) {
+				f[prefix+"."+key] = true
+				f.addKeys(prefix+"."+key, inner)
+			}
 		}
 	case []any:
 		for _, inner := range value {

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"cofferdam/fixtures/sample"
+	"cofferdam/internal/dev/valkeytest"
 )
 
 // patience allows for a busy machine.
@@ -29,14 +30,19 @@ const patience = 3 * time.Minute
 
 // A site is a home with the config that uses every key, and all that it names.
 type site struct {
+	// maker is the version that the config was written for, and that mints the tokens.
+	maker     program
 	dir, home string
 	web       *httptest.Server
 	fill      *strings.Replacer
 }
 
-func newSite(t *testing.T) *site {
+// The proxy answers for openHost with the canary, which is in the credential files too.
+const openHost, canary = "found.example.net", "hJ3kQ9vLx2Tz8RbW5mYc"
+
+func newSite(t *testing.T, maker program) *site {
 	t.Helper()
-	s := &site{dir: t.TempDir(), home: t.TempDir()}
+	s := &site{maker: maker, dir: t.TempDir(), home: t.TempDir()}
 	s.web = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/public/busy":
@@ -51,7 +57,13 @@ func newSite(t *testing.T) *site {
 	}))
 	t.Cleanup(s.web.Close)
 	// The open web ends at this proxy, so nothing leaves the machine.
-	proxy := httptest.NewServer(http.NotFoundHandler())
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet || r.Host != openHost {
+			w.WriteHeader(http.StatusNotFound)
+		} else {
+			fmt.Fprintln(w, canary)
+		}
+	}))
 	t.Cleanup(proxy.Close)
 	s.fill = strings.NewReplacer("$DIR", s.dir, "$WEB", s.web.Listener.Addr().String(), "$PROXY", proxy.URL)
 
@@ -67,23 +79,47 @@ func newSite(t *testing.T) *site {
 		"project/docs/guide.md": "# Guide\n",
 		"project/flag.png":      string(sample.PNG(t, sample.Flag(30, 20))),
 		"project/.npmrc":        "excepted\n",
-		"project/.env":          "A=b\n",
+		"project/.env":          "TOKEN=" + canary + "\n",
 		"project/data.sqlite":   "rows\n",
 	} {
 		write(t, filepath.Join(s.dir, name), content)
 	}
-	write(t, s.config(), s.fill.Replace(read(t, "testdata/cofferdam.toml")))
+	config := s.fill.Replace(read(t, "testdata/cofferdam.toml"))
+	if maker == first {
+		config = regexp.MustCompile(`(?m)^.* # later$`).ReplaceAllString(config, "")
+	}
+	write(t, s.config(), config)
 	return s
+}
+
+// sharing has the released keys that testdata/cofferdam.toml leaves out. Nothing here is forwarded.
+const sharing = "state = %q\npeer_url = 'https://127.0.0.1:1'\n"
+
+// newSharedSite returns a site that keeps its state in a store.
+func newSharedSite(t *testing.T) (*site, *valkeytest.Server) {
+	s, store := newSite(t, old), valkeytest.Start(t)
+	write(t, s.config(), fmt.Sprintf(sharing, store.URL)+read(t, s.config()))
+	return s, store
 }
 
 const notes = "first\nlast, at https://example.org/\n"
 
 func (s *site) config() string { return filepath.Join(s.home, "cofferdam.toml") }
 
-// token has the released version mint one.
 func (s *site) token(t *testing.T, flags ...string) string {
 	t.Helper()
-	return old.run(t, s.home, append([]string{"token", "new"}, flags...)...)
+	return s.maker.run(t, s.home, append([]string{"token", "new"}, flags...)...)
+}
+
+// writer returns a token for every tool.
+func (s *site) writer(t *testing.T, flags ...string) string {
+	t.Helper()
+	return s.token(t, append(flags, "--scope=run_code", "--scope=fetch_url", "--scope=read_file", "--scope=write_file")...)
+}
+
+func (s *site) revoke(t *testing.T, subject string) {
+	t.Helper()
+	s.maker.run(t, s.home, "token", "revoke", matches(`(?m)^(\S+) +`+subject+` `, s.maker.run(t, s.home, "token", "list"))[0])
 }
 
 // A server is a running `serve --http`.
@@ -95,8 +131,8 @@ type server struct {
 
 func (s *site) serve(t *testing.T, p program, changes ...func(*exec.Cmd)) *server {
 	t.Helper()
-	if p == current {
-		check(t, importImage())
+	if p != current {
+		p.exported(t) // which leaves it an image
 	}
 	log, err := os.CreateTemp(t.TempDir(), "log")
 	check(t, err)
@@ -192,17 +228,24 @@ func (r result) outcome() string {
 	return outcome
 }
 
+func (r result) id() string {
+	id, _ := r.Meta.Call["call_id"].(string)
+	return id
+}
+
 func (s *server) call(t *testing.T, token, tool string, args arguments) (r result) {
 	t.Helper()
 	s.rpc(t, token, "tools/call", map[string]any{"name": tool, "arguments": args}, &r)
 	return r
 }
 
-func (s *server) want(t *testing.T, outcome, token, tool string, args arguments) {
+func (s *server) want(t *testing.T, outcome, token, tool string, args arguments) result {
 	t.Helper()
-	if r := s.call(t, token, tool, args); r.outcome() != outcome {
+	r := s.call(t, token, tool, args)
+	if r.outcome() != outcome {
 		t.Errorf("%s %v ends as %q, want %q: %v", tool, args, r.outcome(), outcome, r.Content)
 	}
+	return r
 }
 
 type tool struct {
