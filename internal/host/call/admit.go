@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/kept"
 	"cofferdam/vmpool"
 )
@@ -56,8 +57,15 @@ func (c *call) count(ctx context.Context) (err error) {
 // the first one out.
 func (c *call) queue(ctx context.Context, t Tool) (err error) {
 	a := &c.admission
-	if key := t.subject(c.req.Caller, c.args); key.Kind == kept.Session {
-		if a.turn, err = c.pipeline.sessions.Join(c.grant.Identity(), key.ID); err != nil {
+	key, owner := t.subject(c.req.Caller, c.args), c.grant.Identity()
+	if seam.Off("fresh-box") {
+		key = kept.KeyOf(c.req.Caller, kept.Session, "reused")
+	}
+	if seam.Off("owner") {
+		owner.Subject = "anyone"
+	}
+	if key.Kind == kept.Session {
+		if a.turn, err = c.pipeline.sessions.Join(owner, key.ID); err != nil {
 			return &vmpool.BusyError{Reason: err.Error(), RetryAfter: time.Second}
 		}
 		a.session = key

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/reply"
@@ -63,6 +64,9 @@ func (code Code) Run(ctx context.Context, p Program) (*Run, error) {
 		return nil, err
 	}
 	limits := c.grant.Limits
+	if seam.Off("process-limit") {
+		limits.Processes *= 10
+	}
 	job := wire.Call{
 		Job: wire.Job{Run: &wire.Run{
 			Language: p.Language, Code: p.Code, Stdin: p.Stdin, Env: broker.Env(), Network: network,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/kept"
 )
 
@@ -40,7 +41,7 @@ func (c *call) ownKey(kind *kept.Kind) kept.Key {
 // that has then fed the call. The error may be kept.ErrMissing or a *kept.Lacking.
 func (c *call) have(ctx context.Context, kind *kept.Kind, id string) (kept.Record, error) {
 	r, err := c.pipeline.kept.Have(c.grant, kind, id)
-	if err == nil && r.Origin.Private {
+	if err == nil && r.Origin.Private && !seam.Off("private-for-life") {
 		err = c.gate.ReadPrivate(ctx)
 	}
 	if err != nil {
