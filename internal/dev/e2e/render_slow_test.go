@@ -68,14 +68,13 @@ func TestSlowRender(t *testing.T) {
 	client.Call(t, "fetch_url", harness.Args{"url": url + "price", "render": true}).Want(t, tools.OK, "55", "nothing to render")
 }
 
-// The control leaves names to a proxy that checks nothing.
 func TestSlowLabStopsAPagesScript(t *testing.T) {
-	for _, config := range []string{"", "proxy_url = 'http://proxy.example.com:3128'\nproxy_resolves = true\n"} {
-		home := harness.NewHome(t)
-		home.WriteConfig(t, config)
-		report := home.Run(t, append([]string{"lab", "--json"}, withBrowser(t)...)...).Stdout
-		if rule := labRules(t, report, config == "")["page-script"]; rule == "" || config != "" && rule != "--proxy-resolves" || rule == "no browser in the image" {
-			t.Errorf("with %q the rule is %q:\n%s", config, rule, report)
+	for binary, stopped := range map[string]bool{harness.Binary(t): true, buildControls(t): false} {
+		cmd := harness.NewHome(t).Command(t, append(labFlags("--json", "--chain", "page-script"), withBrowser(t)...)...)
+		cmd.Path = binary
+		report, _ := cmd.Output()
+		if rule := labRules(t, string(report), stopped)["page-script"]; rule == "" || rule == "no browser in the image" {
+			t.Errorf("want stopped to be %v:\n%s", stopped, report)
 		}
 	}
 }
