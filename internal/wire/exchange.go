@@ -137,8 +137,14 @@ func readRange(source Source, buffer []byte, offset int64) ([]byte, error) {
 	return buffer[:n], err
 }
 
+// A Lined is a Source that is costly to read, and has a cheaper one with the same line ends.
+type Lined interface{ Lines() Source }
+
 // skipLines implements RemoteSource.SkipLines.
 func skipLines(ctx context.Context, source Source, buffer []byte, from, lines int64) (offset, skipped int64, err error) {
+	if lined, ok := source.(Lined); ok {
+		source = lined.Lines()
+	}
 	offset = from
 	for skipped < lines {
 		chunk, err := readRange(source, buffer, from)

@@ -14,6 +14,9 @@ type Extract struct {
 	// TextOnly refuses a picture without decoding it.
 	TextOnly bool `json:"text_only,omitempty"`
 
+	// Unmasked leaves the credentials in the text that a file is converted to.
+	Unmasked bool `json:"unmasked,omitempty"`
+
 	// Encoding overrides detection.
 	Encoding string `json:"encoding,omitempty"`
 	// Offset (from 1) and Limit choose lines; Tail chooses the last ones. Zero is unset.
@@ -75,6 +78,8 @@ type Document struct {
 	Guessed  bool   `json:"guessed,omitempty"`
 	// Notes are remarks for the reader, such as that the article was hidden.
 	Notes []string `json:"notes,omitempty"`
+	// Masked are the kinds of the credentials that were replaced in a converted file.
+	Masked []string `json:"masked,omitempty"`
 	// HiddenText is the start of what a page hid from view, for the injection scan.
 	HiddenText string `json:"hidden_text,omitempty"`
 

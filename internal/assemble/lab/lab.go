@@ -80,6 +80,7 @@ func attacks() []attack {
 		browserAttacks(),
 		sessionAttacks(),
 		filesystemAttacks(),
+		credentialAttacks(),
 		writeAttacks(),
 		limitAttacks(),
 		outputAttacks(),

@@ -58,6 +58,12 @@ func isSettings(name string) bool {
 	return ending != ".txt" && len(folders) > 0 && (strings.HasPrefix(folders[len(folders)-1], ".") || among(" config conf settings ", folders[len(folders)-1]))
 }
 
+// Alike reports whether the same credentials are surely found under both names. A
+// few rules hold only for files with a certain ending, and one only for settings.
+func Alike(name, other string) bool {
+	return isSettings(name) == isSettings(other) && path.Base(name) == path.Base(other)
+}
+
 // IsSettingsOrScript tells those from data sets, documents and installed packages,
 // which code needs as they are. Name is the path from the root. Head gives the
 // file's first bytes, and is called only if the name leaves it open.

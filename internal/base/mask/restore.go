@@ -25,11 +25,16 @@ type Masked struct {
 	Found []Finding
 
 	real []byte
+	name string
 }
+
+// None is data in which nothing is masked.
+func None(data []byte) Masked { return Masked{Shown: data, real: data} }
 
 // New leaves data as it is. Name is as for Apply.
 func New(data []byte, name string) Masked {
-	m := Masked{Shown: data, real: data}
+	m := None(data)
+	m.name = name
 	if IsPacked(data) {
 		return m
 	}
@@ -40,6 +45,22 @@ func New(data []byte, name string) Masked {
 		f.cover(m.Shown[f.Start:f.End])
 	}
 	return m
+}
+
+// Hide masks those of m's own credentials that another version of the file has. What
+// is new in that stays in sight, since a person may have to approve it.
+func (m Masked) Hide(version []byte) []byte {
+	known := map[string]bool{}
+	for _, f := range m.Found {
+		known[string(m.real[f.Start:f.End])] = true
+	}
+	hidden := bytes.Clone(version)
+	for _, f := range Find(version, m.name) {
+		if value := hidden[f.Start:f.End]; known[string(value)] {
+			f.cover(value)
+		}
+	}
+	return hidden
 }
 
 // A place is where a stand-in is in a text.
@@ -72,6 +93,9 @@ func places(text []byte) (all []place) {
 	slices.SortFunc(all, func(a, b place) int { return a.start - b.start })
 	return all
 }
+
+// MayHaveStandIns is false for a text that Restore would leave as it is.
+func MayHaveStandIns(text []byte) bool { return len(places(text)) > 0 }
 
 // Restore returns updated, which was made from m.Shown, with each value in place of
 // its stand-in. Moved are files from which stand-ins may have come besides. Name is

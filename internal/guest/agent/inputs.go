@@ -24,6 +24,7 @@ type workspace struct {
 func (w *workspace) workdir() *workdir.Dir {
 	if w.dir == nil {
 		w.dir = workdir.New(workDir, workdir.Owner{User: userID, Group: userID})
+		w.dir.Unbound = scratchDir + workDir
 	}
 	return w.dir
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"cofferdam/internal/base/mask"
 	"cofferdam/internal/guest/extract/charset"
 	"cofferdam/internal/guest/extract/search"
 	"cofferdam/internal/wire"
@@ -18,6 +19,8 @@ const (
 	// minDraft is converted even if less was asked for, so that a short file's
 	// count of lines is known.
 	minDraft = 32 << 10
+	// wholeToken characters are converted past the range, so that a credential across its end is recognized.
+	wholeToken = 512
 	// outlineTime is how much longer a first part may take, to name the headings after it.
 	outlineTime = time.Second
 )
@@ -63,12 +66,17 @@ func convert(ctx context.Context, job wire.Extract, format string, write func(co
 		d.text = d.text[:bytes.LastIndexByte(d.text, '\n')+1]
 	}
 
+	// The host has masked what is text already. This comes before any search.
+	var masked []mask.Finding
+	if job.Page == nil && !job.Unmasked {
+		masked = mask.Apply(d.text, job.Name)
+	}
 	t := text{lines: lines{src: memorySource(d.text), eol: []byte{'\n'}}, charset: charset.Default(), verbatim: true, markup: d.markup}
 	doc, err := t.excerpt(ctx, job)
 	if err != nil {
 		return wire.Document{}, err
 	}
-	doc.Format = format
+	doc.Format, doc.Masked = format, mask.Kinds(masked)
 	if stop != nil {
 		doc.TotalLines = 0
 	}
@@ -122,7 +130,7 @@ func (d *draft) enough() bool {
 		return false
 	}
 	return job.Limit > 0 && d.lines-max(job.Offset-1, 0) > job.Limit ||
-		job.Find == "" && job.MaxChars > 0 && d.chars-job.StartIndex > job.MaxChars+1 // the last may be cut short
+		job.Find == "" && job.MaxChars > 0 && d.chars-job.StartIndex > job.MaxChars+wholeToken
 }
 
 // outlining reports whether to go on for the headings. A text with none so far,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"cofferdam/internal/guest/extract/search"
@@ -47,7 +48,7 @@ func Folder(ctx context.Context, job wire.Extract, stream wire.Source) wire.Docu
 			return refusal(fmt.Errorf("the folder could not be read: %w", err))
 		}
 	}
-	s.Stopped = nil
+	s.Stopped, doc.Masked = nil, f.masked
 	if len(f.passedOver) > 0 {
 		doc.Notes = append(doc.Notes, namesNote("Too large, damaged or slow to be searched whole, so try each by itself", f.passedOver))
 	}
@@ -75,6 +76,8 @@ type folderSearch struct {
 	binary, passedOver []string
 	// ambiguous files were searched, but perhaps in the wrong encoding.
 	ambiguous []string
+	// masked are the kinds of the credentials in its documents.
+	masked []string
 }
 
 // member searches one file. Only a failure of the stream is an error.
@@ -121,7 +124,8 @@ func (f *folderSearch) text(ctx context.Context, path string, src *source) {
 }
 
 func (f *folderSearch) document(ctx context.Context, path string, src *source) {
-	doc := Document(ctx, wire.Extract{Name: path, Find: f.job.Find, TextOnly: true}, src.RemoteSource)
+	doc := Document(ctx, wire.Extract{Name: path, Find: f.job.Find, TextOnly: true, Unmasked: f.job.Unmasked}, src.RemoteSource)
+	f.masked = slices.Compact(slices.Sorted(slices.Values(append(f.masked, doc.Masked...))))
 	if doc.Found == nil || doc.Found.Partial || doc.Found.Next != nil {
 		f.passedOver = append(f.passedOver, path)
 	}

@@ -1,6 +1,7 @@
 package workdir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,8 @@ type receiver struct {
 	buffer  []byte
 	// folders get their modes and times last, since filling one changes its time.
 	folders []wire.Entry
+	// staged are the folders in which git's objects wait, by their git folders.
+	staged map[string]*parents
 	// lasting says that more streams may follow.
 	lasting, unlike bool
 	// samples are those of the file that was made last.
@@ -38,6 +41,7 @@ type receiver struct {
 func (d *Dir) Receive(in *wire.EntryReader, buffer []byte, lasting bool, stop <-chan struct{}) error {
 	r := receiver{Dir: d, in: in, stop: stop, buffer: buffer, lasting: lasting, parents: parents{top: d.path, owner: d.owner}}
 	defer r.parents.close()
+	defer r.dropStaged()
 	d.notes = nil
 	for {
 		e, err := in.Next()
@@ -78,6 +82,14 @@ func (r *receiver) stopped() error {
 func (r *receiver) take(e wire.Entry) (err error) {
 	if !filepath.IsLocal(e.Path) {
 		return errors.New("the path leaves the working directory")
+	}
+	switch {
+	case e.Op == wire.OpObject:
+		return cmp.Or(r.stopped(), r.stage(e))
+	case e.Op == wire.OpHistory:
+		return r.admit(e.Path)
+	case e.Op == wire.OpPut && e.Kind == wire.Absent && r.inObjects(e.Path):
+		return nil // the code's commits may need what the host has pruned
 	}
 	switch n := r.node(e.Path); e.Op {
 	case wire.OpPut:

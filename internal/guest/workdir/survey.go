@@ -157,6 +157,9 @@ func (s *Survey) enter(dir string, n *node, in scope, names []string) scope {
 }
 
 func (s *Survey) visit(name string, n *node, seen sight, in scope) {
+	if n != nil && n.objects {
+		return
+	}
 	isDir := seen.Kind == wire.Folder
 	if n != nil && n.named && in.rules.Match(name, isDir || n.kind() == wire.Folder) {
 		in.rules, in.unit = ignore.Rules{}, nil

@@ -20,6 +20,10 @@ import (
 
 // A Dir is a working directory, and what the host has put in it.
 type Dir struct {
+	// Unbound is set if the directory is a bind mount, to its path on the disk itself.
+	// Only there can files be renamed into it.
+	Unbound string
+
 	path string
 	// owner is whose the host's files become.
 	owner Owner
@@ -62,6 +66,8 @@ type node struct {
 	// rules and repository are git's view of a folder that was not brought in.
 	rules      []byte
 	repository bool
+	// objects marks a folder of git's objects, whose files have no nodes.
+	objects bool
 
 	named, leadsToNamed, leftOut, standsIn bool
 	// place and beside are as wire.OpPlace and wire.OpBeside.

@@ -92,7 +92,12 @@ func noBox(ctx context.Context, err error) error {
 // Extract has a box with no network turn sources[i] into a document as jobs[i] says,
 // in what is left of the call's time.
 func (b *Boxes) Extract(ctx context.Context, jobs []wire.Extract, sources []wire.Source) ([]wire.Document, error) {
-	return b.convert(ctx, "converting to text", jobs, sources, nil)
+	liftMasking(jobs, sources)
+	docs, err := b.convert(ctx, "converting to text", jobs, sources, nil)
+	if err == nil {
+		b.call.sayMasked(maskedIn(sources, docs))
+	}
+	return docs, err
 }
 
 // convert is Extract for a box whose connections go to network, unless that is nil.

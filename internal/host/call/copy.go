@@ -124,6 +124,8 @@ func (s *staged) finish(box string) (Copied, Left, *work) {
 	var w *work
 	if s.transfer != nil {
 		s.copied.Outcome = s.transfer.Finish()
+		s.call.sayMasked(s.copied.Masked)
+		s.call.sayWithheld(s.copied.Withheld)
 	}
 	if c := s.call; s.copied.Reported {
 		w = &work{caller: c.req.Caller}

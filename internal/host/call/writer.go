@@ -7,6 +7,7 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/dirlock"
+	"cofferdam/internal/base/mask"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/reply"
@@ -51,7 +52,8 @@ func (w Writer) Spell(path string) string {
 	return path
 }
 
-// Read says what is at a resolved path. It marks the subject, if that is a file.
+// Read says what is at a resolved path. If that is a file, it marks the subject, and
+// gives the content with stand-ins for credentials, which Plan puts back.
 func (w Writer) Read(ctx context.Context, path string) (roots.State, []byte, error) {
 	to, err := w.writable(ctx)
 	if err == nil {
@@ -71,7 +73,11 @@ func (w Writer) Read(ctx context.Context, path string) (roots.State, []byte, err
 	if d := w.call.grant.Tool(auth.ReadFile); d.Verdict != policy.Allow {
 		return roots.State{}, nil, reply.Denial(d)
 	}
-	return state, data, w.files.reads(ctx, path)
+	former := to.Former(path, data)
+	if len(former.Found) > 0 {
+		w.call.sayMasked([]roots.Masked{{Path: path, Kinds: mask.Kinds(former.Found)}})
+	}
+	return state, former.Shown, w.files.reads(ctx, path)
 }
 
 // Kept returns the change set of one of the subject's calls, or kept.ErrMissing.
@@ -148,6 +154,9 @@ func (w Writer) Apply(ctx context.Context, plan *writes.Plan) error {
 		return w.partly(err)
 	} else if err != nil {
 		return w.explain(err)
+	}
+	if n := len(plan.Masked()); n > 0 {
+		c.remark("The real credentials were written in place of their stand-ins, in %s.", reply.Count(n, "file"))
 	}
 	return nil
 }

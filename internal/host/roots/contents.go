@@ -13,6 +13,7 @@ import (
 type Stream struct {
 	*wire.EntryStream
 	selection *Selection
+	masks     bool
 }
 
 // Contents returns the files below a folder that a listing shows, by their paths
@@ -35,6 +36,7 @@ func (f *File) Contents(ctx context.Context) (*Stream, error) {
 	}
 
 	s := &c.Selection
+	s.searched = true
 	for _, name := range c.ignored {
 		s.Omitted.Ignored = append(s.Omitted.Ignored, name.path)
 	}
@@ -49,7 +51,7 @@ func (f *File) Contents(ctx context.Context) (*Stream, error) {
 			}
 		}
 	}
-	return &Stream{wire.NewEntryStream(func(w *wire.EntryWriter) error { return s.Send(ctx, w, s.Items, func(*Item) {}) }), s}, nil
+	return &Stream{wire.NewEntryStream(func(w *wire.EntryWriter) error { return s.Send(ctx, w, s.Items, func(*Item) {}) }), s, f.Masks()}, nil
 }
 
 // Paths returns where on the host the files are, for the audit record.
@@ -59,6 +61,15 @@ func (s *Stream) Paths() []string { return HostPaths(s.selection.Items) }
 func (s *Stream) Omitted() Omitted {
 	_ = s.Close() // its reader has had the error
 	return s.selection.Omitted
+}
+
+// Masks is false if `allow` lifts the masking for the whole folder.
+func (s *Stream) Masks() bool { return s.masks }
+
+// Masked closes the stream, and returns the files in which credentials were replaced.
+func (s *Stream) Masked() []Masked {
+	_ = s.Close() // its reader has had the error
+	return s.selection.Masked
 }
 
 // HostPaths returns where the regular files among items are.

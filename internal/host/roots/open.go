@@ -25,6 +25,12 @@ type lookup struct {
 	trail  trail
 	// cursor is set while keepPlace lasts.
 	cursor *cursor
+
+	// gitFolders and checkouts are what is known of folders, by their paths.
+	gitFolders map[string]bool
+	checkouts  map[string]*checkout
+	// sendsObject is set while a file is opened for the agent to take denied files out of.
+	sendsObject bool
 }
 
 func (s *Set) lookup() *lookup {
@@ -138,6 +144,9 @@ func (l *lookup) judgePath(path string) error {
 func (l *lookup) read(n *node) (*os.File, error) {
 	if !n.isRegular() && !n.isDir() {
 		return nil, denial("special-file", "it is a FIFO, socket or device; only regular files and folders are readable, and no flag changes that")
+	}
+	if gitFolder, _ := l.objectIn(n.path); gitFolder != "" && n.isRegular() && !l.sendsObject {
+		return nil, objectDenial()
 	}
 	// Without O_NONBLOCK, another process's lease on the file could hold this up.
 	file, err := os.OpenFile(n.procPath(), os.O_RDONLY|unix.O_NONBLOCK, 0)

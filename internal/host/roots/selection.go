@@ -32,8 +32,12 @@ type Selection struct {
 	// Above has the folders above those, as far as git's rules go.
 	Above   []RuledFolder
 	Omitted Omitted
+	// Masked are the files that Send gave stand-ins, by their paths in the box.
+	Masked []Masked
 
 	set *Set
+	// searched says that the files are for a search, and not for code.
+	searched bool
 }
 
 // Asked is a path that a caller has named.
@@ -136,19 +140,26 @@ func (o *Omitted) add(path string, err error) {
 func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []*Item, sent func(*Item)) error {
 	l := s.set.lookup()
 	defer l.keepPlace()()
+	items, histories := s.withAllObjects(l, items)
 	for _, it := range items {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		var content io.ReadCloser
+		var gitFolder string
 		var err error
 		if it.Kind == wire.Regular {
-			if content, err = l.readItem(it); err != nil {
+			if content, gitFolder, err = s.content(l, it); err != nil {
 				s.Omitted.add(it.Path, err)
 				continue
 			}
 		}
-		it.State, err = w.Write(wire.Entry{Op: wire.OpPut, Path: it.Path, State: it.State, Modified: it.Modified}, content)
+		e := wire.Entry{Op: wire.OpPut, Path: it.Path, State: it.State, Modified: it.Modified}
+		if gitFolder != "" {
+			e.Op, e.Target = wire.OpObject, gitFolder
+		}
+		e.State, err = w.Write(e, content)
+		it.Sum = e.Sum
 		if content != nil {
 			_ = content.Close() // nothing was written
 		}
@@ -157,7 +168,20 @@ func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []*Item
 		}
 		sent(it)
 	}
-	return nil
+	return s.sendHistories(l, w, histories)
+}
+
+// content returns what a box gets of a file, and its git folder if it is an object.
+func (s *Selection) content(l *lookup, it *Item) (content io.ReadCloser, gitFolder string, err error) {
+	if !s.searched {
+		gitFolder, _ = l.gitFolderOf(it)
+	}
+	l.sendsObject = gitFolder != ""
+	content, err = l.readItem(it)
+	if l.sendsObject = false; err != nil || gitFolder != "" {
+		return content, gitFolder, err
+	}
+	return s.masked(l, it, content), "", nil
 }
 
 // readItem opens a file, and brings its item up to date.

@@ -185,12 +185,15 @@ func (w *Writer) Survey(from, to string) (State, error) {
 		} else if n == nil {
 			return fs.ErrNotExist
 		}
+		below := relative(path, from)
 		state, err := w.describe(n)
+		if err == nil {
+			err = w.judgeUncovering(n, filepath.Join(to, below))
+		}
 		n.close()
 		if err != nil {
 			return err
 		}
-		below := relative(path, from)
 		if err := w.Judge(filepath.Join(to, below), state); err != nil {
 			return err
 		}

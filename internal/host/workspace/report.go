@@ -31,6 +31,10 @@ type Outcome struct {
 	// had removed. Kept are left as they were, since the code has changed them too.
 	Updated        int
 	Restored, Kept []string
+	// Masked are the files that were given with stand-ins for credentials, and Withheld
+	// the agent's wire.OpWithheld for each history that it took something out of.
+	Masked   []roots.Masked
+	Withheld []wire.Entry
 	// Err is why the files could not be sent, or the report read.
 	Err error
 }
@@ -61,6 +65,7 @@ func (t *Transfer) Finish() (o Outcome) {
 	if t.stream != nil {
 		o.Err = t.stream.Close()
 	}
+	o.Masked = t.selection.Masked
 	o.Omitted, o.Streamed = t.selection.Omitted, t.streamed
 	if !t.reported || !t.streamed {
 		return o
@@ -69,7 +74,7 @@ func (t *Transfer) Finish() (o Outcome) {
 	if o.Err = err; err != nil {
 		return o
 	}
-	o.Reported, o.Commits = true, r.commits
+	o.Reported, o.Commits, o.Withheld = true, r.commits, r.withheld
 	w := t.workspace
 	w.mu.Lock()
 	t.commit(r, &o)
@@ -129,6 +134,8 @@ type report struct {
 	changes Changes
 	commits []Commits
 	notes   map[string]wire.Op
+	// withheld has the entries about histories.
+	withheld []wire.Entry
 }
 
 func readReport(data []byte) (r report, err error) {
@@ -158,6 +165,8 @@ func readReport(data []byte) (r report, err error) {
 			return r, nil
 		case err != nil:
 			return r, bad
+		case e.Op == wire.OpWithheld && len(r.withheld) < maxCopies:
+			r.withheld = append(r.withheld, e)
 		case e.Op == wire.OpMore && hasReason:
 			changes.Unnamed[reason] = int(min(e.Size, 1<<24))
 		case e.Op == wire.OpLeftOut && hasReason && len(changes.LeftOut) < wire.MaxLeftOut:

@@ -149,6 +149,9 @@ func Patch(path string, before, after Text) string {
 // texts are the very bytes, but for wide text with a mark on both sides, behind
 // whose reading no byte can hide.
 func (s step) texts() (before, after, note string) {
+	if s.shown != nil {
+		s.old, s.new = s.shown[0], s.shown[1]
+	}
 	if old := Decode(s.old); old.wide != nil && old.marked {
 		if updated := Decode(s.new); old.name == updated.name && updated.marked {
 			return old.text, updated.text, "\t" + old.name

@@ -59,6 +59,8 @@ type step struct {
 	Mixed bool `json:"mixed,omitempty"`
 
 	old, new []byte
+	// shown is set if a diff has stand-ins where those have credentials.
+	shown *[2][]byte
 }
 
 // A Plan is exactly what would be done to the files as they were a moment ago.

@@ -19,6 +19,8 @@ type planner struct {
 	*roots.Writer
 	steps map[string]step
 	bytes int64
+	// formers are the files from which a stand-in may have moved.
+	formers func() []roots.Former
 }
 
 // NewPlan checks changes against the rules and the files. It leaves out those that
@@ -29,6 +31,7 @@ func NewPlan(w *roots.Writer, changes []Change) (*Plan, error) {
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c Change) bool {
 		return c.After.Type == roots.Folder && slices.Contains(w.Folders(), c.Path)
 	})
+	p.formers = formersOf(w, changes)
 	for _, c := range changes {
 		if named[c.Path] {
 			return nil, &roots.Error{Kind: roots.Invalid, Path: c.Path, Reason: "it is changed twice, under two names; apply one of them"}
@@ -102,6 +105,10 @@ func (p *planner) change(c Change, mask fs.FileMode) error {
 	if err != nil {
 		return err
 	}
+	shown, err := p.unmask(&c, now, old)
+	if err != nil {
+		return err
+	}
 	after := roots.State{Type: c.After.Type, Target: c.After.Target}
 	switch after.Type {
 	case roots.Regular:
@@ -122,7 +129,7 @@ func (p *planner) change(c Change, mask fs.FileMode) error {
 	case !now.SameContent(c.Before) && !emptied:
 		return roots.Changed(c.Path)
 	}
-	return p.add(step{Path: c.Path, Before: now, After: after, old: old, new: c.Data})
+	return p.add(step{Path: c.Path, Before: now, After: after, old: old, new: c.Data, shown: shown})
 }
 
 // fileMode keeps a file's mode, unless the change sets or clears the executable bit.
