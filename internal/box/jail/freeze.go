@@ -22,7 +22,10 @@ import (
 func (p *Process) Freeze(ctx context.Context) error {
 	// bubblewrap is left out: it only waits, and must see the program end.
 	chain := p.chain()
-	frozen := func() bool { return p.stopBelow(chain[max(0, len(chain)-2)]) }
+	frozen := func() bool {
+		// A process in vfork waits for its child to execute, and that for the supervisor.
+		return (!p.supervises || p.stopBelow(chain[len(chain)-1])) && p.stopBelow(chain[max(0, len(chain)-2)])
+	}
 	if p.group.CanFreeze() {
 		if err := p.group.Freeze(true); err != nil {
 			return err

@@ -48,6 +48,9 @@ type Spec struct {
 	// may make namespaces, change its root and trace its children.
 	Nests bool
 
+	// Supervises says that nothing below the program can execute without its answer.
+	Supervises bool
+
 	// Jailer says that the program is Firecracker's jailer, started by root. It
 	// keeps the capabilities that it needs to build a jail of its own inside this
 	// one, and is trusted to give up root and to filter system calls.
@@ -101,7 +104,7 @@ func Start(spec Spec) (_ *Process, err error) {
 
 	filterFD, optionsFD := strconv.Itoa(3+len(spec.Files)), strconv.Itoa(4+len(spec.Files))
 	options := spec.options(filterFD, os.Geteuid() == 0)
-	p := &Process{nests: spec.Nests, exited: make(chan struct{}), output: tail.Buffer{Size: lastBytes}}
+	p := &Process{nests: spec.Nests, supervises: spec.Supervises, exited: make(chan struct{}), output: tail.Buffer{Size: lastBytes}}
 	p.cmd = &exec.Cmd{
 		Path: bwrap, Args: slices.Concat([]string{"bwrap", "--args", optionsFD, "--"}, spec.Command),
 		Env: []string{}, Dir: "/", Stdout: &p.output, Stderr: &p.output,

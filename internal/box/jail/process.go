@@ -32,6 +32,8 @@ type Process struct {
 	// nested are the children of a program that nests: its own sandbox.
 	nests  bool
 	nested []int
+	// supervises has Freeze stop the program last.
+	supervises bool
 	// stopped are the processes that Freeze has signalled.
 	stopped []*os.Process
 

@@ -57,7 +57,7 @@ func (s *processStarter) Start(context.Context) (driver.Box, error) {
 	}
 	boot := wire.Boot{Stream: wire.StreamStdin, Memory: s.spec.Memory, Disk: s.spec.Disk}
 	process, err := jail.Start(jail.Spec{
-		Command: []string{agent}, Root: s.Path(driver.TreeFolder), Mounts: mounts, Stdin: theirs,
+		Command: []string{agent}, Root: s.Path(driver.TreeFolder), Mounts: mounts, Stdin: theirs, Supervises: true,
 		Env:     map[string]string{wire.BootVariable: boot.Encode()},
 		Cgroups: s.env.Cgroups,
 		// The disk is in memory here.
