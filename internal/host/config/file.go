@@ -33,8 +33,12 @@ func decode(path string, text []byte, c *Config) error {
 		}
 		return errors.Join(problems...)
 	case errors.As(err, &bad):
-		line, _ := bad.Position()
-		return fmt.Errorf("%s:%d: %s", path, line, explain(bad))
+		line, column := bad.Position()
+		message := explain(bad)
+		if toml.Unmarshal(text, new(map[string]any)) != nil {
+			message = explainSyntax(text, line, column, message)
+		}
+		return fmt.Errorf("%s:%d: %s", path, line, message)
 	case err != nil:
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -43,6 +47,9 @@ func decode(path string, text []byte, c *Config) error {
 	var document map[string]any
 	if err := toml.Unmarshal(text, &document); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
+	}
+	if key, what := unseenIn(text, nil, document); what != "" {
+		return fmt.Errorf("%s:%d: %s has %s", path, c.lineOf(key), key, what)
 	}
 	if key := bareDuration(nil, document); key != "" {
 		return fmt.Errorf(`%s:%d: %s has no unit; write it like "30s", "5m" or "90d"`, path, c.lineOf(key), key)
