@@ -85,8 +85,7 @@ def execute(
                 interrupts.armed = True
             if "files" in job.flags:
                 modules.PRELOADED.make_way()
-            if b"sys.path" in source:
-                sys.path = modules.SearchPath(sys.path)
+            modules.PRELOADED.unasked = set(modules.PRELOADED.files)
             if "copied" in job.flags:
                 namespace["__file__"] = sys.argv[0] = WORK + "/.main.py"
             if b".show(" in source:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
+import importlib
 import os
 import site
 import sys
-from typing import SupportsIndex
+from collections.abc import Callable
+from typing import Any
 
 from cofferdam_job import WORK
 
@@ -62,6 +66,8 @@ class Preloaded:
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
+        # Those that this call has not imported. As in any Python, the first import settles it.
+        self.unasked: set[str] = set()
         self.user_site = site.getusersitepackages()
         self.looked: dict[str, object] = {}
 
@@ -86,6 +92,19 @@ class Preloaded:
             for entry in os.listdir(folder):
                 self.make_way_for(folder, entry)
 
+    def look_for(self, name: str) -> None:
+        """Forget one if the search path now has another first, which the code may have just written."""
+        self.unasked.discard(name)
+        for folder in sys.path:
+            if not isinstance(folder, str):
+                continue
+            if name not in self.files or self.files[name].startswith(os.path.join(folder, name)):
+                return
+            for entry in (name, name + ".py"):
+                if os.access(os.path.join(folder, entry), os.F_OK):
+                    sys.path_importer_cache.pop(folder or os.getcwd(), None)
+                    self.make_way_for(folder or os.getcwd(), entry)
+
     def make_way_for(self, folder: str, entry: str) -> None:
         name = entry.removesuffix(".py")
         if name not in self.files or folder == self.user_site and "-packages/" not in self.files[name]:
@@ -108,14 +127,28 @@ class Preloaded:
 PRELOADED = Preloaded()
 
 
-class SearchPath(list[str]):
-    """sys.path, for code that may put a folder of its own first."""
+def watched(load: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a way to import, so that it first looks whether a file now hides what is preloaded."""
 
-    def insert(self, index: SupportsIndex, folder: str) -> None:
-        super().insert(index, folder)
-        if index in (0, 1) and isinstance(folder, str) and os.path.isdir(folder):
-            for entry in os.listdir(folder):
-                PRELOADED.make_way_for(folder, entry)
+    @functools.wraps(load)
+    def watching(name: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            relative = args[3] if len(args) > 3 else kwargs.get("level")
+            if not relative and isinstance(name, str) and name.partition(".")[0] in PRELOADED.unasked:
+                PRELOADED.look_for(name.partition(".")[0])
+            return load(name, *args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    # A module's warning skips the frames of such a file, on its way to the line that imports it.
+    watching.__code__ = watching.__code__.replace(co_filename="<importlib._bootstrap of the box>")  # type: ignore[attr-defined]
+    return watching
+
+
+def watch_imports() -> None:
+    vars(builtins)["__import__"] = watched(builtins.__import__)
+    vars(importlib)["import_module"] = watched(importlib.import_module)
 
 
 class Imported:

@@ -140,6 +140,7 @@ def main() -> None:
     sys.argv[:] = [CODE]
     vars(builtins)["display"] = notebook.display
     modules.PRELOADED.note()
+    modules.watch_imports()
     # Output is not lost when the code is killed, and keeps its order among that of commands.
     STDOUT.reconfigure(line_buffering=True)
     signal.signal(signal.SIGURG, buffer_output)
