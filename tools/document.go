@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	"cofferdam/internal/host/args"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 )
@@ -49,4 +50,15 @@ func formatOf(doc wire.Document) reply.Own {
 		}
 	}
 	return reply.Own(names.String())
+}
+
+func pageParam() args.Param {
+	return args.Param{Name: "page", Kind: args.Integer, Least: 1, About: "Show this page of a PDF as a picture, for drawings and charts that the text lacks."}
+}
+
+func pageArgument(given args.Values) (int64, error) {
+	if given.Has("page") && given.Text("find") != "" {
+		return 0, reply.Refuse(reply.Invalid, "Give page or find, not both: page shows a picture, and find searches the text.")
+	}
+	return given.Integer("page"), nil
 }

@@ -25,6 +25,7 @@ func fetchURLTool() call.Tool {
 			{Name: "start_index", Kind: args.Integer, About: "Characters to skip, to read on in a long document."},
 			{Name: "raw", Kind: args.Flag, About: "Return the page's source rather than Markdown."},
 			{Name: "find", About: aboutFind},
+			pageParam(),
 			renderParam(),
 		},
 		Describe:  describeFetchURL,
@@ -39,6 +40,11 @@ func fetchURL(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 		return reply.Reply{}, err
 	}
 	want := call.PageRequest{URL: h.Args.Text("url"), Raw: h.Args.Flag("raw"), Render: h.Args.Flag("render"), Start: h.Args.Integer("start_index"), Find: pattern}
+	if want.PDFPage, err = pageArgument(h.Args); err != nil {
+		return reply.Reply{}, err
+	} else if want.PDFPage > 0 {
+		want.Render = false // a PDF has no scripts to wait for
+	}
 	p, found, err := h.Web.Page(ctx, want)
 	if err != nil {
 		return reply.Reply{}, err

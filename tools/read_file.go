@@ -29,6 +29,7 @@ func readFileTool() call.Tool {
 			call.MaxLength,
 			{Name: "encoding", About: "The file's character set, such as utf-16le or gbk, if it was guessed wrong."},
 			{Name: "find", About: aboutFind + " On a folder it searches the files below, less those that git ignores."},
+			pageParam(),
 		},
 		Describe: describeReadFile,
 		Run:      readFile,
@@ -43,10 +44,15 @@ func readFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	if job.Find, err = findArgument(h.Args); err != nil {
 		return reply.Reply{}, err
 	}
+	if job.PDFPage, err = pageArgument(h.Args); err != nil {
+		return reply.Reply{}, err
+	}
 	file, err := h.Files.Open(ctx, h.Args.Text("path"))
 	switch {
 	case err != nil:
 		return reply.Reply{}, err
+	case file.Info.Dir && job.PDFPage > 0:
+		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument page shows a page of a PDF, and this is a folder. Leave page out to list it.")
 	case file.Info.Dir && job.Find != "":
 		return findInFolder(ctx, h, file, job)
 	case file.Info.Dir:

@@ -13,6 +13,8 @@ type Extract struct {
 	Page *Page `json:"page,omitempty"`
 	// TextOnly refuses a picture without decoding it.
 	TextOnly bool `json:"text_only,omitempty"`
+	// PDFPage asks for that page of a PDF, from 1, as a picture. Any other source is then refused.
+	PDFPage int64 `json:"pdf_page,omitempty"`
 
 	// Unmasked leaves the credentials in the text that a file is converted to.
 	Unmasked bool `json:"unmasked,omitempty"`

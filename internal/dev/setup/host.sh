@@ -17,7 +17,7 @@ need /etc/ssl/certs/ca-certificates.crt ca-certificates
 if [ "${1:-}" = test ]; then
 	need pdftotext poppler-utils
 	need pandoc pandoc
-	need catdoc catdoc
+	need wvWare wv
 	need bsdtar libarchive-tools
 	need /usr/lib/python3/dist-packages/xlrd python3-xlrd
 	need /usr/lib/python3/dist-packages/pypdf python3-pypdf

@@ -83,9 +83,9 @@ var fromLibreOffice = func() map[string][]string {
 	talk := []string{"## Slide 1\n\n" + meaningful, "1. Drive\n   - Seal\n2. [the plan](https://example.com/plan)", "chart: Flow]",
 		"| | Litres |\n| --- | --- |\n| North | 40 |\n| South | 90.5 |", "Notes: Thank them"}
 	return map[string][]string{
-		"terms.docx": whole, "terms.odt": whole, "terms.rtf": append([]string{"text boxes", "comments", "1. Drive", "| Pump | Rate |"}, terms...),
-		"terms.doc":  {"Цена 45 €", "are not marked"},
-		"terms.pdf":  {"Limit 10^6 of H_2O", "שלום 45 עולם, מחיר 12.50 שקל (כולל מס) של", "raised, lowered or struck"},
+		"terms.docx": whole, "terms.odt": whole, "terms.rtf": append([]string{"[text box:]\n\nIn a box", "[comment:]\n\nToo little", "1. Drive", "| Pump | Rate |"}, terms...),
+		"terms.doc":  append([]string{"# Terms", "Too little", "In a box", "1. Drive\n   - Seal\n2. [the plan]", "| Pump | ← | Rate |", "| P-40 | | 40 |"}, terms...),
+		"terms.pdf":  {"Limit 10^6 of H_2O", "שלום 45 עולם, מחיר 12.50 שקל (כולל מס) של", "raised or lowered"},
 		"costs.xlsx": append([]string{"-€3.25"}, costs...), "costs.xls": append([]string{"-€3.25"}, costs...), "costs.ods": append([]string{"-3.25 EUR"}, costs...),
 		"talk.pptx": talk, "talk.odp": talk,
 	}
@@ -159,4 +159,47 @@ func TestAMissingConverterIsNamedWithTheCure(t *testing.T) {
 	_, noModule := output(t.Context(), nil, "python3", "-I", "-S", "-c", xlsToXlsx)
 	wantIn(t, refusal(noProgram).Refusal, "no-such-converter", "cofferdam image build --force")
 	wantIn(t, refusal(noModule).Refusal, "module xlrd", "cofferdam image build --force")
+}
+
+func TestRTFThatPandocWouldMisread(t *testing.T) {
+	const fonts = `{\rtf1\ansi\deff0{\fonttbl{\f0 A;}{\f1\fcharset2\fprq2{\*\panose 0505}Symbol;}{\f2\fcharset2 Wingdings;}}`
+	for body, want := range map[string]string{
+		`5 {\f1 m}g \f1\'b3\plain  4 {\f2\u-3842?}`:                                            "5 μg ≥ 4 ☑",
+		`5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 12}{\fldrslt\f1\fs24}}g`:             "5 μg",
+		`{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\ffres1\ffdefres0}}}{\fldrslt}} Smoker`: "[x] Smoker",
+		`{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\ffres25\ffdefres0}}}{\fldrslt}} Ill`:   "[ ] Ill",
+		`{\header\pard Draft 7\par}Body`:                                                       "Body\n\n[page header:]\n\nDraft 7",
+		`{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt\pard Net 30\par}}}Body`:                   "[text box:]\n\nNet 30",
+		`\trowd\cellx99\intbl\itap2 12\nestcell 34\nestcell{\nonesttables\par}\cell\row`:       "12; 34",
+	} {
+		wantIn(t, accept(t, []byte(fonts+body+`\par}`), wire.Extract{}).Text, want)
+	}
+}
+
+func TestOpenDocumentText(t *testing.T) {
+	const styles = `<s><list-style name="L"><list-level-style-number level="1" num-format="1" num-suffix="." start-value="4"/>
+		<list-level-style-number level="2" num-format="a" num-prefix="(" num-suffix=")"/></list-style>
+		<outline-style><outline-level-style level="1" num-format="I"/><outline-level-style level="2" num-format="1" display-levels="2"/></outline-style>
+		<master-page><header><p>Draft 7</p></header></master-page></s>`
+	row := func(cells ...string) string {
+		return "<table-row><table-cell>" + strings.Join(cells, "</table-cell><table-cell>") + "</table-cell></table-row>"
+	}
+	item := func(content string) string { return "<list-item>" + content + "</list-item>" }
+	inner := "<table>" + row("<p>12</p>", "<p>34</p>") + row("<p>56</p>", "<table>"+row("<p>7</p>")+"</table>") + "</table>"
+	for body, want := range map[string]string{
+		"<table>" + row("<p>Site</p>", "<p>Rates</p>") + row("<p>North</p>", "<p>In €</p>"+inner) + "</table>": "| North | In €<br>12; 34<br>56; 7 |",
+		`<h outline-level="1">Scope</h><h outline-level="2">Pumps</h>`:                                         "# I Scope\n\n## I.1 Pumps",
+		`<list style-name="L">` + item("<p>Dig</p><list>"+item("<p>deep</p>")+"</list>") + `</list><p>Then</p>` +
+			`<list style-name="L" continue-numbering="true">` + item("<p>Fill</p>") + `</list><list style-name="L">` + item("<p>Anew</p>") + "</list>": "4. Dig\n   (a) deep\n\nThen\n\n5. Fill\n4. Anew",
+		`<tracked-changes><changed-region><p>60</p></changed-region></tracked-changes><p>1<change/>4 days</p>`: "14 days\n\n[page header: Draft 7]",
+		`<section display="none"><p>Old</p></section><p>Table <sequence>2</sequence>: new</p>`:                 "Table 2: new",
+		`<p><fieldmark type="FORMCHECKBOX"><param name="Checkbox_Checked" value="true"/></fieldmark>Paid</p>`:  "[x] Paid",
+	} {
+		text := accept(t, sample.Zip(t, sample.Parts{
+			"mimetype": "application/vnd.oasis.opendocument.text", "styles.xml": styles, "content.xml": "<d><body><text>" + body + "</text></body></d>",
+		}), wire.Extract{}).Text
+		if wantIn(t, text, want); strings.Contains(text, "60") || strings.Contains(text, "Old") {
+			t.Errorf("got %q", text)
+		}
+	}
 }

@@ -7,7 +7,6 @@
 package extract
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -69,13 +68,16 @@ func readFile(ctx context.Context, job wire.Extract, remote wire.RemoteSource) (
 	if err != nil {
 		return wire.Document{}, err
 	}
-	if k := sniff(src.head); k.reader != asText {
+	if k := sniff(src.head); k.reader != asText || job.PDFPage != 0 {
 		return readBinary(ctx, job, src, k)
 	}
 	return readText(ctx, job, src)
 }
 
 func readBinary(ctx context.Context, job wire.Extract, src *source, k kind) (wire.Document, error) {
+	if job.PDFPage != 0 && k.reader != asPDF {
+		return wire.Document{}, argumentError{errors.New("the argument page shows a page of a PDF, and this is not a PDF; leave page out")}
+	}
 	switch k.reader {
 	case asPDF:
 		return readPDF(ctx, job, src)
@@ -128,14 +130,8 @@ func readOffice(ctx context.Context, job wire.Extract, src *source) (wire.Docume
 		return wire.Document{}, err
 	}
 	doc, err := convert(ctx, job, file.Format, func(ctx context.Context, d *draft) error {
-		if file.Format != "odt" {
-			return file.WriteText(d)
-		}
-		var plainer bytes.Buffer
-		if err := file.WriteText(&plainer); err != nil {
-			return err
-		}
-		return writeByPandoc(ctx, d, "odt", &plainer)
+		(&inserts{room: maxOutput}).into(ctx, file)
+		return file.WriteText(d)
 	})
 	doc.Notes = append(doc.Notes, file.Notes...)
 	return doc, err

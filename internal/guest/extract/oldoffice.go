@@ -20,9 +20,8 @@ var xlsToXlsx string
 
 // What the converters of the formats before 2007 lose.
 const (
-	noteDoc = "An old Word file gives only its plain text. Strikes, tracked deletions, hidden, raised and lowered text are not marked, " +
-		"so a struck 60 before 14 reads as 6014. List numbers, formulas, ticks and pictures are left out, and an empty cell splits a table's row. " +
-		"Saved as docx, it would be read whole."
+	noteDoc = "In an old Word file, pictures, embedded files, formulas, ticks and Wingdings symbols are left out, and a list's labels may be punctuated otherwise. " +
+		"Footnotes, page headers, comments and text boxes follow the text, unmarked. Saved as docx, it would be read whole."
 	noteXls = "Any charts, pictures and text boxes in an old Excel file are left out."
 )
 
@@ -50,16 +49,26 @@ func readOldOffice(ctx context.Context, job wire.Extract, src *source) (wire.Doc
 			}
 			return file.WriteText(d)
 		}
-		text, err := output(ctx, nil, "catdoc", "-w", "-d", "utf-8", path)
+		printed, err := runWv(ctx, path)
 		if err != nil {
 			return err
-		} else if len(bytes.TrimSpace(text)) == 0 {
-			return errors.New("no text could be read from this doc file; save it as docx or PDF")
 		}
-		return writeLines(d, strings.ReplaceAll(strings.TrimSpace(string(text)), "\f", "\n")+"\n")
+		// A field that gives the file's name gets that of the copy.
+		more, err := office.WriteWv(d, strings.ReplaceAll(string(printed), path, job.Name))
+		notes = append(notes, more...)
+		return err
 	})
 	doc.Notes = append(doc.Notes, notes...)
 	return doc, err
+}
+
+func runWv(ctx context.Context, path string) ([]byte, error) {
+	template := path + ".xml"
+	if err := os.WriteFile(template, office.WvTemplate, 0o600); err != nil {
+		return nil, err
+	}
+	defer os.Remove(template)
+	return output(ctx, nil, "wvWare", "--nographics", "--charset=utf-8", "--config="+template, path)
 }
 
 func oldFormat(path string) (string, error) {

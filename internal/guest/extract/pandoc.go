@@ -4,20 +4,23 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"cofferdam/internal/guest/extract/webpage"
 	"cofferdam/internal/wire"
 )
 
-// writeByPandoc goes by way of HTML, so that the notation is that of web pages.
-func writeByPandoc(ctx context.Context, d *draft, format string, file io.Reader) error {
-	page, err := output(ctx, file, "pandoc", "--from", format, "--to", "html", "--mathml", "--wrap", "none")
+// rtfText goes by way of HTML, so that the notation is that of web pages.
+func rtfText(ctx context.Context, source []byte) (text string, notes []string, err error) {
+	plainer, lost := plainerRTF(source)
+	page, err := output(ctx, bytes.NewReader(plainer), "pandoc", "--from", "rtf", "--to", "html", "--wrap", "none")
 	if err != nil {
-		return err
+		return "", nil, err
 	}
-	return writeLines(d, string(webpage.Convert(page, webpage.Options{Whole: true}).Markdown))
+	if len(lost) > 0 {
+		notes = []string{"Left out of this RTF file, or shown as plain text: " + strings.Join(lost, ", ") + ". Saved as docx, it would be read whole."}
+	}
+	return string(webpage.Convert(page, webpage.Options{Whole: true}).Markdown), notes, nil
 }
 
 func readRTF(ctx context.Context, job wire.Extract, src *source) (wire.Document, error) {
@@ -29,12 +32,14 @@ func readRTF(ctx context.Context, job wire.Extract, src *source) (wire.Document,
 	if err != nil {
 		return wire.Document{}, err
 	}
-	plainer, lost := plainerRTF(source)
-	doc, err := convert(ctx, job, "rtf", func(ctx context.Context, d *draft) error {
-		return writeByPandoc(ctx, d, "rtf", bytes.NewReader(plainer))
+	var notes []string
+	doc, err := convert(ctx, job, "rtf", func(ctx context.Context, d *draft) (err error) {
+		var text string
+		if text, notes, err = rtfText(ctx, source); err != nil {
+			return err
+		}
+		return writeLines(d, text)
 	})
-	if len(lost) > 0 {
-		doc.Notes = append(doc.Notes, "Left out of this RTF file, or shown as plain text: "+strings.Join(lost, ", ")+". Saved as docx, it would be read whole.")
-	}
+	doc.Notes = append(doc.Notes, notes...)
 	return doc, err
 }

@@ -12,13 +12,16 @@ import (
 	"cofferdam/internal/wire"
 )
 
-const notePDF = "A PDF does not say which text is raised, lowered or struck out. Smaller digits above or below the line are marked, as in 10^6 and H_2O; " +
-	"other such text, fractions and strikes are not."
+const notePDF = "Drawings and pictures are not in the text, and so neither is a tick or a strike that is drawn; with page=N, %s shows a page as a picture. " +
+	"Smaller digits that are raised or lowered are marked, as in 10^6 and H_2O; other such text and fractions are not."
 
 // A pdf is a file that is being read, and what its pages have turned out to be.
 type pdf struct {
-	job    wire.Extract
-	path   string
+	job wire.Extract
+	// path is the file as it came. The text is read from textPath, which may be a copy.
+	path, textPath string
+	// mended says that its ligatures have been seen to.
+	mended bool
 	traits pdfTraits
 	// remarks are each page's form values and comments.
 	remarks map[int]string
@@ -37,6 +40,10 @@ func readPDF(ctx context.Context, job wire.Extract, src *source) (wire.Document,
 		return wire.Document{}, err
 	}
 	defer os.Remove(p.path)
+	defer os.Remove(p.copyPath())
+	if p.textPath = p.path; job.PDFPage != 0 {
+		return p.chosenPage(ctx)
+	}
 	if p.traits, err = traitsOf(p.path); err != nil {
 		return wire.Document{}, err
 	}
@@ -55,35 +62,44 @@ func readPDF(ctx context.Context, job wire.Extract, src *source) (wire.Document,
 	if len(p.scans) > 0 {
 		doc.Notes = append(doc.Notes, p.scansNote(finished))
 	}
-	doc.Notes = append(append(doc.Notes, p.notes...), notePDF)
+	tool := "read_file"
+	if job.Page != nil {
+		tool = "fetch_url"
+	}
+	doc.Notes = append(append(doc.Notes, p.notes...), fmt.Sprintf(notePDF, tool))
 	return doc, nil
 }
 
-// write keeps each page's layout, which keeps the rows of its tables together.
+// write writes the pages from the first that is not yet written.
+//
+// It keeps each page's layout, which keeps the rows of its tables together.
 // That would interleave columns of prose, so such a page is taken from a second
 // run that follows the reading order.
 func (p *pdf) write(ctx context.Context, d *draft) error {
-	laidOut, err := startPdftotext(ctx, p.path, 1, "-layout")
+	laidOut, err := startPdftotext(ctx, p.textPath, p.pages+1, "-layout")
 	if err != nil {
 		return err
 	}
 	defer laidOut.stop()
 	var flowing, boxed *pdftotext
 	if p.traits.shifts {
-		if boxed, err = startPdftotext(ctx, p.path, 1, "-bbox"); err != nil {
+		if boxed, err = startPdftotext(ctx, p.textPath, p.pages+1, "-bbox"); err != nil {
 			return err
 		}
 		defer boxed.stop()
 	}
-	for number := 1; ; number++ {
+	for number := p.pages + 1; ; number++ {
 		page, err := laidOut.page(ctx, number)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		if p.mendLigatures(ctx, page) {
+			return p.write(ctx, d)
+		}
 		columns := err == nil && inColumns(page)
 		if columns {
 			if flowing == nil {
-				if flowing, err = startPdftotext(ctx, p.path, number); err != nil {
+				if flowing, err = startPdftotext(ctx, p.textPath, number); err != nil {
 					return err
 				}
 				defer flowing.stop()
@@ -107,7 +123,7 @@ func (p *pdf) write(ctx context.Context, d *draft) error {
 		if number == 1 {
 			mark, line = mark[1:], 1
 		}
-		page = p.markScan(tidy(inReadingOrder(page)), line)
+		page = p.markScan(tidy(p.withTicks(inReadingOrder(page), number)), line)
 		_, err = io.WriteString(d, mark+page+p.remarks[number])
 		// Whether every page is a scan must not depend on the range that was asked for.
 		if err != nil && (!errors.Is(err, errEnough) || len(p.scans) < p.pages) {

@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,10 +90,66 @@ func TestRightToLeftTextIsInReadingOrder(t *testing.T) {
 		{"30 20 10% " + backwards("הנחה"), "הנחה 10% 20 30"},
 		{"It says " + backwards("שלום עולם") + " twice", "It says שלום עולם twice"},
 		{"(" + backwards("מס") + ") " + backwards("מחיר"), "מחיר (מס)"},
+		{"«" + backwards("מס") + "» " + backwards("מחיר"), "מחיר «מס»"},
 		{"\ufee1\ufefc\ufeb3", "سلام"},
 	} {
 		if got := asRead([]rune(c[0])); got != c[1] {
 			t.Errorf("got %q, want %q", got, c[1])
 		}
+	}
+}
+
+func TestTicksStandByTheirLabels(t *testing.T) {
+	form := sample.File(t, "form.pdf")
+	for _, file := range [][]byte{form, append([]byte("\r\n\r\n"), form...)} {
+		doc := accept(t, file, wire.Extract{})
+		wantIn(t, strings.Join(strings.Fields(doc.Text), " "),
+			"[ ] Smoker [x] Diabetic [ ] Allergic to nuts", "Married? ( ) Yes (x) No", "Yes [ ] No [x]", "Income: 4200")
+		wantNote(t, doc, "Drawings and pictures are not in the text")
+	}
+}
+
+func TestValuesOfAnXFAFormAreListed(t *testing.T) {
+	const data = `<xfa:datasets xmlns:xfa="http://www.xfa.org/schema/xfa-data/1.0/"><xfa:data><form><Income>4200</Income></form></xfa:data></xfa:datasets>`
+	file := sample.PDFWith([]string{data}, "/Type /Catalog", "/Type /Catalog /AcroForm << /Fields [] /XFA [(datasets) 6 0 R] >>", "Please wait")
+	wantIn(t, accept(t, file, wire.Extract{}).Text, "Income: [field: 4200]")
+}
+
+func TestLigaturesAreReadAsWritten(t *testing.T) {
+	// From left to right, the glyphs of: لآل الأول خلال
+	const drawn = "LxK LWyA Lz"
+	for _, ligatures := range []string{
+		"3 beginbfchar <78> <06440627> <79> <06440623> <7a> <06440622> endbfchar",
+		"1 beginbfchar <78> <06440627> endbfchar 1 beginbfrange <79> <7a> [<06440623> <06440622>] endbfrange",
+		"3 beginbfchar <78> <06270644> <79> <fef7> <7a> <06440622> endbfchar",
+		"2 beginbfrange <77> <78> <06440626> <79> <79> <06440623> endbfrange 1 beginbfchar <7a> <06440622> endbfchar",
+	} {
+		letters := "1 begincodespacerange <00> <ff> endcodespacerange 4 beginbfchar <4c> <0644> <4b> <062e> <41> <0627> <57> <0648> endbfchar " + ligatures
+		file := sample.PDFWith([]string{letters}, "/BaseFont", "/ToUnicode 8 0 R /BaseFont", "123", drawn)
+		wantIn(t, accept(t, file, wire.Extract{}).Text, "--- Page 1 ---\n123\n\n--- Page 2 ---\nلآل الأول خلال\n")
+	}
+	const drawing = "BT /F 8 Tf 40 700 Td /Span << /ActualText <feff0644> >> BDC (a) Tj EMC /Span << /ActualText (\\376\\377\\006D\\006') >> BDC (b) Tj EMC " +
+		"/Span << /ActualText <feff062e> >> BDC (c) Tj EMC ET"
+	wantIn(t, accept(t, sample.PDFWith([]string{drawing}, "/Contents 4", "/Contents 6", ""), wire.Extract{}).Text, "\nخلال\n")
+}
+
+func TestAnyPageCanBeSeen(t *testing.T) {
+	file := sample.PDF("One", "Two", "Three")
+	for _, job := range []wire.Extract{{}, response("text/html", "")} {
+		job.PDFPage = 2
+		doc := accept(t, file, job)
+		if wantNote(t, doc, "page 2 of 3 as a picture"); doc.Picture == nil || doc.Text != "" {
+			t.Errorf("got no picture, or the text %q", doc.Text)
+		}
+		job.PDFPage = 3
+		if other := accept(t, file, job); bytes.Equal(other.Picture.Data, doc.Picture.Data) {
+			t.Error("two pages look the same")
+		}
+		for _, other := range [][]byte{[]byte("<p>Plain"), nil, sample.Docx(t, "", nil), sample.PNG(t, sample.Flag(4, 3))} {
+			refuse(t, other, job, "", "not a PDF")
+		}
+		refuse(t, file[:60], job, "", "damaged")
+		job.PDFPage = 4
+		refuse(t, file, job, "", "from 1 to 3")
 	}
 }

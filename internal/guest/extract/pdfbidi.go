@@ -106,9 +106,12 @@ func asRead(text []rune) string {
 		}
 	}
 	var out strings.Builder
-	for _, r := range text {
+	for i, r := range text {
+		if r == ' ' && class(i+1) == bidi.NSM { // Poppler takes a vowel mark that stands high for a word of its own
+			continue
+		}
 		if r >= 0xFB1D && r <= 0xFDFF || r >= 0xFE70 && r <= 0xFEFC { // a letter's shape, where the letter is meant
-			out.WriteString(norm.NFKC.String(string(r)))
+			out.WriteString(strings.TrimPrefix(norm.NFKC.String(string(r)), " ")) // a lone vowel mark comes on a space
 		} else {
 			out.WriteRune(r)
 		}
@@ -142,7 +145,7 @@ func turn(text []rune, kinds []byte) {
 				end = runEnd(kinds, i, 'R', "LN")
 			}
 		case ' ':
-			if strings.ContainsRune("()[]", text[i]) {
+			if strings.ContainsRune("()[]«»", text[i]) {
 				brackets = append(brackets, i)
 			}
 		}
@@ -150,9 +153,9 @@ func turn(text []rune, kinds []byte) {
 		i = end
 	}
 	// Some files store the bracket that is meant, and others the one that is seen.
-	if len(brackets) > 1 && strings.ContainsRune("([", text[brackets[0]]) {
+	if len(brackets) > 1 && strings.ContainsRune("([«", text[brackets[0]]) {
 		for _, i := range brackets {
-			text[i] = map[rune]rune{'(': ')', ')': '(', '[': ']', ']': '['}[text[i]]
+			text[i] = map[rune]rune{'(': ')', ')': '(', '[': ']', ']': '[', '«': '»', '»': '«'}[text[i]]
 		}
 	}
 	slices.Reverse(text)

@@ -4,24 +4,21 @@ import (
 	"bytes"
 	"compress/zlib"
 	"context"
-	_ "embed" // for the script
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-//go:embed scripts/pdf_remarks.py
-var pdfRemarks string
-
 // pdfTraits are what a glance at a PDF's bytes shows. They only decide whether a
 // closer look, which takes another program, is worth its time.
 type pdfTraits struct {
-	// remarks says that it may have form fields or comments, and xfa a form in XML.
-	remarks, xfa bool
+	// remarks says that it may have form fields or comments.
+	remarks bool
 	// shifts says that it may have raised or lowered text.
 	shifts bool
 	// largeImages counts the pictures that could be a whole page.
@@ -51,11 +48,12 @@ func traitsOf(path string) (t pdfTraits, err error) {
 // glance looks at the name after each /Subtype, also among the objects that are compressed.
 func (t *pdfTraits) glance(data []byte, outermost bool) {
 	const minScanWidth, maxInflated = 500, 64 << 20
-	t.xfa = t.xfa || bytes.Contains(data, []byte("/XFA"))
+	t.remarks = t.remarks || bytes.Contains(data, []byte("/XFA"))
 	for rest := range after(data, "/Subtype") {
 		name := bytes.TrimLeft(rest[:min(len(rest), 24)], " \r\n\t/")
 		switch string(name[:len(name)-len(bytes.TrimLeftFunc(name, isLetter))]) {
-		case "Widget", "Text", "StrikeOut", "Highlight", "Underline", "Squiggly", "Caret", "Stamp", "Redact", "Popup", "FileAttachment":
+		case "Widget", "Text", "StrikeOut", "Highlight", "Underline", "Squiggly", "Caret", "Stamp", "Redact", "Popup", "FileAttachment",
+			"Ink", "Line", "Square", "Circle", "Polygon", "PolyLine":
 			t.remarks = true
 		}
 	}
@@ -99,24 +97,28 @@ func after(data []byte, word string) func(func([]byte) bool) {
 	}
 }
 
+// withTicks finishes the empty ticks that the script has drawn on a page.
+func (p *pdf) withTicks(page string, number int) string {
+	if p.remarks[number] == "" {
+		return page
+	}
+	return strings.NewReplacer("[¤]", "[ ]", "(¤)", "( )").Replace(page)
+}
+
 // readRemarks never fails the reading of the text, which is worth having without them.
 func (p *pdf) readRemarks(ctx context.Context) {
-	if p.traits.xfa {
-		p.notes = append(p.notes, "The PDF holds an XFA form. Values that are saved only there are left out.")
-	}
 	if !p.traits.remarks {
 		return
 	}
-	if p.job.Budget > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, p.job.Budget/2, errOverTime)
-		defer cancel()
+	var found struct {
+		Pages map[int]string
+		Notes []string
 	}
-	printed, err := output(ctx, nil, "python3", "-I", "-c", pdfRemarks, p.path)
+	printed, err := p.runScript(ctx, "pdf_remarks.py")
 	if err == nil {
-		err = json.Unmarshal(printed, &p.remarks)
+		err = json.Unmarshal(printed, &found)
 	}
-	if err != nil {
+	if p.remarks, p.notes = found.Pages, append(p.notes, found.Notes...); err != nil {
 		p.notes = append(p.notes, sentence("any ticks, form values and comments may be missing, because "+err.Error()))
 	}
 }

@@ -77,10 +77,23 @@ func (p *pdf) pictureWanted(finished bool) int {
 	return 0
 }
 
-func (p *pdf) picture(ctx context.Context, number int, finished bool) (wire.Document, error) {
-	if number > p.pages {
-		return wire.Document{}, argumentError{fmt.Errorf("this PDF is read by pages, and it has only %d", p.pages)}
+// chosenPage shows a page without reading any text.
+func (p *pdf) chosenPage(ctx context.Context) (wire.Document, error) {
+	info, err := output(ctx, nil, "pdfinfo", p.path)
+	if err != nil {
+		return wire.Document{}, err
 	}
+	// The file's own title comes before this, and may hold anything.
+	if _, err := fmt.Sscanf(string(info[bytes.LastIndex(info, []byte("\nPages:"))+1:]), "Pages: %d", &p.pages); err != nil {
+		return wire.Document{}, fmt.Errorf("the PDF's pages cannot be counted (%w)", err)
+	}
+	if p.job.PDFPage < 1 || p.job.PDFPage > int64(p.pages) {
+		return wire.Document{}, argumentError{fmt.Errorf("this PDF has no page %d; page must be from 1 to %d", p.job.PDFPage, p.pages)}
+	}
+	return p.draw(ctx, int(p.job.PDFPage), fmt.Sprintf("This is page %d of %d as a picture.", p.job.PDFPage, p.pages))
+}
+
+func (p *pdf) draw(ctx context.Context, number int, note string) (wire.Document, error) {
 	page := strconv.Itoa(number)
 	drawn, err := output(ctx, nil, "pdftoppm", "-f", page, "-l", page, "-scale-to", scanSide, "-cropbox", "-jpeg", "-jpegopt", "quality=80", p.path)
 	if err != nil {
@@ -94,6 +107,13 @@ func (p *pdf) picture(ctx context.Context, number int, finished bool) (wire.Docu
 		}
 		pic.MIME, pic.Data = fitted.MIME, fitted.Data
 	}
+	return wire.Document{Format: formatPDF, Notes: []string{note}, Picture: &pic, Start: new(int64)}, nil
+}
+
+func (p *pdf) picture(ctx context.Context, number int, finished bool) (wire.Document, error) {
+	if number > p.pages {
+		return wire.Document{}, argumentError{fmt.Errorf("this PDF is read by pages, and it has only %d", p.pages)}
+	}
 	note := fmt.Sprintf("This is page %d as a picture.", number)
 	if p.allScanned(finished) {
 		note = fmt.Sprintf("This PDF's pages are scans or drawings, with next to no text that can be read. This is page %d of %d as a picture.", number, p.pages)
@@ -103,7 +123,7 @@ func (p *pdf) picture(ctx context.Context, number int, finished bool) (wire.Docu
 			note += fmt.Sprintf(" For the next, call again with offset=%d.", number+1)
 		}
 	}
-	return wire.Document{Format: formatPDF, Notes: []string{note}, Picture: &pic, Start: new(int64)}, nil
+	return p.draw(ctx, number, note)
 }
 
 func (p *pdf) scansNote(finished bool) string {

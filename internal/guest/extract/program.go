@@ -82,7 +82,7 @@ func output(ctx context.Context, stdin io.Reader, name string, args ...string) (
 		return nil, missingError{"the Python module " + said}
 	case strings.Contains(err.Error(), "killed") || strings.Contains(said, "MemoryError"):
 		return nil, limitError{wire.LimitMemory, errors.New("it unpacks to more than fits in the box's memory")}
-	case strings.Contains(said, "ncrypt"):
+	case strings.Contains(said, "ncrypt") || strings.Contains(said, "Incorrect password"):
 		return nil, errEncrypted
 	}
 	return nil, fmt.Errorf("it is damaged or cut short (%s: %w: %s)", name, err, said)

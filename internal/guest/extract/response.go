@@ -29,7 +29,7 @@ func readResponse(ctx context.Context, job wire.Extract, remote wire.RemoteSourc
 		return wire.Document{Found: found}, err
 	}
 	var doc wire.Document
-	if k := sniff(body); k.reader == asText {
+	if k := sniff(body); k.reader == asText && job.PDFPage == 0 {
 		doc, err = readTextResponse(job, body)
 	} else if doc, err = readBinary(ctx, job, memorySource(body), k); err == nil {
 		err = navigate(&doc, []byte(doc.Text), job)

@@ -32,6 +32,8 @@ type PageRequest struct {
 	// Start is where the caller reads on, or searches on for Find.
 	Start int64
 	Find  string
+	// PDFPage asks for that page of a PDF as a picture.
+	PDFPage int64
 }
 
 // A Page is a reply from the network, converted. Calls share it, so it never changes.
@@ -53,7 +55,7 @@ func (p *Page) size() int64 { return int64(len(p.URL) + len(p.Doc.Text) + len(p.
 
 // job is how to convert the page's body.
 func (p *Page) job(want PageRequest) wire.Extract {
-	job := wire.Extract{Find: want.Find, Page: &wire.Page{URL: p.URL, ContentType: p.ContentType, Fragment: p.Fragment, Raw: want.Raw, FindFrom: want.Start}}
+	job := wire.Extract{Find: want.Find, PDFPage: want.PDFPage, Page: &wire.Page{URL: p.URL, ContentType: p.ContentType, Fragment: p.Fragment, Raw: want.Raw, FindFrom: want.Start}}
 	if u, err := url.Parse(p.URL); err == nil {
 		job.Name = path.Base(u.Path)
 	}
@@ -64,7 +66,7 @@ func (p *Page) job(want PageRequest) wire.Extract {
 // pattern. A caller that is reading on gets the page that it began with, while that is
 // kept and its token's to have; any other gets a fresh one.
 func (w Web) Page(ctx context.Context, want PageRequest) (*Page, *wire.Found, error) {
-	c, id := w.call, fmt.Sprint(want.Raw, want.Render, " ", want.URL)
+	c, id := w.call, fmt.Sprint(want.Raw, want.Render, want.PDFPage, " ", want.URL)
 	if want.Start > 0 {
 		switch record, err := c.have(ctx, kept.Page, id); {
 		case err == nil:

@@ -50,6 +50,22 @@ func (f *File) prose(part string, style *styling) (*prose, error) {
 	return &prose{file: f, x: x, rels: rels, style: style}, err
 }
 
+// inserted returns the text of a part that Word converts when it opens the file.
+func (f *File) inserted(part string) string {
+	if f.Inserted == nil {
+		return "[embedded document left out]"
+	}
+	file, err := f.read(part)
+	var text string
+	if err == nil {
+		text, err = f.Inserted(file)
+	}
+	if err != nil {
+		return labelled("embedded document left out", err.Error())
+	}
+	return strings.TrimSpace(text)
+}
+
 func (f *File) writeNotes(out *blockWriter, rel relationship, style *styling) error {
 	p, err := f.prose(rel.target, style)
 	if err != nil {

@@ -106,7 +106,7 @@ func (o *openText) row(sheet *openSheet, number int) (cells []string) {
 			sheet.merged = append(sheet.merged, name(1, 1)+":"+name(right, down))
 		}
 		value := strings.Join(texts, "\n")
-		if e.attr("value-type") != "string" {
+		if e.attr("value-type") != "string" && (value == "" || o.file.Format != "odt") {
 			value = o.value(e, value, format)
 		}
 		if value == "" && sheet == nil && e.name == "covered-table-cell" {

@@ -1,121 +1,81 @@
 package office
 
 import (
-	"archive/zip"
-	"bytes"
-	"encoding/xml"
+	"cmp"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 )
 
-// writeForPandoc writes an odt file again with only its text. Pandoc drops
-// without a word what it does not know, so each such element is first replaced by
-// the text that it would have on a slide.
-func writeForPandoc(f *File, w io.Writer) error {
+// writeOpenText writes an odt file as Markdown: its body with tracked changes
+// accepted, then its notes, then its page headers and footers.
+func writeOpenText(f *File, w io.Writer) error {
 	o, err := f.openContent()
 	if err != nil {
 		return err
 	}
-	source, err := f.read("content.xml")
-	if err != nil {
-		return err
-	}
-	parts := map[string][]byte{"content.xml": o.plainer(source), "mimetype": []byte("application/vnd.oasis.opendocument.text")}
-	if o.x.err != nil {
-		return o.x.err
-	}
-	if parts["styles.xml"], err = f.read("styles.xml"); err != nil {
-		parts["styles.xml"] = []byte(`<office:document-styles xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0"/>`)
-	}
-	if bytes.Contains(parts["styles.xml"], []byte("<style:header>")) || bytes.Contains(parts["styles.xml"], []byte("<style:footer>")) {
-		f.note("Page headers and footers are left out.")
-	}
-	archive := zip.NewWriter(w)
-	for _, name := range []string{"mimetype", "content.xml", "styles.xml"} {
-		part, err := archive.CreateHeader(&zip.FileHeader{Name: name})
-		if err == nil {
-			_, err = part.Write(parts[name])
+	out := &blockWriter{w: w}
+	for e := range o.x.descendants() {
+		if e.name == "text" { // it holds all the rest, which is written as it comes
+			continue
 		}
-		if err != nil {
-			return err
+		for _, b := range o.blocksOf(e, listPlace{}, runFormat{}) {
+			if err := out.write(b); err != nil {
+				return err
+			}
 		}
 	}
-	return archive.Close()
+	return cmp.Or(o.x.err, out.writeTexts(slices.Concat(o.notes, o.margins)...))
 }
 
-// plainer copies source, of which o is at the start of the body, with replacements.
-func (o *openText) plainer(source []byte) []byte {
-	var out bytes.Buffer
-	copied := 0
-	offset := func() int { return int(o.x.dec.InputOffset()) }
-	tagBefore := func(end int) int { return bytes.LastIndexByte(source[:end], '<') }
-	// replace puts text in the place of what was read since start.
-	replace := func(start int, text string, inParagraph bool) {
-		out.Write(source[copied:start])
-		tag := map[bool]string{false: "text:p", true: "text:span"}[inParagraph]
-		if copied = offset(); text != "" {
-			out.WriteString("<" + tag + ">")
-			for i, line := range strings.Split(text, "\n") {
-				out.WriteString(strings.Repeat("<text:line-break/>", min(i, 1)))
-				_ = xml.EscapeText(&out, []byte(line)) // a buffer takes all
-			}
-			out.WriteString("</" + tag + ">")
+// heading numbers a heading by the document's outline, unless a list or its style sees to that.
+func (o *openText) heading(e element, text string, in listPlace) []block {
+	level := min(max(e.number("outline-level"), 1), listLevels)
+	var label string
+	if in.depth == 0 && !e.flag("is-list-header") && o.style.complete(paragraphFormat{style: e.attr("style-name")}).list != noList {
+		label = o.lists.outline.next(level-1, e.attr("start-value"))
+	}
+	if text = oneLine(text); text == "" {
+		return nil
+	}
+	return []block{{text: strings.Repeat("#", min(level, 6)) + " " + label + text}}
+}
+
+// note keeps the footnote or endnote that has just started, and returns its mark.
+func (o *openText) note() string {
+	at := len(o.notes)
+	mark := fmt.Sprintf("[^%d]", at+1)
+	o.notes = append(o.notes, "")
+	for e := range o.x.descendants() {
+		if e.name == "note-body" {
+			text := o.joined(e, " ")
+			o.notes[at] = mark + ": " + strings.TrimSpace(text)
 		}
 	}
-	var walk func(inParagraph bool)
-	walk = func(inParagraph bool) {
-		for e := range o.x.descendants() {
-			start := tagBefore(offset())
-			format := o.formatOf(e, runFormat{})
-			special := format.hidden == on || symbolRanges[strings.ToLower(format.font)] != nil
-			switch name := e.name; {
-			case name == "tracked-changes":
-				if o.x.tree(e).find("changed-region") != nil {
-					o.file.note(noteTracked)
-				}
-				replace(start, "", false)
-			case name == "p" && (special || format.look() != look{}), name == "span" && special:
-				var l line
-				o.inline(&l, format, [2]string{})
-				replace(start, l.String(), inParagraph)
-			case name == "frame", name == "custom-shape", name == "g", name == "rect", name == "annotation", name == "forms":
-				replace(start, enclose(o.joined(e, "\n"), [2]string{" ", " "}), inParagraph)
-			case name == "section" && e.attr("display") == "none", name == "hidden-text":
-				o.file.note(noteHidden)
-				o.x.skip()
-				replace(start, "", false)
-			case name == "covered-table-cell":
-				o.x.skip()
-				out.Write(source[copied:start])
-				out.WriteString("<table:table-cell><text:p>[merged]</text:p></table:table-cell>")
-				copied = offset()
-			case name == "table-cell":
-				out.Write(source[copied:start]) // without its spans, as the places that it covers are cells now
-				out.WriteString("<table:table-cell>")
-				copied = offset()
-				walk(false)
-				if bytes.HasSuffix(source[:copied], []byte("/>")) && copied == offset() {
-					out.WriteString("</table:table-cell>")
-				}
-			case name == "p", name == "h", name == "span", name == "a":
-				walk(true)
-			case name == "note", name == "note-body", name == "note-citation":
-				walk(false)
-			case name == "s", name == "tab", name == "line-break", name == "list", name == "list-item", name == "list-header",
-				name == "table", name == "table-row", name == "table-column", name == "text":
-				walk(inParagraph)
-			case strings.HasSuffix(name, "-source"), strings.HasSuffix(name, "-decls"):
-				o.x.skip()
-				replace(start, "", false)
-			default: // a field, a section or a group of rows, whose content stays
-				replace(start, "", false)
-				if walk(inParagraph); offset() > copied {
-					replace(tagBefore(offset()), "", false)
-				}
-			}
+	return mark
+}
+
+func (o *openText) readMargin(kind string, e element) {
+	text := enclose(o.joined(e, " "), [2]string{"[page " + kind + ": ", "]"})
+	if text = strings.TrimSpace(text); e.attr("display") != "false" && !slices.Contains(o.margins, text) {
+		o.margins = append(o.margins, text)
+	}
+}
+
+// fieldMark gives the state of a Word form's tick or list, as LibreOffice keeps it.
+func fieldMark(n *node) string {
+	var entries []string
+	values := map[string]string{}
+	for p := range n.all("param") {
+		if values[p.attr("name")] = p.attr("value"); p.attr("name") == "Dropdown_ListEntry" {
+			entries = append(entries, p.attr("value"))
 		}
 	}
-	walk(false)
-	out.Write(source[copied:])
-	return out.Bytes()
+	if strings.HasSuffix(n.attr("type"), "CHECKBOX") {
+		return tick(values["Checkbox_Checked"] == "true")
+	} else if chosen := int(parseFloat(values["Dropdown_Selected"])); chosen >= 0 && chosen < len(entries) {
+		return labelled("selected", entries[chosen])
+	}
+	return ""
 }

@@ -41,6 +41,8 @@ type File struct {
 	Format string
 	// Notes say how the text written so far differs from the file.
 	Notes []string
+	// Inserted, if set, gives the text of a file that a docx holds whole as part of its body.
+	Inserted func(file []byte) (string, error)
 
 	main     string
 	write    func(*File, io.Writer) error
@@ -91,7 +93,7 @@ func (f *File) openByMediaType() error {
 	}
 	switch strings.TrimPrefix(mediaType, "application/vnd.oasis.opendocument.") {
 	case "text":
-		f.Format, f.write = "odt", writeForPandoc
+		f.Format, f.write = "odt", writeOpenText
 	case "spreadsheet":
 		f.Format, f.write = "ods", writeOpenSheets
 	case "presentation", "graphics":
@@ -116,7 +118,6 @@ func (f *File) note(text string) {
 }
 
 // WriteText writes the file's text to w, and returns w's error as it is.
-// Of an odt file it writes a plainer odt file, for pandoc to read.
 func (f *File) WriteText(w io.Writer) error { return f.write(f, w) }
 
 // partKey allows for part names not being case-sensitive, and for Windows' slashes.

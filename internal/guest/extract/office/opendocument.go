@@ -3,9 +3,11 @@ package office
 import (
 	"bytes"
 	"cmp"
+	"encoding/xml"
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/html"
@@ -13,19 +15,22 @@ import (
 	"cofferdam/internal/guest/extract/webpage/mathml"
 )
 
-// openText reads the text of OpenDocument sheets and slides, for which the image has no program.
+// openText reads the text of OpenDocument files.
 type openText struct {
 	file  *File
 	x     *cursor
 	style styling
-	// hiddenStyles are those of hidden sheets and slides, and numbered says which levels of a list style count.
+	// hiddenStyles are those of hidden sheets and slides.
 	hiddenStyles map[string]bool
-	numbered     map[string]*[listLevels]bool
+	lists        openLists
+	inTable      bool
+	// notes and margins follow a text's body.
+	notes, margins []string
 }
 
 // openContent reads the styles, and stops at the start of the body.
 func (f *File) openContent() (*openText, error) {
-	o := &openText{file: f, hiddenStyles: map[string]bool{}, numbered: map[string]*[listLevels]bool{}}
+	o := &openText{file: f, hiddenStyles: map[string]bool{}, lists: newOpenLists()}
 	o.style = styling{styles: map[string]paragraphFormat{}, runs: map[string]runFormat{}}
 	for _, part := range []string{"styles.xml", "content.xml"} {
 		var err error
@@ -35,8 +40,14 @@ func (f *File) openContent() (*openText, error) {
 		for e := range o.x.descendants() {
 			if e.name == "body" {
 				break
-			} else if e.name == "style" || e.name == "list-style" {
+			}
+			switch kind, _, _ := strings.Cut(e.name, "-"); {
+			case e.name == "style":
 				o.readStyle(o.x.tree(e))
+			case e.name == "list-style", e.name == "outline-style":
+				o.lists.readStyle(o.x.tree(e))
+			case (kind == "header" || kind == "footer") && f.Format == "odt":
+				o.readMargin(kind, e)
 			}
 		}
 		if o.x.err != nil {
@@ -48,13 +59,6 @@ func (f *File) openContent() (*openText, error) {
 
 func (o *openText) readStyle(n *node) {
 	name, text := n.attr("name"), n.child("text-properties")
-	if n.name == "list-style" {
-		o.numbered[name] = new([listLevels]bool)
-		for level := range n.all("list-level-style-number") {
-			o.numbered[name][min(max(level.number("level"), 1), listLevels)-1] = level.attr("num-format") != ""
-		}
-		return
-	}
 	f := runFormat{font: strings.Trim(cmp.Or(text.get("font-family"), text.get("font-name")), "'")}
 	if line := cmp.Or(text.get("text-line-through-style"), text.get("text-line-through-type")); line != "" {
 		f.struck = onOrOff(line != "none")
@@ -65,7 +69,11 @@ func (o *openText) readStyle(n *node) {
 	if position, _, _ := strings.Cut(text.get("text-position"), " "); position != "" {
 		f.script = cmp.Or(map[string]string{"super": "^", "sub": "_"}[position], scriptBy(int(parseFloat(strings.TrimSuffix(position, "%"))), 5))
 	}
-	o.style.runs[name], o.style.styles[name] = f, paragraphFormat{style: n.attr("parent-style-name")}
+	paragraph := paragraphFormat{style: n.attr("parent-style-name")}
+	if slices.ContainsFunc(n.attrs, func(a xml.Attr) bool { return a.Name.Local == "list-style-name" }) {
+		paragraph.list = cmp.Or(n.attr("list-style-name"), noList)
+	}
+	o.style.runs[name], o.style.styles[name] = f, paragraph
 	o.hiddenStyles[name] = n.child("table-properties").get("display") == "false" || n.child("drawing-page-properties").get("visibility") == "hidden"
 }
 
@@ -85,7 +93,7 @@ func (o *openText) inline(l *line, format runFormat, around [2]string) {
 	for e, text := range o.x.content() {
 		switch e.name {
 		case "":
-			l.add(format.letters(strings.ReplaceAll(string(text), "\n", " ")), k)
+			l.add(format.letters(collapsed(string(text))), k)
 		case "span":
 			o.inline(l, o.formatOf(e, format), around)
 		case "a":
@@ -96,18 +104,44 @@ func (o *openText) inline(l *line, format runFormat, around [2]string) {
 			l.add("\t", k)
 		case "line-break":
 			l.add("\n", k)
-		case "page-number":
+		case "page-number", "number": // the second is a copy of a list's label
 			o.x.skip()
-		case "soft-page-break", "bookmark", "bookmark-start", "bookmark-end", "annotation-end":
+		case "soft-page-break", "bookmark", "bookmark-start", "bookmark-end", "annotation-end", "change", "change-start", "change-end",
+			"reference-mark", "reference-mark-start", "reference-mark-end", "toc-mark", "toc-mark-start", "toc-mark-end",
+			"alphabetical-index-mark", "alphabetical-index-mark-start", "alphabetical-index-mark-end", "fieldmark-start", "fieldmark-end":
 			// These take no room, and may stand inside a word.
-		case "frame", "custom-shape", "annotation":
+		case "sequence", "sequence-ref", "bookmark-ref", "reference-ref", "note-ref", "date", "time", "meta", "text-input",
+			"variable-get", "variable-set", "user-field-get", "user-defined", "page-count", "ruby", "ruby-base":
+			if e.attr("display") == "none" {
+				o.x.skip()
+			}
+		case "ruby-text":
+			l.add("("+o.x.text()+")", k)
+		case "hidden-text", "hidden-paragraph":
+			o.inline(l, runFormat{hidden: onOrOff(e.attr("is-hidden") != "false")}.over(format), around)
+		case "fieldmark":
+			l.addApart(fieldMark(o.x.tree(e)), look{})
+		case "note":
+			l.add(o.note(), look{})
+		case "annotation":
 			l.addApart(o.joined(e, " "), look{})
-		default: // a field, such as a date
+		case "frame", "custom-shape", "g", "rect", "ellipse":
+			l.addApart(o.joined(e, "\n"), look{})
+		default: // a field of another kind
 			l.separate()
 			o.inline(l, format, around)
 			l.separate()
 		}
 	}
+}
+
+// collapsed makes one space of each run of white space, as the format says.
+func collapsed(text string) string {
+	if !strings.ContainsAny(text, "\n\t") && !strings.Contains(text, "  ") {
+		return text
+	}
+	inner := strings.Join(strings.FieldsFunc("."+text+".", func(r rune) bool { return r == ' ' || r == '\n' || r == '\t' }), " ")
+	return inner[1 : len(inner)-1]
 }
 
 // joined returns e, which has just started, on one line.
@@ -117,12 +151,6 @@ func (o *openText) joined(e element, separator string) string {
 		texts = append(texts, strings.ReplaceAll(b.text, "\n", separator))
 	}
 	return strings.Join(texts, separator)
-}
-
-// A listPlace is the style and depth of the list that something is in.
-type listPlace struct {
-	style string
-	depth int
 }
 
 // blocksOf reads e, which has just started.
@@ -137,9 +165,23 @@ func (o *openText) blocksOf(e element, in listPlace, format runFormat) (blocks [
 	case "p", "h":
 		var l line
 		o.inline(&l, o.formatOf(e, format), [2]string{})
+		if e.name == "h" && o.file.Format == "odt" {
+			return o.heading(e, l.String(), in)
+		}
 		return one(l.String())
 	case "list":
-		return o.list(listPlace{cmp.Or(e.attr("style-name"), in.style), in.depth + 1}, format)
+		return o.list(e, in, format)
+	case "section":
+		if e.attr("display") == "none" || e.flag("is-hidden") {
+			o.file.note(noteHidden)
+			o.x.skip()
+			return nil
+		}
+	case "tracked-changes":
+		if o.x.tree(e).find("changed-region") != nil {
+			o.file.note(noteTracked)
+		}
+		return nil
 	case "table":
 		return one(o.table())
 	case "object":
@@ -152,6 +194,10 @@ func (o *openText) blocksOf(e element, in listPlace, format runFormat) (blocks [
 		return one(enclose(oneLine(o.x.text()), [2]string{"[description: ", "]"}))
 	case "forms":
 		return one(formControls(o.x.tree(e)))
+	}
+	if strings.HasSuffix(e.name, "-source") { // how an index is to be made
+		o.x.skip()
+		return nil
 	}
 	for c := range o.x.descendants() {
 		if c.name == "image" && e.name == "frame" {
@@ -170,23 +216,11 @@ func (o *openText) blocksOf(e element, in listPlace, format runFormat) (blocks [
 	return blocks
 }
 
-func (o *openText) list(in listPlace, format runFormat) (blocks []block) {
-	level, count := min(in.depth, listLevels)-1, 0
-	for e := range o.x.descendants() {
-		item := o.blocksOf(e, in, format)
-		if len(item) > 0 && !item[0].isItem && e.name == "list-item" {
-			label := "- "
-			if count = cmp.Or(e.number("start-value"), count+1); o.numbered[in.style] != nil && o.numbered[in.style][level] {
-				label = fmt.Sprintf("%d. ", count)
-			}
-			item[0] = block{strings.Repeat("   ", level) + label + item[0].text, true}
-		}
-		blocks = append(blocks, item...)
-	}
-	return blocks
-}
-
+// table writes one that is inside another as a docx's is: a line for each row.
 func (o *openText) table() string {
+	const maxRepeats = 100
+	inner := o.inTable
+	o.inTable = true
 	var rows [][]string
 	for e := range o.x.descendants() {
 		if e.name == "table-row" {
@@ -194,10 +228,19 @@ func (o *openText) table() string {
 			for i := range cells {
 				cells[i] = strings.ReplaceAll(cells[i], "\n", "<br>")
 			}
-			rows = append(rows, cells)
+			if rows = append(rows, cells); !inner { // repeats of repeats would multiply
+				rows = append(rows, slices.Repeat([][]string{cells}, min(max(e.number("number-rows-repeated")-1, 0), maxRepeats))...)
+			}
 		}
 	}
-	return tableOf(rows)
+	if o.inTable = inner; !inner {
+		return tableOf(rows)
+	}
+	lines := make([]string, len(rows))
+	for i, row := range rows {
+		lines[i] = strings.Join(row, "; ")
+	}
+	return strings.Join(lines, "\n")
 }
 
 // object returns a formula or a chart, each of which is a document in a folder.
@@ -206,7 +249,7 @@ func (o *openText) object(folder string) string {
 	if err != nil {
 		return embedded("")
 	}
-	inner := &openText{file: o.file, x: newCursor(folder, bytes.NewReader(source))}
+	inner := &openText{file: o.file, lists: newOpenLists(), x: newCursor(folder, bytes.NewReader(source))}
 	var titles []string
 	for e := range inner.x.descendants() {
 		switch e.name {

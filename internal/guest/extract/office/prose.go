@@ -56,7 +56,7 @@ func (p *prose) block(e element) block {
 	case "sdtPr":
 		return block{text: p.openControl(e)}
 	case "altChunk":
-		return block{text: "[embedded document left out]"}
+		return block{text: p.file.inserted(p.rels.byID[e.relationship()])}
 	case "t": // in something unknown, outside any paragraph
 		return block{text: strings.TrimSpace(p.x.text())}
 	}

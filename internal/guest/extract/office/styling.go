@@ -191,23 +191,32 @@ func (s *styling) label(f paragraphFormat) (label, indent string) {
 	l := s.lists[f.list]
 	if l == nil {
 		return "- ", indent
-	} else if l[f.level].format == "bullet" {
-		return bullet(inFont(l[f.level].font, l[f.level].pattern)), indent
+	} else if label = l.label(f.level); label == "" {
+		return "", ""
 	}
-	l[f.level].count++
-	for deeper := f.level + 1; deeper < listLevels; deeper++ {
+	return label, indent
+}
+
+// label counts an item at a level, and returns its label if it has one.
+func (l *list) label(at int) string {
+	if l[at].format == "bullet" {
+		return bullet(inFont(l[at].font, l[at].pattern))
+	}
+	l[at].count++
+	for deeper := at + 1; deeper < listLevels; deeper++ {
 		if !l[deeper].endless {
 			l[deeper].count = 0
 		}
 	}
-	if label = l[f.level].pattern; label == "" || l[f.level].format == "none" {
-		return "", ""
+	label := l[at].pattern
+	if label == "" || l[at].format == "none" {
+		return ""
 	}
-	for i, level := range l[:f.level+1] {
-		if l[f.level].legal {
+	for i, level := range l[:at+1] {
+		if l[at].legal {
 			level.format = "decimal"
 		}
 		label = strings.ReplaceAll(label, "%"+strconv.Itoa(i+1), numeral(level.start+max(level.count, 1)-1, level.format))
 	}
-	return label + " ", indent
+	return label + " "
 }

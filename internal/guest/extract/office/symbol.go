@@ -48,12 +48,15 @@ func symbol(font string, code rune) string {
 	return labelled("symbol", fmt.Sprintf("%s 0x%02X", font, code))
 }
 
+// Symbols returns what text shows in a font that has signs in the places of letters.
+func Symbols(font, text string) string { return mapSymbols(font, text, 0) }
+
 // inFont returns what text shows in a font.
 func inFont(font, text string) string {
 	if font == "" || symbolRanges[strings.ToLower(font)] == nil {
 		return text
 	}
-	return mapSymbols(font, text, 0)
+	return Symbols(font, text)
 }
 
 func privateInFont(font, text string) string { return mapSymbols(font, text, privateBase) }

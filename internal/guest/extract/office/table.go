@@ -79,11 +79,25 @@ func (p *prose) cell(tc element, cells, above []string) []string {
 	case text != "":
 	case fromLeft:
 		text = spanned(cells)
-	case fromAbove && len(cells) < len(above):
-		if text = above[len(cells)]; len(text) > maxRepeated {
-			text = sameAsAbove
-		}
+	case fromAbove:
+		text = repeated(above, len(cells))
 	}
+	return withCell(cells, text, width)
+}
+
+// repeated returns what fills a place that a cell of the row above spans.
+func repeated(above []string, column int) string {
+	switch {
+	case column >= len(above):
+		return ""
+	case len(above[column]) > maxRepeated:
+		return sameAsAbove
+	}
+	return above[column]
+}
+
+// withCell appends a cell that takes width places.
+func withCell(cells []string, text string, width int) []string {
 	for cells = append(cells, text); width > 1; width-- {
 		cells = append(cells, spanned(cells))
 	}
