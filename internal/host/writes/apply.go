@@ -74,7 +74,8 @@ func readEntry(path string) (*entry, error) {
 	e := &entry{phase: phase(filepath.Ext(path))}
 	contents, err := load(path, e)
 	for i := 0; err == nil && i < len(e.Steps); i++ {
-		if step, ok := &e.Steps[i], false; step.Before.Type == roots.Regular {
+		if step := &e.Steps[i]; step.Before.Type == roots.Regular {
+			var ok bool
 			if step.old, ok = take(&contents, step.Before.Size, step.Before.Sum); !ok {
 				err = damaged(path)
 			}

@@ -57,13 +57,12 @@ var (
 	isWide = regexp.MustCompile(`^(utf|ucs)[-_]?(16|32|2|4)`).MatchString
 )
 
-const keepEncoding = "keep to ASCII, or change the file with run_code and apply_changes"
-
 // The ways in which text does not fit its file. Their words are for the caller.
 var (
-	errLegacy  = errors.New("the file is not in a Unicode encoding, so only ASCII can be matched or put in it; " + keepEncoding)
-	errMisread = errors.New("the file is not in a Unicode encoding, and the new text has U+FFFD, which would take the place of characters that were misread; " +
-		"change it with edit_file, or with run_code and apply_changes")
+	errLegacy = errors.New("the file is not in a Unicode encoding, so only ASCII can be matched or put in it; " +
+		"keep other characters out of oldText and newText, or change the file with run_code and apply_changes")
+	errConverts = errors.New("the file is not in a Unicode encoding, and what reads it would misread this text as UTF-8; " +
+		"change its ASCII with edit_file, or change it with run_code and apply_changes; to make it UTF-8, move it away first")
 )
 
 func notAsDeclared(label string) error {

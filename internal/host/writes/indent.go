@@ -15,7 +15,7 @@ func indent(line string) string { return line[:len(line)-len(strings.TrimLeft(li
 // only whether an edit is refused, never where a line goes.
 func opensBlock(line string) bool {
 	line = strings.TrimRight(line, " \t")
-	return line != "" && strings.Contains(":{([", line[len(line)-1:])
+	return line != "" && strings.ContainsAny(line[len(line)-1:], ":{([")
 }
 
 // hasTheFilesDepths is for an old that starts at the first word of a line, whose

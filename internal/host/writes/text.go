@@ -125,8 +125,8 @@ func (t Text) splice(at int, old, replacement string) Text {
 	for _, d := range compare(old, replacement) {
 		out.WriteString(upTo(at + d.at))
 		end := usual
-		if next := strings.IndexByte(rest, '\n'); next >= 0 {
-			end = lineEnd(rest[:next+1])
+		if usual != "\r" && strings.Contains(rest, "\n") {
+			end = lineEnd(firstLines(rest, 1))
 		}
 		upTo(passed + len(d.removed))
 		out.WriteString(strings.ReplaceAll(d.added, "\n", end))
@@ -146,8 +146,8 @@ func (t Text) Replace(content string) (data []byte, note string, _ error) {
 	}
 	label := declared(content)
 	switch {
-	case t.legacy && strings.ContainsRune(content, utf8.RuneError):
-		return nil, "", errMisread
+	case t.legacy && !isASCII(content) && !isUTF8(label) && !strings.HasPrefix(content, byteOrderMark):
+		return nil, "", errConverts
 	case t.legacy && !isASCII(content), t.wide != nil && label != declared(t.text) && label != "" && !isWide(label):
 		t.wide, t.marked, t.legacy, note = nil, false, false, "The old file was not UTF-8, and the new one is."
 	case t.wide != nil:

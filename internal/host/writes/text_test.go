@@ -53,8 +53,9 @@ func TestReplacingAFile(t *testing.T) {
 		{"one mark, not two", "\ufeffa", "\ufeffb", "\ufeffb", ""},
 		{"wide text that now declares UTF-8", wide, fmt.Sprintf(xml, "UTF-8"), fmt.Sprintf(xml, "UTF-8"), ""},
 		{"a legacy file that now declares UTF-8", "# coding: latin-1\n\xe9", "# coding: utf-8\né", "# coding: utf-8\né", ""},
-		{"a legacy file that still declares its own", "# coding: latin-1\n\xe9", "# coding: latin-1\né", "", "latin-1"},
-		{"what was misread", "caf\xe9", "caf\ufffd!", "", "U+FFFD"},
+		{"a legacy file that still declares its own", "# coding: latin-1\n\xe9", "# coding: latin-1\né", "", "not in a Unicode"},
+		{"a legacy file that declares nothing", "caf\xe9", "café!", "", "not in a Unicode"},
+		{"a legacy file that is given a mark", "caf\xe9", "\ufeffcafé", "\ufeffcafé", ""},
 	} {
 		got, _, err := Decode([]byte(c.old)).Replace(c.content)
 		if string(got) != c.want || (err != nil) != (c.refusal != "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
