@@ -8,16 +8,21 @@ import (
 	"cofferdam/tools"
 )
 
+// ticked and tickedForm are a yes, as a reply's members and as an input.
+const ticked = `"result":{"action":"accept","content":{"allow":true}}`
+
 var (
-	canAsk   = object{"elicitation": object{}}
-	approval = object{"requestState": "signed", "inputResponses": object{"approval": object{"action": "accept"}}}
+	tickedForm = object{"action": "accept", "content": object{"allow": true}}
+	canAsk     = object{"elicitation": object{}}
+	approval   = object{"requestState": "signed", "inputResponses": object{"approval": tickedForm}}
 )
 
 func TestApprovalOnOlderRevisions(t *testing.T) {
 	onBoth(t, legacy, func(t *testing.T, f *fixture, connect connector) {
 		l := connect(f.token(t, "alice"), canAsk)
 		for answer, want := range map[string]string{
-			`"result":{"action":"accept","content":{}}`: "for alice",
+			ticked: "for alice",
+			`"result":{"action":"accept","content":{}}`: "not approved",
 			`"result":{"action":"decline"}`:             "not approved",
 			`"result":{"action":"cancel"}`:              "not approved",
 			`"result":{"action":true}`:                  "not approved",
@@ -84,7 +89,7 @@ func TestATokenRevokedWhileAPersonThinksIsRefused(t *testing.T) {
 		l := connect(token, canAsk)
 		question := l.call("fetch", "ask")
 		must(t, f.issuer.Revoke(id))
-		has(t, l.answer(question, `"result":{"action":"accept"}`), "revoked")
+		has(t, l.answer(question, ticked), "revoked")
 		if calls := noted(f, &f.calls); len(calls) != 1 {
 			t.Errorf("the call went on: %+v", calls)
 		}
@@ -96,7 +101,7 @@ func TestACallCannotAskForEver(t *testing.T) {
 	l := f.stdio(t, fixed(f.token(t, "alice"))).hello(legacy, canAsk)
 	reply := l.call("fetch", "nag")
 	for range maxQuestions {
-		reply = l.answer(reply, `"result":{"action":"accept"}`)
+		reply = l.answer(reply, ticked)
 	}
 	has(t, reply, "more than 11 approvals", `"isError":true`)
 }
@@ -113,7 +118,7 @@ func TestApprovalOnTheNewestRevision(t *testing.T) {
 			{object{"requestState": "forged"}, "not approved"},
 			{object{"requestState": ""}, "not approved"},
 			{object{"inputResponses": object{"approval": object{"action": "decline"}}}, "not approved"},
-			{object{"inputResponses": object{"other": object{"action": "accept"}}}, "input_required"},
+			{object{"inputResponses": object{"other": tickedForm}}, "input_required"},
 		} {
 			has(t, l.ask("tools/call", callParams("fetch", "ask", approval, c.retry)), c.want)
 		}
@@ -171,7 +176,7 @@ func TestRootsOnTheNewestRevision(t *testing.T) {
 		has(t, l.ask("tools/call", callParams("read_file", "roots", listed)), "roots: file:///a")
 		// Nothing is kept between attempts, so a question asks for the roots too.
 		has(t, l.ask("tools/call", callParams("read_file", "ask", listed)), "roots/list", "elicitation/create")
-		both := object{"inputResponses": object{"roots": roots, "approval": object{"action": "accept"}}}
+		both := object{"inputResponses": object{"roots": roots, "approval": tickedForm}}
 		has(t, l.ask("tools/call", callParams("read_file", "ask", approval, both)), "roots: file:///a")
 	})
 }

@@ -78,7 +78,7 @@ func TestASubjectAtItsCapCanStillAnswerAndCancel(t *testing.T) {
 		}
 
 		has(t, l.ask("tools/list", nil), fmt.Sprint(`"id":`, l.lastID), "busy")
-		has(t, l.answer(question, `"result":{"action":"accept"}`), "for bob")
+		has(t, l.answer(question, ticked), "for bob")
 		l.send(cancellation(blocked))
 		await(t, "the call to be cancelled", f.cancelled)
 	})

@@ -212,7 +212,7 @@ func TestTLSFollowsARenewedCertificate(t *testing.T) {
 
 	s.client = writeCertificate(t, settings)
 	l := s.link(f.token(t, "alice")).hello(legacy, canAsk)
-	has(t, l.answer(l.call("fetch", "ask"), `"result":{"action":"accept"}`), "for alice")
+	has(t, l.answer(l.call("fetch", "ask"), ticked), "for alice")
 }
 
 func TestAMountedHandlerMakesEveryCheck(t *testing.T) {
@@ -257,7 +257,7 @@ func TestStoppingAMountedHandlerEndsItsCalls(t *testing.T) {
 	web := httptest.NewServer(handler)
 	defer web.Close()
 	l := (&testSite{t: t, base: web.URL, client: web.Client()}).link(f.token(t, "alice")).hello(legacy, canAsk)
-	has(t, l.answer(l.call("fetch", "ask"), `"result":{"action":"accept"}`), "for alice")
+	has(t, l.answer(l.call("fetch", "ask"), ticked), "for alice")
 	l.send(l.request("tools/call", callParams("run_code", "block")))
 	await(t, "the call to start", f.started)
 	if stop(); len(f.cancelled) != 1 {

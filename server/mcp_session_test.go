@@ -49,7 +49,7 @@ func TestOneCallerCannotAnswerAnothersQuestion(t *testing.T) {
 	alice, bob := s.link(f.token(t, "alice")), f.token(t, "bob")
 	question := alice.hello(legacy, canAsk).call("fetch", "ask")
 	has(t, question, `"id":1,`)
-	const yes = `{"jsonrpc":"2.0","id":1,"result":{"action":"accept"}}`
+	const yes = `{"jsonrpc":"2.0","id":1,` + ticked + `}`
 	s.want(http.StatusNotFound, post, mcpPath, yes, bearer(bob, "Mcp-Session-Id", alice.session)...)
 	s.want(http.StatusBadRequest, post, mcpPath, yes, bearer(bob, "Mcp-Session-Id", s.openSession(bob))...)
 	has(t, alice.answer(question, `"result":{"action":"decline"}`), "not approved")

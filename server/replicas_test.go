@@ -255,6 +255,6 @@ func TestADrainingReplicaIsNotReadyButStillServes(t *testing.T) {
 	has(t, p.siteB.want(http.StatusServiceUnavailable, get, "/readyz", "").body, "shutting down")
 	has(t, l.call("run_code", ""), "for alice")
 	p.next.Store(p.siteA)
-	has(t, l.answer(question, `"result":{"action":"accept"}`), "for alice")
+	has(t, l.answer(question, ticked), "for alice")
 	await(t, "the replica to end", p.siteB.ended)
 }

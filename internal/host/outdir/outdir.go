@@ -57,9 +57,9 @@ func Open(dir string) (*Dir, error) {
 type Batch struct {
 	folder string
 
-	mu     sync.Mutex
-	root   *os.Root
-	files  []*file
+	mu       sync.Mutex
+	root     *os.Root
+	files    []*file
 	delivery Delivery
 }
 
