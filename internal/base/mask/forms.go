@@ -6,7 +6,11 @@ import (
 	"strings"
 )
 
-const urlPassword = "url-password"
+const (
+	urlPassword = "url-password"
+	// minPassword is longer than the letters that examples use for one.
+	minPassword = 3
+)
 
 // url finds the password in the URL whose scheme ends at a colon, or the token
 // that it has for a user.
@@ -29,7 +33,7 @@ func (s *scan) url(colon int) {
 		return
 	}
 	switch {
-	case len(password) > 0 && !isPlaceholder(password) && !bytes.Equal(password, user) && string(password) != "x-oauth-basic":
+	case len(password) >= minPassword && !isPlaceholder(password) && !bytes.Equal(password, user) && string(password) != "x-oauth-basic":
 		// So a password is put back only for the same user of the same host.
 		s.add(urlPassword, start+len(user)+1, start+at, slices.Concat(leadingName(user), []byte("@"), leadingName(authority[at+1:])))
 	case looksRandom(user):

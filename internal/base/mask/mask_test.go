@@ -97,7 +97,7 @@ func TestLookalikesStay(t *testing.T) {
 	of := madeUp()
 	for _, text := range []string{
 		"postgres://postgres:postgres@localhost/db", "https://user:password@example.com", "https://user:${TOKEN}@example.com",
-		"f'mysql://{user}:{pw}@{host}'", "https://%s:%s@%s", "ssh://git@example.com:22/a", "https://example.com:8080/@me", "https://a.com:80,me@b.com",
+		"f'mysql://{user}:{pw}@{host}'", "https://%s:%s@%s", "http://a:b@c", "ssh://git@example.com:22/a", "https://example.com:8080/@me", "https://a.com:80,me@b.com",
 		"ghp_" + strings.Repeat("x", 36), "AKIAIOSFODNN7" + "EXAMPLE", "sk-ant-" + "your-api-key-goes-here", "task-" + of(letters, 40),
 		"commit " + of(hexits, 40), "Authorization: Bearer YOUR_ACCESS_TOKEN_HERE", "s.reconcileEveryNodeInTurn()",
 		`"-----BEGIN PRIVATE` + ` KEY-----" opens a key, and "-----END PRIVATE KEY-----" closes it`, `cache_key = "` + of(hexits, 32) + `"`,

@@ -1,10 +1,8 @@
 package workdir
 
 import (
-	"bytes"
 	"crypto/sha1" //nolint:gosec // git's checksum of its index
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"hash"
 	"hash/maphash"
@@ -14,11 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/base/gitindex"
 	"cofferdam/internal/wire"
 )
-
-// maxIndexBytes fits the index of more files than a box has room for.
-const maxIndexBytes = 32 << 20
 
 // A repository is one whose index was brought in.
 type repository struct {
@@ -57,11 +53,11 @@ func (r *receiver) hideUnlike(name string, repository *repository) {
 	x, top := r.readIndex(name), r.node(path.Dir(path.Dir(name)))
 	hidden, dirty := map[string]bool{}, false
 	for _, e := range x.entries {
-		flags := &x.data[e.flags]
+		flags := &x.data[e.Flags]
 		was := *flags
-		if unlike := top.unlike(e.path); unlike && (was&assumeUnchanged == 0 || repository.hidden[e.path]) {
-			hidden[e.path], *flags = true, was|assumeUnchanged
-		} else if !unlike && repository.hidden[e.path] {
+		if unlike := top.unlike(e.Path); unlike && (was&assumeUnchanged == 0 || repository.hidden[e.Path]) {
+			hidden[e.Path], *flags = true, was|assumeUnchanged
+		} else if !unlike && repository.hidden[e.Path] {
 			*flags &^= assumeUnchanged
 		}
 		dirty = dirty || *flags != was
@@ -100,67 +96,28 @@ func (r *receiver) rewriteIndex(name string, x index) error {
 		unix.UtimesNanoAt(dir, "index", []unix.Timespec{st.Atim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
 }
 
-// An index is git's, in the form that gitformat-index(5) describes. It is patched
-// in place and not written anew, so that extensions unknown here are kept.
+// An index is git's. It is patched in place and not written anew, so that
+// extensions unknown here are kept.
 type index struct {
 	data    []byte
 	newHash func() hash.Hash
-	entries []indexEntry
+	entries []gitindex.Entry
 }
-
-type indexEntry struct {
-	path string
-	// start and flags are offsets in data.
-	start, flags int
-}
-
-// An entry opens with ten numbers from stat, of which the seventh is the mode.
-const statBytes, modeOffset = 40, 24
 
 // readIndex returns the zero index if there is none that it understands.
 func (d *Dir) readIndex(name string) index {
-	data, _ := d.read(name, maxIndexBytes)
-	config, _ := d.read(path.Join(path.Dir(name), "config"), 1<<20)
-	if bytes.Contains(bytes.ToLower(config), []byte("objectformat = sha256")) {
-		return parseIndex(data, sha256.New)
-	}
-	return parseIndex(data, sha1.New)
+	data, _ := d.read(name, gitindex.MaxBytes)
+	return parseIndex(data)
 }
 
-func parseIndex(data []byte, newHash func() hash.Hash) index {
-	const headerBytes, extended = 12, 0x40
-	hashBytes := newHash().Size()
-	end := len(data) - hashBytes
-	if end < headerBytes || !bytes.HasPrefix(data, []byte("DIRC\x00\x00\x00")) || data[7] < 2 || data[7] > 4 {
-		return index{}
+func parseIndex(data []byte) index {
+	switch entries, idBytes := gitindex.Parse(data); idBytes {
+	case sha1.Size:
+		return index{data, sha1.New, entries}
+	case sha256.Size:
+		return index{data, sha256.New, entries}
 	}
-	x, compressed, at, previous := index{data: data, newHash: newHash}, data[7] == 4, headerBytes, ""
-	for range binary.BigEndian.Uint32(data[8:]) {
-		e := indexEntry{start: at, flags: at + statBytes + hashBytes}
-		if at = e.flags + 2; at < end && data[e.flags]&extended != 0 {
-			at += 2
-		}
-		if compressed { // the path opens with how much to take off the previous one
-			strip := -1
-			for more := true; more && at < end && strip <= len(previous); at++ {
-				strip, more = (strip+1)<<7|int(data[at]&0x7f), data[at]&0x80 != 0
-			}
-			if strip < 0 || strip > len(previous) {
-				return index{}
-			}
-			e.path = previous[:len(previous)-strip]
-		}
-		length := bytes.IndexByte(data[min(at, end):end], 0)
-		if length < 0 || len(e.path)+length > wire.MaxPathBytes {
-			return index{}
-		}
-		e.path += string(data[at : at+length])
-		if at += length + 1; !compressed {
-			at += -(at - e.start) & 7
-		}
-		x.entries, previous = append(x.entries, e), e.path
-	}
-	return x
+	return index{}
 }
 
 // staged sums up each entry's path, mode, object and stage of a merge.
@@ -169,15 +126,15 @@ func (x index) staged(seed maphash.Seed) uint64 {
 	var sum maphash.Hash
 	sum.SetSeed(seed)
 	for _, e := range x.entries {
-		_, _ = sum.WriteString(e.path)
-		_, _ = sum.Write(x.data[e.start+modeOffset:][:4])
-		_, _ = sum.Write(x.data[e.start+statBytes : e.flags])
-		_ = sum.WriteByte(x.data[e.flags] & stage)
+		_, _ = sum.WriteString(e.Path)
+		_, _ = sum.Write(x.data[e.Start+gitindex.ModeOffset:][:4])
+		_, _ = sum.Write(x.data[e.Start+gitindex.StatBytes : e.Flags])
+		_ = sum.WriteByte(x.data[e.Flags] & stage)
 	}
 	return sum.Sum64()
 }
 
 func (x index) tracks(name string) bool {
-	_, found := slices.BinarySearchFunc(x.entries, name, func(e indexEntry, name string) int { return strings.Compare(e.path, name) })
+	_, found := slices.BinarySearchFunc(x.entries, name, func(e gitindex.Entry, name string) int { return strings.Compare(e.Path, name) })
 	return found
 }
