@@ -27,6 +27,11 @@ except ImportError:
 	step(t, c, "own", 2, "open('statistics.py', 'w').write('mean = 7'); import statistics; statistics.mean").Want(t, tools.OK, "7")
 }
 
+func TestASessionsOpenFileIsGatheredWhole(t *testing.T) {
+	c := harness.Stdio(t, harness.Options{Args: harness.Heavy("--sessions", "1")}).Connect(t)
+	step(t, c, "log", 1, "log = open('out/log.txt', 'w'); log.write('x' * 123)").Want(t, tools.OK, "123 B")
+}
+
 func TestPlotsJoinAndOrderArabicAndHebrew(t *testing.T) {
 	c := harness.Stdio(t, harness.Options{Args: harness.Heavy()}).Connect(t)
 	c.Call(t, "run_code", harness.Args{"code": `

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import gc
+import io
 import linecache
 import os
 import signal
+import stat
 import sys
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import cofferdam_execute as execution
 import cofferdam_modules as modules
@@ -55,6 +57,7 @@ class Session:
         execution.flush()
         if os.getpid() != self.pid:  # in a child that the code forked
             os._exit(code)
+        flush_files(self.namespace)
         self.imported.note()
         os.write(STATUS, f"{code} {refused}\n".encode())
 
@@ -75,6 +78,17 @@ class Session:
                 setattr(sys, name, stream)
             if not stream.line_buffering:
                 stream.reconfigure(line_buffering=True)
+
+
+def flush_files(namespace: dict[str, object]) -> None:
+    """Write out what a variable holds open, since the call's files are about to be gathered."""
+    for value in list(namespace.values()):
+        if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            file = cast(io.IOBase, value)
+            # A pipe could block. A full disk is the code's to hear of, when it closes the file.
+            with contextlib.suppress(OSError, ValueError):
+                if file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    file.flush()
 
 
 def is_open(stream: Any) -> bool:
