@@ -14,6 +14,8 @@ except ImportError:
     print("pypdf", file=sys.stderr)
     sys.exit(3)
 
+__all__ = ["Copy", "generic", "open_pdf", "parsed", "stream"]
+
 
 def open_pdf(path: str) -> Any:
     logging.disable()

@@ -74,7 +74,7 @@ def streams(holder: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
     """Yield the maps and drawings that a page or a drawing uses, each with the way to mend it."""
     resources = entry(holder, "/Resources")
     for font in entry(resources, "/Font").values():
-        if isinstance(font := font.get_object(), dict) and "/ToUnicode" in font:
+        if isinstance(font := font.get_object(), generic.DictionaryObject) and "/ToUnicode" in font:
             yield font.raw_get("/ToUnicode"), in_map
     for reference in entry(resources, "/XObject").values():
         if isinstance(reference, generic.IndirectObject) and reference.idnum not in seen:

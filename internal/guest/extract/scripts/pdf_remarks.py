@@ -192,7 +192,7 @@ def main() -> None:
     pages: dict[int, str] = {}
     ticks: dict[int, dict[int, str]] = {}
     for number, page in enumerate(reader.pages, 1):
-        lines = []
+        lines: list[str] = []
         for note in page["/Annots"] if "/Annots" in page and isinstance(page["/Annots"], list) else []:
             try:
                 text = remarks.of(number, page, note.get_object())
@@ -209,7 +209,7 @@ def main() -> None:
     # Neither is a reason to lose what has been listed.
     try:
         if values := xfa_values(reader, "".join(pages.values())):
-            pages[1] = pages.get(1, "") + "\nValues in the XFA form, of all pages:\n" + "\n".join(values) + "\n"
+            pages[1] = "\n".join([pages.get(1, ""), "Values in the XFA form, of all pages:", *values, ""])
     except Exception:
         notes.append("The PDF holds a damaged XFA form. Values that are saved only there are left out.")
     try:
