@@ -38,7 +38,7 @@ func TestInsertsThatCannotBeReadAreMarked(t *testing.T) {
 	for range 8 {
 		deep = withInsert(t, deep)
 	}
-	for _, file := range []string{deep, withInsert(t, "PK\x03\x04 cut short")} {
+	for _, file := range []string{deep, withInsert(t, deep[:100])} {
 		text := accept(t, []byte(file), wire.Extract{}).Text
 		if wantIn(t, text, "[embedded document left out: ", "End"); strings.Contains(text, "bottom") {
 			t.Errorf("got %q", text)
