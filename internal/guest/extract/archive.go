@@ -78,7 +78,8 @@ func listArchive(ctx context.Context, job wire.Extract, src *source, k kind) (wi
 	doc, err := list(ctx, job, format, func(ctx context.Context, d *draft) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		cmd := exec.CommandContext(ctx, programs+"bsdtar", "-tvf", path)
+		// bsdtar escapes a file's name but not its owner's, which could pass for more lines.
+		cmd := exec.CommandContext(ctx, programs+"bsdtar", "--numeric-owner", "-tvf", path)
 		var stderr lastBytes
 		if cmd.Env, cmd.Stderr = []string{"LC_ALL=C.UTF-8", "TZ=UTC"}, &stderr; path == "-" {
 			cmd.Stdin = src.reader()

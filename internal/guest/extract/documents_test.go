@@ -136,7 +136,7 @@ func TestNotebooks(t *testing.T) {
 func TestArchivesAreListed(t *testing.T) {
 	var plain bytes.Buffer
 	w := tar.NewWriter(&plain)
-	w.WriteHeader(&tar.Header{Name: "docs/a.txt", Size: 3, Mode: 0o644})
+	w.WriteHeader(&tar.Header{Name: "docs/a.txt", Size: 3, Mode: 0o644, Uname: "forged\nline"})
 	w.Write([]byte("abc"))
 	w.WriteHeader(&tar.Header{Name: "two\nlines", Typeflag: tar.TypeSymlink, Linkname: "../b"})
 	w.Close()

@@ -75,7 +75,9 @@ func kindOf(mime string) kind {
 		return kind{reader: asPicture}
 	case "image/heic", "image/heif", "image/avif":
 		return named(asNothing, "an image in "+strings.ToUpper(mime[len("image/"):]), cureConvert)
-	case "application/x-tar", "application/gzip", "application/x-bzip2", "application/x-xz", "application/zstd":
+	case "application/x-xz":
+		return named(asStream, "an xz archive", cureUnpack)
+	case "application/x-tar", "application/gzip", "application/x-bzip2", "application/zstd":
 		return named(asStream, "a "+mime[strings.LastIndexAny(mime, "/-")+1:]+" archive", cureUnpack)
 	case "application/x-7z-compressed", "application/vnd.rar":
 		return named(asArchive, "an archive", cureUnpack)

@@ -18,7 +18,7 @@ func mainContent(body *node, isArticle bool) (root *node, swept []*node) {
 	whole := body.measure
 	s := sweep{pageProse: whole.prose}
 	s.children(body, place{})
-	swept = append(s.landmarks, s.suspects...)
+	swept = slices.Concat(s.landmarks, s.suspects)
 
 	// A forum is all "comments", and an index all "navigation".
 	if body.prose*4 < whole.prose && (!isArticle || body.prose < article) {

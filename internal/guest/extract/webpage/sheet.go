@@ -119,7 +119,7 @@ func subjectOf(selector []css.Token) (tag string, names []string, plain bool) {
 			tag = strings.ToLower(string(t.Data))
 		case t.TokenType == css.IdentToken && string(selector[i-1].Data) == ".":
 			names = append(names, "."+string(t.Data))
-		case strings.Contains(" >+~", string(t.Data)):
+		case isOneOf(t, " >+~"):
 			tag, names, plain, start = "", nil, false, i+1
 		case string(t.Data) != ".":
 			plain = false
@@ -128,10 +128,14 @@ func subjectOf(selector []css.Token) (tag string, names []string, plain bool) {
 	return tag, names, plain && len(names) == 1
 }
 
+func isOneOf(t css.Token, signs string) bool {
+	return len(t.Data) == 1 && strings.IndexByte(signs, t.Data[0]) >= 0
+}
+
 // addLook passes over selectors with states or siblings, which can take a walk of the whole page to match.
 func (s *stylesheet) addLook(key string, selector []css.Token, l look) {
 	if key == "" || len(s.looks[key]) == maxRules || len(selector) > maxSelector ||
-		slices.ContainsFunc(selector, func(t css.Token) bool { return strings.Contains(":+~", string(t.Data)) }) {
+		slices.ContainsFunc(selector, func(t css.Token) bool { return isOneOf(t, ":+~") }) {
 		return
 	}
 	r := rule{look: l}
