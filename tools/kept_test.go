@@ -355,7 +355,7 @@ func (p modelPool) Run(ctx context.Context, req vmpool.Request) (vmpool.Report, 
 
 func (p modelPool) Hold(context.Context, vmpool.Request) (call.Lease, error) {
 	path := p.TempDir()
-	return &modelBox{model: p.model, path: path, dir: workdir.New(path, workdir.Owner{User: os.Getuid(), Group: os.Getgid()}), fed: map[string]bool{}}, nil
+	return &modelBox{model: p.model, path: path, dir: workdir.New(path, workdir.Owner{User: os.Getuid(), Group: os.Getgid()}, nil), fed: map[string]bool{}}, nil
 }
 
 type modelBox struct {

@@ -100,7 +100,8 @@ const (
 // From the agent.
 const (
 	// OpChanged gives the state of a path that differs from the host's. Those that
-	// have the same Tag, unless it is zero, are one change.
+	// have the same Tag, unless it is zero, are one change. A removal's Target is the
+	// highest of its folders that has been removed too.
 	OpChanged Op = iota + 16
 	// OpMore counts, in Size, the paths past MaxLeftOut that have the Reason in Tag.
 	OpMore

@@ -26,10 +26,9 @@ const (
 // gather adds to the result what the code has left since the last run. It sends the
 // report on the host's files, and the files under out/ if they are wanted.
 func (b *box) gather(work *workspace, run *wire.Run, result *wire.Result) error {
-	survey := work.workdir().Survey()
+	survey := b.workdir(work).Survey()
 	if work.whole {
 		var report bytes.Buffer
-		work.dir.Git, work.dir.Scratch = b.git, []string{"/tmp", "/var/tmp", homeDir}
 		if err := survey.Report(&report, run.Workspace.SendContents); err != nil {
 			return fmt.Errorf("report the changes: %w", err)
 		}

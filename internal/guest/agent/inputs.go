@@ -21,9 +21,9 @@ type workspace struct {
 	whole bool
 }
 
-func (w *workspace) workdir() *workdir.Dir {
+func (b *box) workdir(w *workspace) *workdir.Dir {
 	if w.dir == nil {
-		w.dir = workdir.New(workDir, workdir.Owner{User: userID, Group: userID})
+		w.dir = workdir.New(workDir, workdir.Owner{User: userID, Group: userID}, b.git, "/tmp", "/var/tmp", homeDir)
 		w.dir.Unbound = scratchDir + workDir
 	}
 	return w.dir
@@ -41,7 +41,7 @@ func (b *box) bringIn(work *workspace, run *wire.Run) error {
 		}
 	}
 	agent := b.agent.Load()
-	err := work.workdir().Receive(wire.NewEntryReader(agent.Source(0, math.MaxInt64)), b.buffer[:], run.Session, agent.Interrupt())
+	err := b.workdir(work).Receive(wire.NewEntryReader(agent.Source(0, math.MaxInt64)), b.buffer[:], run.Session, agent.Interrupt())
 	if work.whole = err == nil; errors.Is(err, unix.ENOSPC) {
 		return errors.New("the box's disk has no room for the files; delete some in it, or bring in fewer")
 	}

@@ -47,6 +47,24 @@ func (d *Dir) noteTips(text []byte) {
 	}
 }
 
+// noteTables does the same for refs in the binary form, which only git can read. Lists
+// are the files that name their tables, as the host has just given them.
+func (d *Dir) noteTables(lists []string) {
+	for _, list := range lists {
+		refs, fetched := d.refs(d.gitIn(path.Dir(path.Dir(list))))
+		for _, r := range refs {
+			fetched = append(fetched, r.commit)
+		}
+		d.noteTips([]byte(strings.Join(fetched, " ")))
+	}
+}
+
+func (d *Dir) gitIn(folder string) Git {
+	return func(stdin string, most int64, args ...string) ([]byte, error) {
+		return d.git(stdin, most, append([]string{"--git-dir=" + d.abs(folder), "--work-tree=" + d.path}, args...)...)
+	}
+}
+
 // gitDiffers reports whether a .git is not as the host gave it, apart from what git
 // writes even when it only looks, and the objects, which count through the refs.
 func (d *Dir) gitDiffers(name string, n *node, seen sight) bool {
@@ -102,7 +120,7 @@ func (d *Dir) newCommits(folders []gitFolder) (found []*commits) {
 	last, room := d.commits, int64(wire.MaxBundleBytes)
 	d.commits = map[string]*commits{}
 	for _, folder := range folders {
-		if d.Git == nil || len(found) == wire.MaxRepositories {
+		if len(found) == wire.MaxRepositories {
 			break
 		}
 		now := stamp(len(d.tips))
@@ -139,12 +157,16 @@ type ref struct{ name, object, commit string }
 
 // refs lists HEAD, the branches, tags and notes, and each stash under a name of its
 // own. Fetched are the commits that the repository has from elsewhere.
-func (d *Dir) refs(folder gitFolder, git Git) (refs []ref, fetched []string) {
+func (d *Dir) refs(git Git) (refs []ref, fetched []string) {
 	listing, _ := git("", maxListing, "show-ref", "--head", "--dereference") // it fails if there are none
+	var stashes []byte
 	for line := range strings.Lines(string(listing)) {
 		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")
 		switch {
-		case !isObjectID(id) || name == "refs/stash":
+		case !isObjectID(id):
+		case name == "refs/stash":
+			stashes, _ = git("", maxListing, "rev-list", "--walk-reflogs", name) // then there is the one
+			stashes = []byte(cmp.Or(string(stashes), id))
 		case strings.HasPrefix(name, "refs/remotes/"):
 			fetched = append(fetched, id)
 		case !strings.HasSuffix(name, "^{}"):
@@ -157,11 +179,8 @@ func (d *Dir) refs(folder gitFolder, git Git) (refs []ref, fetched []string) {
 	if len(refs) > 0 && refs[0].name == "HEAD" && !slices.ContainsFunc(refs[1:], func(r ref) bool { return r.commit == refs[0].commit }) {
 		refs = append(refs, ref{"refs/detached", refs[0].object, refs[0].commit})
 	}
-	log, _ := d.read(folder.path+"/logs/refs/stash", maxListing)
-	for i, line := range slices.Backward(slices.Collect(strings.Lines(string(log)))) {
-		if words := strings.Fields(line); len(words) > 1 && isObjectID(words[1]) {
-			refs = append(refs, ref{wire.StashRefs + strconv.Itoa(bytes.Count(log, []byte("\n"))-1-i), words[1], words[1]})
-		}
+	for i, id := range strings.Fields(string(stashes)) {
+		refs = append(refs, ref{wire.StashRefs + strconv.Itoa(i), id, id})
 	}
 	return refs, fetched
 }
@@ -170,10 +189,8 @@ func (d *Dir) refs(folder gitFolder, git Git) (refs []ref, fetched []string) {
 // gitformat-bundle(5) describes. `git bundle` takes only refs, which older stashes
 // are not, and nothing may be added to the code's repository.
 func (d *Dir) bundle(folder gitFolder, room int64) *commits {
-	git := func(stdin string, most int64, args ...string) ([]byte, error) {
-		return d.Git(stdin, most, append([]string{"--git-dir=" + d.abs(folder.path), "--work-tree=" + d.path}, args...)...)
-	}
-	refs, had := d.refs(folder, git)
+	git := d.gitIn(folder.path)
+	refs, had := d.refs(git)
 	if folder.hosts { // what the code has fetched, the host may lack
 		had = nil
 	}

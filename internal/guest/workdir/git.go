@@ -25,7 +25,7 @@ type repository struct {
 }
 
 func (r *receiver) noteIndex(name string) {
-	if name != ".git/index" && !strings.HasSuffix(name, "/.git/index") {
+	if rooted := "/" + name; !strings.HasSuffix(rooted, "/.git/index") && (path.Base(name) != "index" || !strings.Contains(rooted, "/.git/modules/")) {
 		return
 	}
 	r.repositories[name] = &repository{}
@@ -50,7 +50,7 @@ func (r *receiver) onlyRefreshed(name string) bool {
 // code's doing, and `git commit -a` would delete them.
 func (r *receiver) hideUnlike(name string, repository *repository) {
 	const assumeUnchanged = 0x80
-	x, top := r.readIndex(name), r.node(path.Dir(path.Dir(name)))
+	x, top := r.readIndex(name), r.node(r.workTree(path.Dir(name)))
 	hidden, dirty := map[string]bool{}, false
 	for _, e := range x.entries {
 		flags := &x.data[e.Flags]
@@ -65,6 +65,18 @@ func (r *receiver) hideUnlike(name string, repository *repository) {
 	if repository.hidden = hidden; dirty {
 		_ = r.rewriteIndex(name, x) // git then shows those files as deleted, which is the truth
 	}
+}
+
+// workTree returns where the files of one of git's folders are. A submodule's says so in its config.
+func (d *Dir) workTree(gitDir string) string {
+	if path.Base(gitDir) != ".git" {
+		config, _ := d.read(gitDir+"/config", 1<<20)
+		_, rest, _ := strings.Cut(string(config), "\tworktree = ")
+		if tree, _, _ := strings.Cut(rest, "\n"); tree != "" {
+			return path.Join(gitDir, strings.Trim(tree, `"`))
+		}
+	}
+	return path.Dir(gitDir)
 }
 
 // unlike reports whether the box lacks what the host has at a path below n.

@@ -136,7 +136,7 @@ func (s *Survey) bindMoves() {
 	}
 	hidden := m.hidden(passed, wire.ToolsOwn)
 	m.byIdentity(hidden)
-	hidden = append(hidden, m.hidden(s.dir.Scratch, wire.Unplaced)...)
+	hidden = append(hidden, m.hidden(s.dir.scratch, wire.Unplaced)...)
 	m.bySum(hidden)
 	if len(hidden) > maxHiddenSought {
 		hidden = nil

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -33,6 +34,8 @@ type receiver struct {
 	lasting, unlike bool
 	// samples are those of the file that was made last.
 	samples samples
+	// tables are the lists of git's reftables that have come.
+	tables []string
 }
 
 // Receive carries out the host's entries, but undoes no edit of the code's: the
@@ -61,6 +64,7 @@ func (d *Dir) Receive(in *wire.EntryReader, buffer []byte, lasting bool, stop <-
 			r.hideUnlike(index, repository)
 		}
 	}
+	d.noteTables(r.tables)
 	for _, e := range slices.Backward(r.folders) {
 		// A background process may have moved it, which is its right.
 		if dir, err := r.parents.open(e.Path); err == nil {
@@ -241,7 +245,9 @@ func (r *receiver) settle(dir int, n *node, e wire.Entry) error {
 	case wire.Regular:
 		seen := r.lookAt(dir, path.Base(e.Path))
 		n.same, n.likeness = seen.stamp, likeness{seen.id, r.samples}
-		r.noteIndex(e.Path)
+		if r.noteIndex(e.Path); strings.HasSuffix(e.Path, "/reftable/tables.list") {
+			r.tables = append(r.tables, e.Path)
+		}
 	case wire.Link:
 		n.likeness = likeness{id: r.lookAt(dir, path.Base(e.Path)).id}
 	case wire.Absent:

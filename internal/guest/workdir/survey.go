@@ -72,8 +72,10 @@ type scope struct {
 	out                     bool
 	// unlinked says that the copy which stood in for a link to a folder is gone.
 	unlinked bool
-	rules    ignore.Rules
-	unit     *unit
+	// removed is the highest folder of the host's on the way here that is gone.
+	removed string
+	rules   ignore.Rules
+	unit    *unit
 	// index is that of the nearest repository, whose top is at repository.
 	repository string
 	index      func() index
@@ -97,7 +99,9 @@ func (s *Survey) folder(dir string, n *node, in scope, exists bool) {
 			return
 		}
 	}
-	in = s.enter(dir, n, in, names)
+	if in = s.enter(dir, n, in, names); !exists && in.removed == "" && n.kind() == wire.Folder {
+		in.removed = dir
+	}
 	databases := map[string]sight{}
 	for _, name := range names {
 		if owner, ok := sqlitefile.Owner(name); ok {
@@ -207,6 +211,9 @@ func (s *Survey) file(name string, n *node, seen sight, in scope) {
 		f.reason = wire.Ignored
 	case !in.brought && !in.beside:
 		f.reason = wire.Unplaced
+	}
+	if f.isRemoval() {
+		f.seen.Target = in.removed
 	}
 	s.differences = append(s.differences, f)
 }

@@ -39,19 +39,17 @@ type Dir struct {
 	tips map[string]bool
 	// commits are those last found, by git's folder.
 	commits map[string]*commits
-
-	// Git is nil if no commits are to be looked for.
-	Git Git
-	// Scratch are the other folders that code can write to, and so move files to.
-	Scratch []string
+	git     Git
+	// scratch are the other folders that code can write to, and so move files to.
+	scratch []string
 }
 
 // An Owner is a user and a group, by number.
 type Owner struct{ User, Group int }
 
 // New returns a Dir that has been given nothing.
-func New(path string, owner Owner) *Dir {
-	return &Dir{path: path, owner: owner, seed: maphash.MakeSeed(), repositories: map[string]*repository{}, tips: map[string]bool{}}
+func New(path string, owner Owner, git Git, scratch ...string) *Dir {
+	return &Dir{path: path, owner: owner, git: git, scratch: scratch, seed: maphash.MakeSeed(), repositories: map[string]*repository{}, tips: map[string]bool{}}
 }
 
 // A node is what the host has said of one path.

@@ -3,6 +3,7 @@ package workspace
 import (
 	"encoding/hex"
 	"slices"
+	"strings"
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/roots"
@@ -121,6 +122,8 @@ type Change struct {
 	// ends of a move are. It is zero for one that stands alone.
 	Group int
 
+	// emptied is the highest of a removal's folders that the code has removed too.
+	emptied string
 	// beside marks a new path that is in no folder that was brought in.
 	beside    bool
 	workspace *Workspace
@@ -140,7 +143,11 @@ func (c Change) Applied() {
 }
 
 func (c Change) proposal() writes.Change {
-	return writes.Change{Path: c.HostPath, Name: c.Path, Before: stateOf(c.Before), After: stateOf(c.After), Data: c.Content, Group: c.Group}
+	proposal := writes.Change{Path: c.HostPath, Name: c.Path, Before: stateOf(c.Before), After: stateOf(c.After), Data: c.Content, Group: c.Group}
+	if c.emptied != "" {
+		proposal.Emptied = strings.Count(c.Path[len(c.emptied):], "/")
+	}
+	return proposal
 }
 
 func stateOf(s wire.State) roots.State {

@@ -70,6 +70,20 @@ func TestTheEndsOfAMoveAreOneGroup(t *testing.T) {
 	}
 }
 
+func TestAFolderThatWasMovedGoesUnlessTheHostHasMoreInIt(t *testing.T) {
+	r := newRig(t, "mkdir -p p/old/deep p/emptied p/private; cd p; for f in old/a old/deep/b emptied/c private/d private/.env; do echo $f >$f; done")
+	r.apply(r.run("cd p; mv old new; rm -r emptied/c private", "p").Changes)
+	r.want("the host", r.sh(r.host, "cd p; find * | sort | xargs"), "emptied new new/a new/deep new/deep/b private private/.env")
+	r.wantChanges(r.run("test ! -e p/old"), "")
+}
+
+func TestGitIsNotMisledInASubmodule(t *testing.T) {
+	r := newRig(t, `git init -q lib; cd lib; echo 0 >a; echo 0 >.npmrc; git add .; git commit -qm first; git init -q ../p; cd ../p
+		git -c protocol.file.allow=always submodule -q add ../lib deps/sub; git commit -qm first`)
+	r.run(":", "p")
+	r.want("git status", r.sh(r.box, "git -C p status --short; git -C p/deps/sub status --short"), "")
+}
+
 func TestAProjectsOwnOut(t *testing.T) {
 	r := newRig(t, "git init -q; mkdir out; echo 0 >out/page; git add .")
 	o := r.run("echo 1 >out/page; echo 2 >out/result; echo 3 >out/added; git add out/added", ".")

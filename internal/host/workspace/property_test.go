@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -28,6 +29,8 @@ var (
 	trialNames   = []string{"a.txt", "b.txt", "c.md", "run.log", "big.bin", ".env", ".npmrc", "settings.json", "skipped.tmp"}
 	trialParts   = []string{".", "p", "p/src", "p/data", "p/out", "p/a.txt", "p/src/b.txt", "p/data/a.txt", "p/big.bin", "p/settings.json"}
 )
+
+var realKey, keyLine = `"key": "ghp_` + strings.Repeat("aB3xY9", 6) + `"`, regexp.MustCompile(`"key": .*`)
 
 func (t *trial) pick(from []string) string { return from[t.random.IntN(len(from))] }
 
@@ -114,7 +117,7 @@ func TestNoWorkIsLost(test *testing.T) {
 			t.write(filepath.Join(t.host, name), t.text())
 		}
 		t.write(t.host+"/p/out/c.md", t.text())
-		t.write(t.host+"/p/settings.json", append(t.text(), `"key": "ghp_`+strings.Repeat("aB3xY9", 6)+"\"\n"...))
+		t.write(t.host+"/p/settings.json", append(t.text(), realKey+"\n"...))
 		for range 12 {
 			t.write(filepath.Join(t.host, t.pick(trialFolders[:5]), t.pick(trialNames)), t.text())
 		}
@@ -122,7 +125,9 @@ func TestNoWorkIsLost(test *testing.T) {
 		before := tree(t.host)
 		var given map[string]string
 		o := t.do(func() {
-			given = tree(t.box)
+			if given = tree(t.box); strings.Contains(given["p/settings.json"], realKey) {
+				test.Fatal("the key was not masked")
+			}
 			for range 1 + t.random.IntN(5) {
 				t.act()
 			}
@@ -150,8 +155,8 @@ func TestNoWorkIsLost(test *testing.T) {
 		}
 		for _, files := range []map[string]string{before, box, after} {
 			for name := range files {
-				// A masked file has its real values on the host alone.
-				asInBox := after[name] == box[name] || given[name] != before[name] && given[name] != "" && strings.Contains(after[name], "ghp_aB3")
+				// The host has the real value where the box has a stand-in.
+				asInBox := after[name] == keyLine.ReplaceAllString(box[name], realKey)
 				switch untouched := box[name] == given[name]; {
 				case untouched && after[name] != before[name]:
 					fail("%s has changed, though the code left it alone", name)

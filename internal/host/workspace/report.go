@@ -179,6 +179,9 @@ func readReport(data []byte) (r report, err error) {
 			r.commits = append(r.commits, c)
 		case e.Op == wire.OpChanged && isSound(e) && len(changes.List) < wire.MaxChanges:
 			c := Change{Path: e.Path, After: e.State, Group: int(e.Tag)}
+			if e.Kind == wire.Absent {
+				c.emptied, c.After.Target = e.Target, ""
+			}
 			if c.Content, ok = content(e, &room); e.HasContent {
 				c.After.Sum = sha256.Sum256(c.Content)
 			}
@@ -195,5 +198,6 @@ func readReport(data []byte) (r report, err error) {
 // isSound reports whether a changed entry is one that a working directory could hold.
 func isSound(e wire.Entry) bool {
 	return filepath.IsLocal(e.Path) && path.Clean(e.Path) == e.Path && e.Path != "." && !strings.ContainsRune(e.Path+e.Target, 0) &&
-		e.Kind != wire.Folder && (e.Kind == wire.Link) == (e.Target != "") && (e.Kind == wire.Regular || e.Size == 0)
+		e.Kind != wire.Folder && ((e.Kind == wire.Link) == (e.Target != "") || e.Kind == wire.Absent && strings.HasPrefix(e.Path, e.Target+"/")) &&
+		(e.Kind == wire.Regular || e.Size == 0)
 }

@@ -24,11 +24,11 @@ import (
 type rig struct {
 	*testing.T
 	Workspace
-	host, box     string
-	set, writable *roots.Set
-	store         *writes.Store
-	dir           *workdir.Dir
-	exclude       []string
+	host, box, scratch string
+	set, writable      *roots.Set
+	store              *writes.Store
+	dir                *workdir.Dir
+	exclude            []string
 	// written is what the last run found.
 	written []workdir.Written
 }
@@ -37,14 +37,13 @@ const rigDisk = 256 << 20
 
 func newRig(t *testing.T, script string) *rig {
 	t.Helper()
-	r := &rig{T: t, host: t.TempDir(), box: t.TempDir()}
-	r.dir = workdir.New(r.box, workdir.Owner{User: os.Getuid(), Group: os.Getgid()})
+	r := &rig{T: t, host: t.TempDir(), box: t.TempDir(), scratch: t.TempDir()}
+	r.dir = workdir.New(r.box, workdir.Owner{User: os.Getuid(), Group: os.Getgid()}, r.git, r.scratch)
 	guard, err := roots.NewGuard(roots.Config{}, nil, "")
 	r.must(err)
 	set, warnings := guard.Roots([]string{r.host})
 	r.must(errors.Join(append(warnings, os.Mkdir(filepath.Join(r.box, wire.OutFolder), 0o755))...))
 	r.set, r.writable = set, set
-	r.dir.Git, r.dir.Scratch = r.git, []string{t.TempDir()}
 	r.store = writes.Open(t.TempDir(), time.Now, slog.New(slog.DiscardHandler), func(audit.Record) error { return nil })
 	r.sh(r.host, script)
 	return r
@@ -61,7 +60,7 @@ func (r *rig) sh(dir, script string) string {
 	r.Helper()
 	command := exec.CommandContext(r.Context(), "sh", "-ec", script)
 	command.Dir = dir
-	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "SCRATCH="+r.dir.Scratch[0], "EMAIL=a@example.com", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a")
+	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1", "SCRATCH="+r.scratch, "EMAIL=a@example.com", "GIT_AUTHOR_NAME=a", "GIT_COMMITTER_NAME=a")
 	out, err := command.CombinedOutput()
 	if err != nil {
 		r.Fatalf("%s: %v\n%s", script, err, out)

@@ -38,6 +38,8 @@ type Change struct {
 	Missing bool
 	// Group is the same for those that are chosen together or not at all, unless it is zero.
 	Group int
+	// Emptied is how many of a removal's folders go too, if nothing is left in them.
+	Emptied int
 }
 
 // File is the State of a file with this content.

@@ -51,6 +51,7 @@ func NewPlan(w *roots.Writer, changes []Change) (*Plan, error) {
 			return nil, err
 		}
 	}
+	p.removeEmptied(changes)
 	return p.plan(named)
 }
 
@@ -193,6 +194,32 @@ func (p *planner) empty(folder string) error {
 		}
 	}
 	return nil
+}
+
+// removeEmptied removes the folders that were removed with their files, unless the host
+// has something else in them.
+func (p *planner) removeEmptied(changes []Change) {
+	emptied := map[string]bool{}
+	for _, c := range changes {
+		for n, dir := 0, filepath.Dir(c.Path); n < c.Emptied; n, dir = n+1, filepath.Dir(dir) {
+			emptied[dir] = true
+		}
+	}
+	for path, s := range p.steps {
+		for dir := filepath.Dir(path); s.After.Type != roots.Nothing && len(emptied) > 0 && dir != "/"; dir = filepath.Dir(dir) {
+			delete(emptied, dir)
+		}
+	}
+	stays := func(path string) bool { _, planned := p.steps[path]; return !planned }
+	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(emptied))) {
+		if !stays(dir) || len(p.steps) == maxSteps || p.Judge(dir, roots.State{}) != nil {
+			continue
+		}
+		now, _, _ := p.Inspect(dir, 0) // then it is no folder
+		if entries, err := p.Entries(dir); err == nil && now.Type == roots.Folder && !slices.ContainsFunc(entries, stays) {
+			p.steps[dir] = step{Path: dir, Before: now}
+		}
+	}
 }
 
 // parents checks the folders above path, and makes those that it needs. Named are

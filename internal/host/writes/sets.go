@@ -46,13 +46,14 @@ type storedChange struct {
 	After   roots.State `json:"after"`
 	Missing bool        `json:"missing,omitempty"`
 	Group   int         `json:"group,omitempty"`
+	Emptied int         `json:"emptied,omitempty"`
 }
 
 // Encode returns the set as it is stored.
 func (s Set) Encode() []byte {
 	stored, contents := storedSet{V: formatVersion, More: s.More, LeftOut: s.LeftOut, Unnamed: s.Unnamed}, [][]byte{nil, []byte("\n")}
 	for _, c := range s.Changes {
-		stored.Changes = append(stored.Changes, storedChange{[]byte(c.Path), []byte(c.After.Target), c.Name, c.Before, c.After, c.Missing, c.Group})
+		stored.Changes = append(stored.Changes, storedChange{[]byte(c.Path), []byte(c.After.Target), c.Name, c.Before, c.After, c.Missing, c.Group, c.Emptied})
 		contents = append(contents, c.Data)
 	}
 	contents[0], _ = json.Marshal(stored) // strings and numbers
@@ -68,7 +69,7 @@ func DecodeSet(data []byte) (Set, error) {
 	}
 	set := Set{More: stored.More, LeftOut: stored.LeftOut, Unnamed: stored.Unnamed}
 	for _, c := range stored.Changes {
-		change := Change{Path: string(c.Path), Name: c.Name, Before: c.Before, After: c.After, Missing: c.Missing, Group: c.Group}
+		change := Change{Path: string(c.Path), Name: c.Name, Before: c.Before, After: c.After, Missing: c.Missing, Group: c.Group, Emptied: c.Emptied}
 		change.After.Target = string(c.Target)
 		if c.After.Type == roots.Regular && !c.Missing {
 			var ok bool
