@@ -14,7 +14,7 @@ const suite = "trixie"
 
 // recipeRevision is raised by any change to the scripts, or to the tree's
 // finishing, after which images that exist should be built again.
-const recipeRevision = 2
+const recipeRevision = 3
 
 //go:embed recipe/*.sh recipe/*.py
 var scripts embed.FS

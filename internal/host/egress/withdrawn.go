@@ -82,7 +82,9 @@ func (c *Call) Used(byCode bool) (u Used) {
 	return u
 }
 
-func (h UsedHost) is(other UsedHost) bool { return h.Target == other.Target && h.ByCode == other.ByCode }
+func (h UsedHost) is(other UsedHost) bool {
+	return h.Target == other.Target && h.ByCode == other.ByCode
+}
 
 func (h UsedHost) purpose() purpose {
 	if h.ByCode {
@@ -145,7 +147,9 @@ func (r *Rules) keepsSecret(used UsedSecret) bool {
 	return slices.ContainsFunc(r.secrets, func(s *secrets.Secret) bool { return s.Name == used.Name && subset(used.Hosts, s.Hosts) })
 }
 
-func (r *Rules) digest() string { return digestOf(r.mode, r.askUnlisted, digests(r.rules), r.narrowings) }
+func (r *Rules) digest() string {
+	return digestOf(r.mode, r.askUnlisted, digests(r.rules), r.narrowings)
+}
 
 func (r *rule) digest() string {
 	return digestOf(r.name, r.pattern, r.methods, r.paths, fmt.Sprint(r.caps), r.headers, r.mirror)
