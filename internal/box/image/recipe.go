@@ -28,19 +28,21 @@ func basePackages() []string {
 		"python3-requests", "python3-bs4", "python3-jinja2", "python3-yaml", "python3-tabulate",
 		"python3-openpyxl", "python3-xlsxwriter", "python3-xlrd", "python3-docx", "python3-reportlab", "python3-pypdf",
 		"nodejs", "npm", "esbuild",
-		"gcc", "libc6-dev", "make", "patch",
+		"gcc", "g++", "libc6-dev", "make", "patch", "pkgconf",
+		"postgresql-client", "python3-psycopg", "python3-psycopg2", "python3-sqlalchemy",
 		"ca-certificates", "curl", "git", "git-lfs", "jq", "ripgrep", "sqlite3", "netbase", "tzdata", "tzdata-legacy",
-		"file", "procps", "unzip", "zip", "libarchive-tools",
+		"file", "less", "procps", "unzip", "zip", "libarchive-tools",
 		"poppler-utils", "poppler-data", "catdoc", "wv", "pandoc",
 		"python3-arabic-reshaper", "python3-bidi", // matplotlib neither joins nor orders right-to-left text.
 		"fontconfig", "fonts-dejavu-core", "fonts-noto-core", "fonts-wqy-microhei", "fonts-symbola",
+		"erofs-utils",              // A box packs the environment that it has built.
 		"kmod", "xz-utils", "zstd", // kernel.sh needs these.
 	}
 }
 
 // bootModules are what the agent needs to mount its disks and reach the host.
 func bootModules() []string {
-	return []string{"virtio_mmio", "virtio_blk", "crc32c_generic", "erofs", "ext4", "virtio_console", "vmw_vsock_virtio_transport"}
+	return []string{"virtio_mmio", "virtio_blk", "crc32c_generic", "erofs", "ext4", "overlay", "virtio_console", "vmw_vsock_virtio_transport"}
 }
 
 // recipeID changes when the default image would.
