@@ -43,7 +43,12 @@ func FreePort(t testing.TB) string {
 // settings such as "--maxmemory", "1gb".
 func Start(t testing.TB, settings ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, dir: t.TempDir(), port: FreePort(t), password: rand.Text(), settings: settings}
+	return start(t, rand.Text(), settings)
+}
+
+func start(t testing.TB, password string, settings []string) *Server {
+	t.Helper()
+	s := &Server{t: t, dir: t.TempDir(), port: FreePort(t), password: password, settings: settings}
 	s.address = "127.0.0.1:" + s.port
 	s.URL = "valkey://:" + s.password + "@" + s.address
 	s.Restart()

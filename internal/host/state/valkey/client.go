@@ -7,13 +7,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,12 +30,17 @@ const metaKey = "cofferdam:1:meta"
 // calls are judged again, it ends them within 2.5 seconds of the store being cut off.
 const patience = 1500 * time.Millisecond
 
+// leap is the least by which the count of writes jumps when another server takes the
+// store over. It is more than a failover could lose.
+const leap = 1 << 32
+
 //go:embed store.lua
 var source string
 
 // Options say where the store is, and who this process is to it.
 type Options struct {
 	// URL is valkey://[[USER]:PASSWORD@]HOST[:PORT][/DB], or valkeys:// for TLS.
+	// redis:// and rediss:// mean the same.
 	URL string
 	// RootCAs are the system's when nil.
 	RootCAs *x509.CertPool
@@ -54,12 +57,12 @@ type Options struct {
 
 // A Client is one process's connection to the store. It is safe for concurrent use.
 type Client struct {
-	options Options
-	valkey  valkey.Client
-	script  *valkey.Lua
-	id      string
-	copy    state.Copy
-	view    atomic.Pointer[view]
+	options    Options
+	connection atomic.Pointer[connection]
+	script     *valkey.Lua
+	id         string
+	copy       state.Copy
+	view       atomic.Pointer[view]
 
 	life  context.Context
 	end   context.CancelFunc
@@ -72,36 +75,12 @@ type Client struct {
 	placed map[string]time.Time
 }
 
-// CheckURL returns an error, which never repeats a password, unless text can be Options.URL.
-func CheckURL(text string) error {
-	_, err := parseURL(text)
-	return err
-}
-
-func parseURL(text string) (valkey.ClientOption, error) {
-	u, err := url.Parse(text)
-	if err == nil && (u.Scheme == "valkey" || u.Scheme == "valkeys") && u.Hostname() != "" && u.RawQuery == "" && u.Fragment == "" {
-		if option, err := valkey.ParseURL(text); err == nil {
-			return option, nil
-		}
-	}
-	return valkey.ClientOption{}, errors.New("write it like valkeys://:PASSWORD@host:6379, or valkey:// for no TLS, with any special character in the password percent-encoded")
-}
-
 // Open connects, and gives the store whatever the home knows and it does not.
 func Open(ctx context.Context, options Options) (*Client, error) {
-	option, err := parseURL(options.URL)
+	option, err := dialOptions(options)
 	if err != nil {
 		return nil, err
 	}
-	if option.TLSConfig != nil {
-		option.TLSConfig.RootCAs, option.TLSConfig.MinVersion = options.RootCAs, tls.VersionTLS12
-	}
-	// A command is never sent twice, and a connection that has gone quiet is dropped.
-	option.DisableRetry, option.DisableCache, option.ForceSingleClient = true, true, true
-	option.Dialer.Timeout, option.ConnWriteTimeout, option.PipelineMultiplex = patience, patience, -1
-	option.ReadBufferEachConn, option.WriteBufferEachConn = 32<<10, 32<<10
-
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	c := &Client{
 		options: options, script: valkey.NewLuaScript(source), id: strings.ToLower(rand.Text()[:16]),
@@ -110,13 +89,13 @@ func Open(ctx context.Context, options Options) (*Client, error) {
 	if c.seen, err = loadWitness(options.Home); err != nil {
 		return nil, err
 	}
-	if c.valkey, err = valkey.NewClient(option); err != nil {
-		if c.valkey != nil {
-			c.valkey.Close()
-		}
-		return nil, fmt.Errorf("cannot reach the shared state at %s: %w; check --state, its password, and --ca-file for TLS", option.InitAddress[0], err)
+	connected, err := dial(option)
+	if err != nil {
+		return nil, err
 	}
+	c.connection.Store(connected)
 	c.life, c.end = context.WithCancel(context.Background())
+	c.tasks.Go(func() { c.renew(option) })
 	if err := c.start(ctx); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("the shared state at %s: %w", option.InitAddress[0], err)
@@ -137,13 +116,14 @@ func (c *Client) Close() {
 		_, _ = c.do(context.Background(), "leave", c.id) // or else its lease runs out
 	}
 	_ = c.saveWitness() // the last one is at most a second old
-	c.valkey.Close()
+	c.connection.Load().Close()
 }
 
 // The store's own refusals.
 var (
 	errLost      = errors.New("the shared state has lost data, and is about to be restored")
 	errRestoring = errors.New("the shared state is being restored from the replicas")
+	errMoved     = errors.New("the shared state has moved to another server")
 )
 
 // do is the one way to the store. It runs an operation of store.lua.
@@ -154,13 +134,13 @@ func (c *Client) do(ctx context.Context, op string, arguments ...any) ([]string,
 	c.mu.Lock()
 	seen := c.seen
 	c.mu.Unlock()
-	texts := []string{op, seen.Generation, strconv.FormatInt(seen.Writes, 10), text(c.options.Now())}
+	texts := []string{op, seen.Generation, strconv.FormatInt(seen.Writes, 10), text(c.options.Now()), text(settleFor), text(awaitFor), text(int64(leap))}
 	for _, argument := range arguments {
 		texts = append(texts, text(argument))
 	}
 	timed, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	answer, err := c.script.Exec(timed, c.valkey, []string{metaKey}, texts).AsStrSlice()
+	answer, err := c.script.Exec(timed, c.connection.Load().Client, []string{metaKey}, texts).AsStrSlice()
 	switch {
 	case err == nil && len(answer) > 0:
 	case ctx.Err() != nil:
@@ -177,9 +157,15 @@ func (c *Client) do(ctx context.Context, op string, arguments ...any) ([]string,
 	writes, err := strconv.ParseInt(answer[0], 10, 64)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if op == "join" {
+	switch {
+	case op == "join" && answer[1] != c.seen.Generation:
 		c.seen.Generation, c.seen.Writes = answer[1], writes
-	} else if c.seen.Generation == seen.Generation {
+	case c.seen.Generation != seen.Generation:
+	case c.seen.Writes-writes > leap/2, writes-c.seen.Writes > leap/2 && c.seen.Writes != seen.Writes:
+		// Answers of the old server and of the new have crossed, so the new one has
+		// not been asked whether it has the old one's last write.
+		return nil, &state.UnavailableError{Cause: errMoved}
+	default:
 		c.seen.Writes = max(c.seen.Writes, writes)
 	}
 	return answer[1:], err

@@ -17,9 +17,9 @@ const (
 	// beatEvery is how often a replica says that it lives, and lease how long that holds.
 	beatEvery = 250 * time.Millisecond
 	lease     = 5 * time.Second
-	// A store that is found empty refuses calls for settleFor, in which a replica that
-	// knows better can say so. It goes on refusing until every replica that was last
-	// seen alive has brought back its revocations, but for awaitFor at most.
+	// A store that is found empty, or on another server, refuses calls for settleFor, in
+	// which a replica that knows better can say so. It goes on refusing until every
+	// replica that was last seen alive has joined again, but for awaitFor at most.
 	settleFor = 4 * beatEvery
 	awaitFor  = 30 * time.Second
 	// batch keeps one operation's arguments within what Lua can take.
@@ -62,16 +62,21 @@ func (c *Client) start(ctx context.Context) error {
 	return nil
 }
 
-// checkSettings refuses a store that would drop single keys, since nothing could
-// notice that. Not every provider lets its settings be read.
+// checkSettings refuses a store that splits its keys, or would drop single ones, since
+// nothing could notice that. Not every provider lets its settings be read.
 func (c *Client) checkSettings(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	info, err := c.valkey.Do(ctx, c.valkey.B().Info().Build()).ToString()
+	store := c.connection.Load()
+	info, err := store.Do(ctx, store.B().Info().Build()).ToString()
 	has := func(line string) bool { return strings.Contains(info, "\n"+line+"\r") }
 	switch {
 	case err != nil:
-		c.options.Log.Warn("cannot check that the shared state has maxmemory-policy noeviction", "error", err)
+		c.options.Log.Warn("cannot check that the shared state is no cluster and has maxmemory-policy noeviction, nor notice every write that a failover loses; allow its user INFO", "error", err)
+	case has("cluster_enabled:1"):
+		return errors.New("it is in cluster mode, which is not supported; use one primary with cluster mode disabled")
+	case has("redis_mode:sentinel") || has("server_mode:sentinel"):
+		return errors.New("it is a Sentinel; give an address that always leads to the primary")
 	case !has("maxmemory:0") && !has("maxmemory_policy:noeviction"):
 		return errors.New("it may evict keys, and so forget a revocation; set maxmemory-policy noeviction")
 	case has("aof_enabled:0"):
@@ -148,6 +153,7 @@ func (k *keeper) beat(ctx context.Context) (revocations string, err error) {
 	if answer[0] == k.copied && answer[1] == "all" {
 		k.view.Store(&view{revoked: k.known, until: asked.Add(viewFor)})
 	}
+	k.joined = k.joined && answer[1] != "awaited"
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.seen.Peers = slices.Compact(slices.Sorted(slices.Values(answer[2:])))
@@ -158,7 +164,7 @@ func (k *keeper) beat(ctx context.Context) (revocations string, err error) {
 // this home has seen there. Then it gives the store what the home knows.
 func (k *keeper) join(ctx context.Context) error {
 	was := k.witness()
-	arguments := []any{state.PrivateFor, state.NonceLife, settleFor, awaitFor, was.Home}
+	arguments := []any{state.PrivateFor, state.NonceLife, was.Home}
 	for _, home := range was.Peers {
 		arguments = append(arguments, home)
 	}

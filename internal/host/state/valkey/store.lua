@@ -3,6 +3,7 @@
 -- Keys start with cofferdam:1:, where 1 is the layout's version. IDs and identities in
 -- them are SHA-256 digests.
 --   meta               the store's generation, and a count of the writes that must not be lost
+--   gaps               the counts that were skipped when another server took the store over
 --   replicas           each replica's URL and lease
 --   revoked, tokens    revocations, and what `token list` shows
 --   mark:, reset       private marks and approved hosts
@@ -12,15 +13,26 @@
 --   settling, awaited  present while the store is being restored
 --
 -- ARGV is the operation, the caller's generation, the most writes that it has seen,
--- its clock in milliseconds, and then the operation's own arguments. The answer is
--- the count of writes, and then the operation's own results.
+-- its clock in milliseconds, the constants settleFor, awaitFor and leap, and then the
+-- operation's own arguments. The answer is the count of writes, and then the
+-- operation's own results.
 local P = string.sub(KEYS[1], 1, -5)
 local META, REVOKED, ROSTER = KEYS[1], P .. 'revoked', P .. 'replicas'
-local SETTLING, AWAITED = P .. 'settling', P .. 'awaited'
+local SETTLING, AWAITED, GAPS = P .. 'settling', P .. 'awaited', P .. 'gaps'
 local name, generation, seen, now = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local settleFor, awaitFor, leap = ARGV[5], ARGV[6], tonumber(ARGV[7])
 local call = redis.call
 
-local m = call('HMGET', META, 'generation', 'writes', 'lost', 'private_until', 'nonces_from', 'beat', 'paused', 'resumed')
+-- A server's replication ID changes when it restarts or is promoted. Not every
+-- provider shows it. One that has been demoted would still answer reads, from a copy.
+local info = redis.pcall('INFO', 'replication')
+if type(info) ~= 'string' then info = '' end
+if string.find(info, 'role:slave', 1, true) then
+  return redis.error_reply('READONLY this server is a replica; the address must lead to the primary')
+end
+local server = string.match(info, 'master_replid:(%x+)')
+
+local m = call('HMGET', META, 'generation', 'writes', 'lost', 'private_until', 'nonces_from', 'beat', 'paused', 'resumed', 'server', 'since')
 local writes = tonumber(m[2]) or 0
 
 -- Lua would write a large number with an exponent.
@@ -47,24 +59,53 @@ local function live(id)
   if r.expires > now or now < resumed + 2000 and r.expires > paused then return r end
 end
 
+-- A full store refuses a script's writes only until that has made one, and takes any
+-- removal for one.
+local function ignoreMaxmemory() call('DEL', P .. 'nothing') end
+
+local function await(...)
+  call('SET', SETTLING, 1, 'PX', settleFor)
+  if ... then call('SADD', AWAITED, ...) end
+  call('PEXPIRE', AWAITED, awaitFor)
+end
+
+-- Failover ---------------------------------------------------------------------
+
+-- takeOver runs when the store finds itself on another server, which may lack the last
+-- writes. New writes must not make up their number, so the count leaps, and only the
+-- replica that made a write knows of it, so all of them are awaited.
+local function takeOver()
+  local since, homes = math.max(writes + leap, now * 1000), {}
+  call('ZADD', GAPS, text(since), text(writes))
+  writes, m[10] = since, since
+  call('HSET', META, 'writes', text(since), 'since', text(since))
+  for _, id in ipairs(call('HKEYS', ROSTER)) do homes[#homes + 1] = load(ROSTER, id).home end
+  await(unpack(homes))
+end
+
+-- forgot reports whether the caller has seen a write that the store does not have.
+local function forgot()
+  if seen >= (tonumber(m[10]) or 0) then return seen > writes end
+  local kept = call('ZRANGEBYSCORE', GAPS, '(' .. text(seen), '+inf', 'LIMIT', 0, 1)[1]
+  return not kept or seen > tonumber(kept)
+end
+
 -- Operations in `always` also work while the store is being restored.
 local ops, always = {}, {}
 
 -- Replicas ---------------------------------------------------------------------
 
-local function join(privateFor, nonceLife, settleFor, awaitFor, ...)
+local function join(privateFor, nonceLife, ...)
   local theirs, ours = tonumber(m[1]), tonumber(generation)
-  local behind = ours and (not theirs or theirs < ours or theirs == ours and writes < seen or theirs > ours and not m[3])
+  local behind = ours and (not theirs or theirs < ours or theirs == ours and forgot() or theirs > ours and not m[3])
   if theirs and not behind then return { m[1] } end
   local time = call('TIME')
   local founded = text(math.max(time[1] * 1000 + math.floor(time[2] / 1000), (theirs or 0) + 1, (ours or 0) + 1))
-  call('HSET', META, 'generation', founded, 'writes', writes)
+  call('HSET', META, 'generation', founded, 'writes', text(writes))
   if behind then
     call('HSET', META, 'lost', text(now), 'private_until', text(now + privateFor), 'nonces_from', text(now + nonceLife))
   end
-  call('SET', SETTLING, 1, 'PX', settleFor)
-  call('SADD', AWAITED, ...)
-  call('PEXPIRE', AWAITED, awaitFor)
+  await(...)
   return { founded }
 end
 
@@ -72,13 +113,14 @@ function always.joined(home) call('SREM', AWAITED, home) end
 
 local function restoring() return call('EXISTS', SETTLING, AWAITED) > 0 end
 
--- beat returns the count of revocations made, whether those are all that there are,
--- and the homes of the live replicas.
+-- beat returns the count of revocations made, whether those are all that there are or
+-- this home is awaited, and the homes of the live replicas.
 function always.beat(id, home, url, lease, copied)
   live(id)
   call('HSET', ROSTER, id, cjson.encode({ home = home, url = url, expires = now + lease, copied = tonumber(copied) }))
   call('HSET', META, 'beat', text(now))
-  local answer = { call('HGET', META, 'revocations') or '0', restoring() and 'some' or 'all' }
+  local standing = not restoring() and 'all' or call('SISMEMBER', AWAITED, home) == 1 and 'awaited' or 'some'
+  local answer = { call('HGET', META, 'revocations') or '0', standing }
   for _, other in ipairs(call('HKEYS', ROSTER)) do
     local r = live(other)
     if r then answer[#answer + 1] = r.home else call('HDEL', ROSTER, other) end
@@ -300,18 +342,23 @@ function always.dropSession(subject, id) call('HDEL', P .. 'sessions:' .. subjec
 
 ------------------------------------------------------------------------------------
 
--- A store at its maxmemory refuses a script's writes only until that has made one, and
--- takes any removal for one. Revoking must work then too, and so must what it waits for.
+-- Revoking must work on a full store too, and so must what it waits for.
 local evenWhenFull = { join = true, joined = true, beat = true, publish = true, revoke = true, uncopied = true }
-if evenWhenFull[name] then call('DEL', P .. 'nothing') end
+if evenWhenFull[name] then ignoreMaxmemory() end
+
+if server and server ~= m[9] then
+  ignoreMaxmemory()
+  if m[9] then takeOver() end
+  call('HSET', META, 'server', server)
+end
 
 local op = join
 if name ~= 'join' then
-  if m[1] ~= generation or writes < seen then return redis.error_reply('LOST') end
+  if m[1] ~= generation or forgot() then return redis.error_reply('LOST') end
   op = always[name]
   if not op and restoring() then return redis.error_reply('RESTORING') end
   op = op or ops[name]
 end
-local answer = op(unpack(ARGV, 5)) or {}
+local answer = op(unpack(ARGV, 8)) or {}
 table.insert(answer, 1, text(writes))
 return answer
