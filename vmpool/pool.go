@@ -36,6 +36,8 @@ type Config struct {
 	Default Shape
 	// FirecrackerSnapshots has that driver restore its VMs rather than boot them.
 	FirecrackerSnapshots bool
+	// Sessions rules out a driver that cannot keep a box from call to call.
+	Sessions bool
 
 	// Size is how many boxes of one shape are kept waiting. Zero fits that to
 	// the host and to demand; NoWarmBoxes starts each box for its call.

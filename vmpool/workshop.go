@@ -97,7 +97,7 @@ func (w *workshop) open() ([]driverMaker, error) {
 		w.images = image.NewStore(cache)
 		w.env = driver.Env{
 			Cache: cache, GuestBinary: w.config.GuestBinary, Log: w.config.Log, Scratch: w.scratch.Name(),
-			Cgroups: cgroup.Open(w.config.Log), FirecrackerSnapshots: w.config.FirecrackerSnapshots,
+			Cgroups: cgroup.Open(w.config.Log), FirecrackerSnapshots: w.config.FirecrackerSnapshots, Sessions: w.config.Sessions,
 		}
 	}
 	return candidates(w.config.Driver)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/config"
@@ -58,6 +59,7 @@ func PoolConfig(settings *config.Config, log *slog.Logger) (vmpool.Config, error
 	boxes := vmpool.Config{
 		Driver: settings.Driver, FirecrackerSnapshots: settings.FirecrackerSnapshots, MaxRunning: settings.MaxRunning,
 		Cache: settings.Places.Cache, GuestBinary: guest, Log: log, Default: shapeOf(settings.AllProfiles()[0]),
+		Sessions: slices.ContainsFunc(settings.AllProfiles(), func(p policy.Profile) bool { return p.Sessions > 0 }),
 	}
 	if settings.Pool != nil {
 		boxes.Size = cmp.Or(*settings.Pool, vmpool.NoWarmBoxes)

@@ -23,6 +23,8 @@ type Env struct {
 	Log     *slog.Logger
 
 	FirecrackerSnapshots bool
+	// Sessions says that boxes will be frozen.
+	Sessions bool
 }
 
 // A Driver makes boxes. It is safe for concurrent use. Its constructor is

@@ -27,6 +27,8 @@ import (
 type firecrackerDriver struct {
 	env driver.Env
 	Programs
+	// cannotFreeze is set for a version that a thaw may kill.
+	cannotFreeze error
 }
 
 // Programs say what to run as the VMM, and what it needs of the host beyond its
@@ -46,9 +48,14 @@ const getFirecracker = "put the `firecracker` and `jailer` programs of a release
 // errNoAnswer stands for any error of the API, whose text is the VMM's own.
 var errNoAnswer = errors.New("the VMM refused a request, or did not answer")
 
-// Firecracker describes its devices through ACPI from 1.8 on. The guest's
-// kernel finds them in no other way.
-const oldestMajor, oldestMinor = 1, 8
+// The oldest minor versions of Firecracker 1 that will do.
+const (
+	// The guest's kernel finds its devices only through ACPI, which came with this.
+	oldest = 8
+	// Before this, its seccomp filter kills it for restart_syscall, with which the
+	// kernel resumes a wait after a thaw.
+	oldestForSessions = 11
+)
 
 // New returns the driver on the Firecracker that is on the PATH.
 func New(ctx context.Context, env driver.Env) (driver.Driver, error) {
@@ -100,9 +107,17 @@ func (d *firecrackerDriver) probe(ctx context.Context) error {
 	if err != nil {
 		return vmm.process.Explain(logonly.Attach(errNoAnswer, err.Error()))
 	}
+	d.cannotFreeze = atLeast(version, oldestForSessions, "sessions need")
+	if d.env.Sessions && d.cannotFreeze != nil {
+		return d.cannotFreeze
+	}
+	return atLeast(version, oldest, "boxes need")
+}
+
+func atLeast(version string, least int, need string) error {
 	var major, minor int
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < oldestMajor || major == oldestMajor && minor < oldestMinor {
-		return logonly.Attach(fmt.Errorf("this Firecracker is older than %d.%d; %s", oldestMajor, oldestMinor, getFirecracker), version)
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < 1 || major == 1 && minor < least {
+		return logonly.Attach(fmt.Errorf("this Firecracker is older than 1.%d, which %s; %s", least, need, getFirecracker), version)
 	}
 	return nil
 }
@@ -247,13 +262,22 @@ func (s *firecrackerStarter) Start(ctx context.Context) (driver.Box, error) {
 		return nil, err
 	}
 	vmm.Close()
-	return &firecrackerBox{driver.Jailed{Process: vmm.process, Conn: stream}, vmm}, nil
+	return &firecrackerBox{driver.Jailed{Process: vmm.process, Conn: stream}, vmm, s.maker.cannotFreeze}, nil
 }
 
 // A firecrackerBox has a folder on the host, besides its jail and its socket.
 type firecrackerBox struct {
 	driver.Jailed
-	vmm *firecrackerVMM
+	vmm          *firecrackerVMM
+	cannotFreeze error
+}
+
+// Freeze can meet an old Firecracker if a reload has granted sessions.
+func (b *firecrackerBox) Freeze(ctx context.Context) error {
+	if b.cannotFreeze != nil {
+		return b.cannotFreeze
+	}
+	return b.Jailed.Freeze(ctx)
 }
 
 func (b *firecrackerBox) Destroy() {

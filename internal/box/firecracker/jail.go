@@ -16,6 +16,13 @@ import (
 	"cofferdam/internal/box/jail"
 )
 
+// On arm64 Firecracker describes the host's CPU to its guest from these folders. The
+// jailer copies them into its jail, and fails without midr_el1 in the second.
+const (
+	cpuCaches    = "/sys/devices/system/cpu/cpu0/cache"
+	cpuRegisters = "/sys/devices/system/cpu/cpu0/regs"
+)
+
 // A vmmPlan is what one VMM gets.
 type vmmPlan struct {
 	// readOnly maps names in the jail to paths on the host.
@@ -56,7 +63,7 @@ func (d *firecrackerDriver) launch(plan vmmPlan) (_ *firecrackerVMM, err error) 
 	if d.Jailer == "" {
 		root = "/"
 		spec.Command, spec.Device = append([]string{d.VMM}, arguments...), d.Device
-		spec.Mounts = append(jail.HostProgram(d.VMM), "--bind", folder, "/"+Folder)
+		spec.Mounts = append(jail.HostProgram(d.VMM, cpuCaches, cpuRegisters), "--bind", folder, "/"+Folder)
 	} else {
 		root = path.Join(jailerBase, root)
 		spec.Jailer = true
@@ -99,7 +106,7 @@ const jailerBase = "/jail"
 // read-only mounts of the shared files, and an end when the server ends. With
 // --daemonize or --new-pid-ns it would exit at once, and lose the VMM.
 func (d *firecrackerDriver) jailerCommand(id, base string, arguments []string) (command, mounts []string) {
-	mounts = append(jail.HostProgram(d.Jailer, d.VMM), "--proc", "/proc", "--dev-bind", base, jailerBase)
+	mounts = append(jail.HostProgram(d.Jailer, d.VMM, cpuCaches, cpuRegisters), "--proc", "/proc", "--dev-bind", base, jailerBase)
 	nobody := strconv.Itoa(jail.Nobody)
 	command = []string{d.Jailer, "--id", id, "--exec-file", d.VMM, "--uid", nobody, "--gid", nobody, "--chroot-base-dir", jailerBase}
 	// The VMM is in its cgroup already. Told of v2, the jailer insists on seeing
