@@ -69,18 +69,9 @@ find "$kept" -maxdepth 1 -type f \( ! -name "$base.*" ! -name "$image.*" -o -nam
 [ -f "$kept/$image.zst" ] || layer "$image" guest
 layer server server
 
-oci=$stage/oci
-mkdir -p "$oci/blobs/sha256"
-# blob FILE TYPE adds a file to the archive, and prints the fields that describe it.
-blob() {
-	local sum
-	sum=$(digest <"$1")
-	ln "$1" "$oci/blobs/sha256/$sum"
-	printf '"mediaType": "application/vnd.oci.image.%s", "digest": "sha256:%s", "size": %s' "$2" "$sum" "$(stat -c %s "$1")"
-}
-layers='' ids=''
+layers=() ids=''
 for name in "$base" "$image" server; do
-	layers+="${layers:+, }{$(blob "$kept/$name.zst" layer.v1.tar+zstd)}"
+	layers+=("$kept/$name.zst")
 	ids+="${ids:+, }\"sha256:$(cat "$kept/$name.id")\""
 done
 
@@ -98,18 +89,9 @@ cat >"$stage/config" <<END
   "rootfs": {"type": "layers", "diff_ids": [$ids]}
 }
 END
-cat >"$stage/manifest" <<END
-{"schemaVersion": 2, "mediaType": "application/vnd.oci.image.manifest.v1+json", "config": {$(blob "$stage/config" config.v1+json)}, "layers": [$layers]}
-END
-# A tag cannot hold a plus sign. Podman reads the first of these names, and Docker the second.
+# A tag cannot hold a plus sign.
 name=localhost/cofferdam:${version//[+~]/_}
-cat >"$oci/index.json" <<END
-{"schemaVersion": 2, "manifests": [{$(blob "$stage/manifest" manifest.v1+json),
-  "annotations": {"org.opencontainers.image.ref.name": "$name", "io.containerd.image.name": "$name"}}]}
-END
-echo '{"imageLayoutVersion": "1.0.0"}' >"$oci/oci-layout"
-
 rm -f dist/cofferdam-*-"$arch".oci.tar
 archive=dist/cofferdam-$version-linux-$arch.oci.tar
-tar --create --owner=0 --group=0 --numeric-owner --file "$archive" --directory "$oci" oci-layout index.json blobs
+$from/archive.sh "$archive" "$name" "$stage/config" "${layers[@]}"
 echo "$archive holds $name"
