@@ -15,19 +15,28 @@ import (
 // address, and to no page.
 type Site struct {
 	public  *url.URL
+	names   []string
 	origins []string
 }
 
 // NewSite takes the URL under which clients reach the server, if that is not
-// its own address, and the origins of the pages that may call it.
-func NewSite(publicURL string, origins []string) (Site, error) {
+// its own address, the origins of the pages that may call it, and any other
+// host names that it has.
+func NewSite(publicURL string, origins []string, names ...string) (Site, error) {
 	var s Site
 	if publicURL != "" {
 		u, ok := parseOrigin(strings.TrimSuffix(strings.TrimSuffix(publicURL, "/"), "/mcp"))
 		if !ok || u.Scheme != "https" && (u.Scheme != "http" || !loopbackHost(u.Hostname())) {
 			return Site{}, fmt.Errorf("--public-url %q is not an https URL without a path; write it like https://mcp.example.com", publicURL)
 		}
-		s.public = u
+		s.public, s.names = u, []string{strings.TrimSuffix(u.Hostname(), ".")}
+	}
+	for _, name := range names {
+		u, ok := parseOrigin("http://" + name)
+		if !ok {
+			return Site{}, fmt.Errorf("--server-name %q is not one host name; write it like cofferdam.tools.svc", name)
+		}
+		s.names = append(s.names, strings.TrimSuffix(u.Hostname(), "."))
 	}
 	for _, origin := range origins {
 		u, ok := parseOrigin(strings.TrimSuffix(origin, "/"))
@@ -61,7 +70,7 @@ func (s Site) AllowsOrigin(r *http.Request) bool {
 }
 
 // AllowsHost reports whether r's Host is one that a page cannot have reached by
-// rebinding its own name: loopback, the public name, or the very address that
+// rebinding its own name: loopback, a name of the site, or the very address that
 // the connection came in on. Ports are not compared, since tunnels change them.
 func (s Site) AllowsHost(r *http.Request) bool {
 	u, ok := parseOrigin("http://" + r.Host)
@@ -69,7 +78,7 @@ func (s Site) AllowsHost(r *http.Request) bool {
 		return false
 	}
 	name := u.Hostname()
-	if loopbackHost(name) || s.public != nil && name == s.public.Hostname() {
+	if loopbackHost(name) || slices.Contains(s.names, strings.TrimSuffix(name, ".")) {
 		return true
 	}
 	addr, err := netip.ParseAddr(name)

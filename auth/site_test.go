@@ -29,11 +29,12 @@ func TestOriginsMatchWholeOrNotAtAll(t *testing.T) {
 }
 
 func TestHostIsCheckedOffLoopbackToo(t *testing.T) {
-	site, err := NewSite("https://MCP.example.com/mcp", nil)
+	site, err := NewSite("https://MCP.example.com/mcp", nil, "Cofferdam", "cofferdam.tools.svc.cluster.local")
 	must(t, err)
 	arrival := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP("192.0.2.7"), Port: 8080})
 	for host, allowed := range map[string]bool{
 		"mcp.example.com": true, "MCP.example.com:443": true, "192.0.2.7:8080": true, "localhost:1": true, "[::1]:1": true, "127.0.0.1": true,
+		"cofferdam:8765": true, "cofferdam.tools.svc.cluster.local.:8765": true, "cofferdam.evil.test": false, "cofferdam.tools": false, ".": false,
 		"evil.test": false, "mcp.example.com.evil.test": false, "127.0.0.1.evil.test": false, "192.0.2.8:8080": false, "0.0.0.0:8080": false,
 		"evil.test@localhost": false, "localhost:1,evil.test": false, "[::1%25x]": false, "": false,
 	} {
@@ -48,6 +49,11 @@ func TestASiteRefusesLooseSettings(t *testing.T) {
 	for _, origin := range []string{"*", "null", "", "app.example.com", "https://*.example.com", "https://example.com/app"} {
 		if _, err := NewSite("", []string{origin}); err == nil {
 			t.Errorf("the origin %q was accepted", origin)
+		}
+	}
+	for _, name := range []string{"*", "", "*.svc", "http://cofferdam", "cofferdam/mcp"} {
+		if _, err := NewSite("", nil, name); err == nil {
+			t.Errorf("the name %q was accepted", name)
 		}
 	}
 	for _, public := range []string{"http://mcp.example.com", "mcp.example.com", "https://example.com/tools/mcp", "https://a@example.com"} {

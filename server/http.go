@@ -60,7 +60,7 @@ func (s *Server) Serve(ctx context.Context, port *listen.Port) error {
 // the number of connections and the time that headers may take. stop cancels the
 // requests under way and waits for them; later ones are refused.
 func (s *Server) Handler(settings listen.Settings) (_ http.Handler, stop func(), _ error) {
-	site, err := auth.NewSite(settings.PublicURL, settings.AllowOrigins)
+	site, err := auth.NewSite(settings.PublicURL, settings.AllowOrigins, settings.ServerNames...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -173,7 +173,7 @@ func (h *handler) onSite(routes http.Handler) http.HandlerFunc {
 		case !h.site.AllowsOrigin(r):
 			h.forbid(w, r, "origin", r.Header.Get("Origin"), "this Origin may not call the server; --allow-origin would allow it")
 		case !h.site.AllowsHost(r):
-			h.forbid(w, r, "host", r.Host, "this Host is not a name of the server; --public-url would make it one")
+			h.forbid(w, r, "host", r.Host, "this Host is not a name of the server; --public-url or --server-name would make it one")
 		case !answerCORS(w, r):
 			routes.ServeHTTP(w, r)
 		}

@@ -37,10 +37,11 @@ type initCommand struct {
 	Client *string `enum:"claude-code,claude-desktop,cursor,vscode,codex" placeholder:"NAME" help:"The MCP client to print a config for: ${enum}."`
 	Driver *string `enum:"auto,firecracker,qemu,qemu-emulated,gvisor,process" placeholder:"NAME" help:"The driver: ${enum}. It is written into a new config."`
 
-	Dirs    []string `arg:"" optional:"" name:"dir" help:"Folders that this client may read, as its machine names them."`
-	Write   []string `sep:"none" placeholder:"DIR" help:"A folder that this client may also change. Repeatable."`
-	Via     string   `placeholder:"KIND[=NAME]" help:"How a client on a Mac or Windows gets here: docker, podman, lima or wsl. NAME is the image, instance or distribution, if that is not found."`
-	Seccomp string   `placeholder:"FILE" help:"For a container: where the client's machine has a copy of deploy/seccomp.json."`
+	Dirs     []string `arg:"" optional:"" name:"dir" help:"Folders that this client may read, as its machine names them."`
+	Write    []string `sep:"none" placeholder:"DIR" help:"A folder that this client may also change. Repeatable."`
+	Via      string   `placeholder:"KIND[=NAME]" help:"How a client on a Mac or Windows gets here: docker, podman, lima or wsl. NAME is the image, instance or distribution, if that is not found."`
+	Seccomp  string   `placeholder:"FILE" help:"For a container: where the client's machine has a copy of deploy/seccomp.json, for the engine to add to the server's own filter."`
+	AppArmor string   `name:"apparmor" placeholder:"PROFILE" help:"For a container: its AppArmor profile. The default is cofferdam-container, from deploy/apparmor, where Docker needs one."`
 }
 
 func (initCommand) Help() string {

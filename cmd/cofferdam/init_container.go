@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"cofferdam/internal/assemble/clients"
+	"cofferdam/internal/assemble/doctor"
 	"cofferdam/internal/host/config"
 )
 
@@ -21,9 +22,6 @@ const (
 	defaultVolume = "cofferdam"
 	volumeFlag    = "-v " + defaultVolume + ":" + clients.ContainerHome
 )
-
-// inOwnImage is false in any other container, where the client may well be inside too.
-func inOwnImage(host fs.FS) bool { return exists(host, "usr/libexec/cofferdam-entrypoint") }
 
 func exists(host fs.FS, name string) bool {
 	_, err := fs.Stat(host, name)
@@ -62,9 +60,8 @@ func (c *initCommand) runInContainer(ctx context.Context, places config.Places, 
 
 	fmt.Fprintf(os.Stderr, "Token:  in the volume %s, good until %s\nGrants: add flags of serve, such as --sessions=2 or --allow-host=pypi.org, at the end of args\n\n",
 		container.Volume, expires.Format(time.DateOnly))
-	if c.Seccomp == "" {
-		fmt.Fprint(os.Stderr, "The container gets no seccomp filter, since the engine's own lets no box be made. Each box still has one.\n"+
-			"To filter the server too, copy deploy/seccomp.json to your machine and run this again with --seccomp FILE.\n\n")
+	if container.AppArmor != "" {
+		fmt.Fprintf(os.Stderr, "The container needs the AppArmor profile %s on its host. deploy/apparmor has one, and says how to load it.\n\n", container.AppArmor)
 	}
 	if c.Driver == nil {
 		fmt.Fprintf(os.Stderr, "%s\n\n", gvisorOffer)
@@ -76,13 +73,17 @@ func (c *initCommand) runInContainer(ctx context.Context, places config.Places, 
 func (c *initCommand) container(host fs.FS, engine, image string) (clients.Container, error) {
 	container := clients.Container{
 		Engine: engine, Image: cmp.Or(image, "localhost/cofferdam:"+strings.NewReplacer("+", "_", "~", "_").Replace(version)),
-		Seccomp: c.Seccomp, Driver: *cmp.Or(c.Driver, new("")), Roots: c.Dirs, Write: c.Write,
+		Seccomp: c.Seccomp, AppArmor: c.AppArmor, Driver: *cmp.Or(c.Driver, new("")), Roots: c.Dirs, Write: c.Write,
 	}
 	switch {
-	case !inOwnImage(host):
+	case !doctor.InOwnImage(host):
 		return container, fmt.Errorf("for a container, init must run in Cofferdam's image, where the keys are to be: %s run --rm %s IMAGE init …", engine, volumeFlag)
 	case c.Seccomp != "" && !regexp.MustCompile(`^([/\\]|[A-Za-z]:[/\\])`).MatchString(c.Seccomp):
 		return container, errors.New("--seccomp needs an absolute path, since a client may start the container from any folder")
+	}
+	// Such a host lets no box be made in a container that has no profile.
+	if restricted, _ := fs.ReadFile(host, "proc/sys/kernel/apparmor_restrict_unprivileged_userns"); strings.TrimSpace(string(restricted)) == "1" && engine == "docker" {
+		container.AppArmor = cmp.Or(c.AppArmor, "cofferdam-container")
 	}
 	var err error
 	if container.Volume, err = homeVolume(host); err != nil {

@@ -4,9 +4,12 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"cofferdam/internal/assemble/clients"
 )
 
 func TestInitLearnsHowItsContainerWasRun(t *testing.T) {
@@ -54,5 +57,21 @@ func TestInitLearnsHowItsContainerWasRun(t *testing.T) {
 	// In someone's development container, the client is inside too.
 	if kind, _, err := new(initCommand).via(fstest.MapFS{".dockerenv": {}}); kind != "" || err != nil {
 		t.Errorf("another image is taken for %q, %v", kind, err)
+	}
+}
+
+func TestInitNamesAnAppArmorProfileWhereOneIsNeeded(t *testing.T) {
+	for _, c := range []struct{ named, restricted, want string }{
+		{"", "0\n", "unconfined"}, {"", "1\n", "cofferdam-container"}, {"mine", "1\n", "mine"}, {"mine", "", "mine"},
+	} {
+		container, err := (&initCommand{AppArmor: c.named}).container(fstest.MapFS{
+			"usr/libexec/cofferdam-entrypoint":                      {},
+			"proc/sys/kernel/apparmor_restrict_unprivileged_userns": {Data: []byte(c.restricted)},
+			"proc/self/mountinfo":                                   {Data: []byte("2 1 254:1 /volumes/keys/_data /var/lib/cofferdam rw\n")},
+		}, "docker", "")
+		launch, _ := container.Start(clients.Launch{})
+		if err != nil || !slices.Contains(launch.Args, "--security-opt=apparmor="+c.want) {
+			t.Errorf("%+v: got %v, %v", c, launch.Args, err)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cofferdam/internal/assemble/doctor"
 	"cofferdam/internal/host/config"
 )
 
@@ -24,7 +25,7 @@ func (c *initCommand) via(host fs.FS) (kind, name string, _ error) {
 		if !slices.Contains([]string{"docker", "podman", "lima", "wsl"}, kind) || strings.HasPrefix(name, "-") {
 			return "", "", fmt.Errorf("--via: %q is unknown; use docker, podman, lima or wsl, with =NAME for another image, instance or distribution", c.Via)
 		}
-	case !inOwnImage(host):
+	case !doctor.InOwnImage(host):
 	case exists(host, "run/.containerenv"):
 		kind = "podman"
 	case exists(host, ".dockerenv"):
@@ -32,8 +33,8 @@ func (c *initCommand) via(host fs.FS) (kind, name string, _ error) {
 	default:
 		return "", "", errors.New("cannot tell which engine runs this container; add --via docker or --via podman")
 	}
-	if c.Seccomp != "" && kind != "docker" && kind != "podman" {
-		return "", "", errors.New("--seccomp is only for a container; leave it out")
+	if c.Seccomp+c.AppArmor != "" && kind != "docker" && kind != "podman" {
+		return "", "", errors.New("--seccomp and --apparmor are only for a container; leave them out")
 	}
 	return kind, name, nil
 }

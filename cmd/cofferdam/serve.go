@@ -55,6 +55,8 @@ func (s *serveCommand) Run(ctx context.Context, places config.Places) error {
 		return err
 	}
 	log := telemetry.NewLogger(os.Stderr, settings.Level())
+	filterSelf(settings, log)
+	explainContainer(ctx, settings, log)
 	options := app.Options{Version: version, Log: log, TokenFile: os.Getenv(tokenFileVariable)}
 	serve, err := openTransport(settings, &options)
 	if err != nil {

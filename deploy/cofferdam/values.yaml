@@ -6,13 +6,18 @@ image: ""
 publicURL: ""
 # A Secret whose key keys.json holds a home's issuer/keys.json.
 keysSecret: ""
-# A Secret whose key url holds the valkey:// or valkeys:// URL, password included.
+# A Secret whose key url holds the valkey://, valkeys://, redis:// or rediss:// URL, password included.
 stateSecret: ""
 
 imagePullSecrets: []
 replicas: 3
 
-# auto takes KVM where the pod has it, and otherwise emulates. gvisor is about ten times faster than that.
+# The server answers to publicURL's host, to its Service's names in this domain, and to serverNames.
+clusterDomain: cluster.local
+serverNames: []
+
+# auto takes KVM where the pod has it, and otherwise emulates. gvisor is about ten times faster than that,
+# and needs Linux 6.3, containerd 2.0 or CRI-O 1.25, and volumes that allow idmapped mounts.
 driver: auto
 kvm:
   # The resource by which a device plugin offers /dev/kvm, such as devices.kubevirt.io/kvm.
@@ -20,7 +25,7 @@ kvm:
   # The number of the group that owns /dev/kvm on the nodes, unless everyone may open it.
   group: null
 
-# cofferdam.toml. The chart itself sets http, behind_proxy, public_url, state, peer_url and driver.
+# cofferdam.toml. The chart itself sets http, behind_proxy, public_url, server_name, state, peer_url and driver.
 config: |
   version = 1
 # Secrets whose keys become variables of the server, for `secret` and `[secrets]`.
@@ -36,14 +41,21 @@ resources:
 # Each replica's audit log. The claims outlive the pods, a scale-down and the release.
 home:
   size: 20Gi
+  # Without one, the cluster must have a default StorageClass.
   storageClass: null
 # Snapshots and the boxes' disks, which are made again when a pod starts.
 cache:
   size: 10Gi
 
-# Boxes are made in user namespaces, which a runtime's default filter forbids. If
-# deploy/seccomp.json is on the nodes, use {type: Localhost, localhostProfile: PATH}.
+# Boxes are made in user namespaces, which a runtime's default filter forbids, so the server
+# loads a filter on itself. To have the runtime add deploy/seccomp.json from the nodes, use
+# {type: Localhost, localhostProfile: PATH}.
 seccompProfile:
+  type: Unconfined
+# A runtime's default profile forbids mounts, and nodes with Ubuntu 24.04 or later refuse user
+# namespaces to a pod that has none. Load deploy/apparmor on those, and use
+# {type: Localhost, localhostProfile: cofferdam-container}.
+appArmorProfile:
   type: Unconfined
 
 networkPolicy:
@@ -55,6 +67,10 @@ networkPolicy:
     to:
       - podSelector: {}
     port: 6379
+  # Where port 53 is open, besides kube-system. NodeLocal DNSCache and Cloud DNS answer on the
+  # node, at a link-local address or at the DNS Service's own, which no selector matches.
+  # 34.118.224.0/20 is where GKE puts Services.
+  resolvers: [169.254.0.0/16, 10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16, 34.118.224.0/20, "fc00::/7"]
   # Ports 80 and 443 of public addresses. The server's own rules decide among them.
   publicWeb: true
   # More egress rules, for a proxy, an identity provider or a private host.

@@ -15,6 +15,11 @@ labels:
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* These drivers mount a /proc of their own, which the kernel allows only if the pod's is whole. */}}
+{{- define "cofferdam.mountsProc" -}}
+{{ if has .Values.driver (list "gvisor" "process") }}true{{ end }}
+{{- end }}
+
 {{- define "cofferdam.unprivileged" -}}
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true

@@ -30,6 +30,9 @@ spec:
         - namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: kube-system
+        {{- range $policy.resolvers }}
+        - ipBlock: { cidr: {{ quote . }} }
+        {{- end }}
       ports:
         - { port: 53, protocol: UDP }
         - { port: 53, protocol: TCP }

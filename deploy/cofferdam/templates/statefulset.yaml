@@ -1,6 +1,5 @@
 {{- $image := required "set image to the one that `make container` built, in a registry of yours" .Values.image -}}
-{{- /* These drivers mount a /proc of their own, which the kernel allows only if the pod's is whole. */ -}}
-{{- $mountsProc := has .Values.driver (list "gvisor" "process") -}}
+{{- $mountsProc := include "cofferdam.mountsProc" . -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -71,6 +70,14 @@ spec:
             - --http=[$(POD_IP)]:8765
             - --behind-proxy
             - {{ printf "--public-url=%s" (required "set publicURL to how clients reach the service" .Values.publicURL) | quote }}
+            {{- $service := include "cofferdam.name" . }}
+            {{- $within := printf "%s.%s" $service .Release.Namespace }}
+            {{- range list $service $within (print $within ".svc") (print $within ".svc." (.Values.clusterDomain | default "cluster.local")) }}
+            - --server-name={{ . }}
+            {{- end }}
+            {{- range .Values.serverNames }}
+            - {{ print "--server-name=" . | quote }}
+            {{- end }}
             - --driver={{ .Values.driver }}
           env:
             - name: POD_IP
@@ -87,13 +94,14 @@ spec:
             - secretRef: { name: {{ quote . }} }
             {{- end }}
           {{- end }}
+          # So that `kubectl describe` shows why a server did not start.
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - { name: http, containerPort: 8765 }
           securityContext:
             {{- include "cofferdam.unprivileged" . | nindent 12 }}
             seccompProfile: {{ toJson .Values.seccompProfile }}
-            # The runtimes' profiles forbid mounts, even in a user namespace.
-            appArmorProfile: { type: Unconfined }
+            appArmorProfile: {{ .Values.appArmorProfile | default (dict "type" "Unconfined") | toJson }}
             {{- if $mountsProc }}
             procMount: Unmasked
             {{- end }}

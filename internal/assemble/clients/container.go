@@ -33,9 +33,11 @@ type Container struct {
 	Image  string
 	// Volume holds the home, and with "-cache" added names the cache's.
 	Volume string
-	// Seccomp is the engine's path for deploy/seccomp.json. Without one there is no
-	// filter, since the engines' own do not let a box be made.
+	// Seccomp is the engine's path for deploy/seccomp.json. Without one there is only
+	// the server's own filter, since the engines' do not let a box be made.
 	Seccomp string
+	// AppArmor names a profile that the engine's host has loaded.
+	AppArmor string
 	// KeepID runs the container with that user namespace.
 	KeepID bool
 	// Driver decides which privileges are asked for.
@@ -95,7 +97,7 @@ func (c Container) Start(server Launch) (Launch, error) {
 func (c Container) privileges() ([]string, error) {
 	flags := []string{
 		"--cap-drop=all", "--read-only", "--tmpfs=/tmp", "--security-opt=no-new-privileges",
-		"--security-opt=seccomp=" + cmp.Or(c.Seccomp, "unconfined"), "--security-opt=apparmor=unconfined",
+		"--security-opt=seccomp=" + cmp.Or(c.Seccomp, "unconfined"), "--security-opt=apparmor=" + cmp.Or(c.AppArmor, "unconfined"),
 	}
 	unmask := "--security-opt=systempaths=unconfined"
 	if c.Engine == "podman" {

@@ -99,7 +99,7 @@ func (e Exam) Run(ctx context.Context) Diagnosis {
 		err = checkGuest(pool.GuestBinary, e.GuestDigest)
 	}
 	r.judge("guest binary", err, Fail, pool.GuestBinary)
-	r.judge("jail", checkJail(ctx, e.Host, settings.Driver), Fail, "bubblewrap can make the jail that this driver needs")
+	r.judge("jail", CheckJail(ctx, e.Host, settings.Driver), Fail, "bubblewrap can make the jail that this driver needs")
 	checkCgroups(&r)
 	checkDrivers(ctx, &r, settings.Driver, settings.Places.Cache)
 	built := checkImages(ctx, &r, settings)

@@ -23,6 +23,19 @@ func TestEachRestrictionHasItsCure(t *testing.T) {
 	}
 }
 
+func TestAContainerIsToldWhatItsHostLacks(t *testing.T) {
+	for setting, want := range map[string]string{
+		"user/max_user_namespaces=0":                     "host or node",
+		"kernel/apparmor_restrict_unprivileged_userns=1": "deploy/apparmor",
+	} {
+		name, value, _ := strings.Cut(setting, "=")
+		host := fstest.MapFS{"proc/sys/" + name: {Data: []byte(value)}, "usr/libexec/cofferdam-entrypoint": {}, "sys/module/apparmor/parameters/enabled": {Data: []byte("Y")}}
+		if got := whyNoCapabilities(host); !strings.Contains(got, want) {
+			t.Errorf("with %s the cure is %q", setting, got)
+		}
+	}
+}
+
 func TestFolderMustBeMakeable(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "file"), nil, 0o700); err != nil {

@@ -12,9 +12,9 @@ import (
 	"cofferdam/internal/box/logonly"
 )
 
-// checkJail makes a jail as the drivers do. Those with no VM go on to use
+// CheckJail makes a jail as the drivers do. Those with no VM go on to use
 // capabilities in a user namespace, which a host may forbid by itself.
-func checkJail(ctx context.Context, host fs.FS, driver string) error {
+func CheckJail(ctx context.Context, host fs.FS, driver string) error {
 	if err := jail.Installed(); err != nil {
 		return err
 	}
@@ -50,11 +50,17 @@ func runJailed(ctx context.Context, nests bool, command ...string) error {
 }
 
 func whyNoCapabilities(host fs.FS) string {
-	if enabled, _ := fs.ReadFile(host, "sys/module/apparmor/parameters/enabled"); strings.TrimSpace(string(enabled)) != "Y" {
+	if enabled, _ := fs.ReadFile(host, "sys/module/apparmor/parameters/enabled"); strings.TrimSpace(string(enabled)) != "Y" || InOwnImage(host) {
 		return whyNoNamespaces(host)
 	}
 	return "AppArmor's profile bwrap-userns-restrict, as on Ubuntu, denies them to whatever /usr/bin/bwrap starts. Use a VM driver, or\n" +
 		"give one group a bubblewrap that may use them, as docs/install.md describes under \"Ubuntu's AppArmor\""
+}
+
+// InOwnImage is false in any other container, where the client may well be inside too.
+func InOwnImage(host fs.FS) bool {
+	_, err := fs.Stat(host, "usr/libexec/cofferdam-entrypoint")
+	return err == nil
 }
 
 // whyNoNamespaces names the setting that keeps bubblewrap from working.
@@ -63,11 +69,18 @@ func whyNoNamespaces(host fs.FS) string {
 		text, _ := fs.ReadFile(host, "proc/sys/"+strings.ReplaceAll(setting, ".", "/"))
 		return strings.TrimSpace(string(text)) == value
 	}
+	where := ""
+	if InOwnImage(host) {
+		where = " on the container's host or node"
+	}
 	switch {
 	case is("user.max_user_namespaces", "0"):
-		return "User namespaces are turned off; run `sudo sysctl user.max_user_namespaces=10000`, and put that in /etc/sysctl.d to keep it"
+		return "User namespaces are turned off" + where + "; run `sudo sysctl user.max_user_namespaces=10000`, and put that in /etc/sysctl.d to keep it"
 	case is("kernel.unprivileged_userns_clone", "0"):
-		return "User namespaces are for root only; run `sudo sysctl kernel.unprivileged_userns_clone=1`, and put that in /etc/sysctl.d to keep it"
+		return "User namespaces are for root only" + where + "; run `sudo sysctl kernel.unprivileged_userns_clone=1`, and put that in /etc/sysctl.d to keep it"
+	case is("kernel.apparmor_restrict_unprivileged_userns", "1") && InOwnImage(host):
+		return "AppArmor restricts user namespaces" + where + ", as on Ubuntu 24.04; load deploy/apparmor there, and name the profile " +
+			"cofferdam-container in the chart's appArmorProfile, in init's --apparmor, or in --security-opt apparmor="
 	case is("kernel.apparmor_restrict_unprivileged_userns", "1"):
 		return "AppArmor restricts user namespaces, as on Ubuntu 24.04; turn on its profile for bubblewrap:\n" +
 			"  sudo apt-get install apparmor-profiles\n" +

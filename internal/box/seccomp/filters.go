@@ -1,31 +1,41 @@
 package seccomp
 
 import (
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/box/arch"
 )
 
-// Hardening refuses what no box needs and kernel exploits tend to.
-func Hardening() []Rule {
+// ForServer refuses what kernel exploits tend to need, but for what it takes to make
+// a box: namespaces, mounts and tracing. Boxes and image builds inherit it.
+func ForServer() []Rule {
 	return append(Refuse(append(arch.HardwareCalls(),
-		unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT,
-		unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT,
-		unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD, unix.SYS_KCMP,
 		unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD, unix.SYS_VMSPLICE,
 		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_FANOTIFY_INIT,
 		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD, unix.SYS_KEXEC_FILE_LOAD,
 		unix.SYS_REBOOT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_SYSLOG, unix.SYS_ACCT, unix.SYS_QUOTACTL,
 	)...),
-		Rule{Call: unix.SYS_CLONE, Action: Deny, AnyOf: unix.CLONE_NEWUSER},
-		// clone3 keeps its flags in memory, where a filter cannot see them.
-		Rule{Call: unix.SYS_CLONE3, Action: Absent},
 		Rule{Call: unix.SYS_IO_URING_SETUP, Action: Absent},
 		// vsock pays no heed to network namespaces.
 		Rule{Call: unix.SYS_SOCKET, Action: Deny, Equals: unix.AF_VSOCK},
 		Rule{Call: unix.SYS_SOCKET, Action: Deny, Equals: unix.AF_ALG},
 		Rule{Call: unix.SYS_IOCTL, Action: Deny, Argument: 1, Equals: unix.TIOCSTI},
 	)
+}
+
+// Hardening also refuses what it takes to make a box, which no box needs.
+func Hardening() []Rule {
+	return slices.Concat(ForServer(), Refuse(
+		unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT,
+		unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT,
+		unix.SYS_PTRACE, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PIDFD_GETFD, unix.SYS_KCMP,
+	), []Rule{
+		{Call: unix.SYS_CLONE, Action: Deny, AnyOf: unix.CLONE_NEWUSER},
+		// clone3 keeps its flags in memory, where a filter cannot see them.
+		{Call: unix.SYS_CLONE3, Action: Absent},
+	})
 }
 
 // WatchPrograms tells the agent of each program that code starts.

@@ -79,6 +79,9 @@ func TestFiltersAnswerTheCallsThatTheyName(t *testing.T) {
 			fsmount fspick open_tree move_mount ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp bpf perf_event_open userfaultfd
 			modify_ldt vmsplice keyctl add_key request_key open_by_handle_at fanotify_init init_module finit_module delete_module
 			kexec_load kexec_file_load reboot swapon swapoff syslog acct quotactl iopl ioperm`}},
+		"the server's": {ForServer(), map[Action]string{Absent: "io_uring_setup", Deny: `bpf perf_event_open userfaultfd modify_ldt vmsplice
+			keyctl add_key request_key open_by_handle_at fanotify_init init_module finit_module delete_module kexec_load kexec_file_load
+			reboot swapon swapoff syslog acct quotactl iopl ioperm`}},
 		"QEMU": {ForQEMU(), map[Action]string{Deny: "fchmod fchmodat2 fchown fchownat fsetxattr utimensat futimesat linkat mount"}},
 		"a build": {PretendRoot(), map[Action]string{ReturnZero: `chown fchown lchown fchownat setuid setreuid setresuid setgid setregid
 			setresgid setgroups fsync fdatasync sync syncfs sync_file_range`}},

@@ -94,7 +94,11 @@ func TestChart(t *testing.T) {
 		c.install(t, "full", required("cofferdam")...)
 		spec := c.install(t, "full", append(required("cofferdam"),
 			"driver=qemu", "kvm.resource=devices.kubevirt.io/kvm", "kvm.group=108", "autoscaling.enabled=true", "envSecrets={api-keys}",
-			"seccompProfile.type=Localhost", "seccompProfile.localhostProfile=cofferdam.json", "networkPolicy.egress[0].ports[0].port=3128")...)
+			"seccompProfile.type=Localhost", "seccompProfile.localhostProfile=cofferdam.json", "networkPolicy.egress[0].ports[0].port=3128",
+			"appArmorProfile.type=Localhost", "appArmorProfile.localhostProfile=cofferdam-container")...)
+		if server := spec.Containers[0]; server.SecurityContext.AppArmorProfile.Type != "Localhost" || !slices.Contains(server.Args, "--server-name=full-cofferdam.default.svc.cluster.local") {
+			t.Errorf("the server is %+v", server)
+		}
 		if limits := spec.Containers[0].Resources.Limits; limits["devices.kubevirt.io/kvm"] != "1" || limits["memory"] == "" {
 			t.Errorf("the limits are %v", limits)
 		}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"runtime"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -33,7 +32,7 @@ func newSpawner(boot wire.Boot, report func(line string)) (*spawner, error) {
 	}()
 	if boot.GVisor() {
 		return s, s.onThread(func() error {
-			_, err := installFilter(seccomp.Hardening(), 0)
+			_, err := seccomp.Load(seccomp.Hardening(), 0)
 			return err
 		})
 	}
@@ -65,21 +64,7 @@ func (s *spawner) confineThread() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return installFilter(append(seccomp.WatchPrograms(), seccomp.Hardening()...), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-}
-
-// installFilter holds this thread to the rules, and returns the listener if the flags ask for one.
-func installFilter(rules []seccomp.Rule, flags uintptr) (int, error) {
-	program, err := seccomp.Assemble(rules)
-	if err = errors.Join(err, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
-		return 0, err
-	}
-	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter)))
-	if errno != 0 {
-		return 0, os.NewSyscallError("seccomp", errno)
-	}
-	return int(listener), nil
+	return seccomp.Load(append(seccomp.WatchPrograms(), seccomp.Hardening()...), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 }
 
 // dropCapabilities leaves this thread, and whatever it executes, with none. In

@@ -211,7 +211,7 @@ func (c *Config) FileRules() roots.Config {
 
 // Listening is the settings for serving HTTP.
 func (c *Config) Listening() listen.Settings {
-	return listen.Settings{Addr: c.HTTP, TLSCert: c.TLSCert, TLSKey: c.TLSKey, BehindProxy: c.BehindProxy, PublicURL: c.PublicURL, AllowOrigins: c.AllowOrigin}
+	return listen.Settings{Addr: c.HTTP, TLSCert: c.TLSCert, TLSKey: c.TLSKey, BehindProxy: c.BehindProxy, PublicURL: c.PublicURL, ServerNames: c.ServerName, AllowOrigins: c.AllowOrigin}
 }
 
 // Network is the settings that all profiles' network use shares.

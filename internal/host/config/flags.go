@@ -48,7 +48,8 @@ type Flags struct {
 	TLSKey      string           `toml:"tls_key" name:"tls-key" env:"COFFERDAM_TLS_KEY" group:"Serving" placeholder:"FILE" help:"The certificate's key."`
 	BehindProxy bool             `toml:"behind_proxy" env:"COFFERDAM_BEHIND_PROXY" group:"Serving" help:"A proxy in front provides TLS, so plain HTTP may be served off loopback."`
 	PublicURL   string           `toml:"public_url" env:"COFFERDAM_PUBLIC_URL" group:"Serving" placeholder:"URL" help:"How clients reach the server, if not by its own address."`
-	State       string           `toml:"state" env:"COFFERDAM_STATE" group:"Serving" placeholder:"URL" help:"A valkey:// or valkeys:// URL, for state that replicas share. The default is the home."`
+	ServerName  []string         `toml:"server_name" env:"COFFERDAM_SERVER_NAME" sep:"none" group:"Serving" placeholder:"HOST" help:"Another host name by which clients call the server. Repeatable."`
+	State       string           `toml:"state" env:"COFFERDAM_STATE" group:"Serving" placeholder:"URL" help:"A valkey://, valkeys://, redis:// or rediss:// URL, for state that replicas share. The default is the home."`
 	PeerURL     string           `toml:"peer_url" env:"COFFERDAM_PEER_URL" group:"Serving" placeholder:"URL" help:"Where other replicas reach this one. The default is the address served."`
 	WindowsPath []string         `toml:"windows_path" env:"COFFERDAM_WINDOWS_PATH" sep:"none" group:"Serving" placeholder:"FOLDER=DIR" help:"Where this host has a folder of a client on Windows, such as C:=/mnt/c. It grants nothing. Repeatable."`
 	Links       neutralize.Links `toml:"links" env:"COFFERDAM_LINKS" group:"Serving" placeholder:"MODE" help:"URLs in results: keep (the default: readable but inert), defang or drop."`
@@ -67,7 +68,7 @@ func (f *Flags) AfterApply(parsed *kong.Context) error {
 		f.typed[flag.Tag.Get("toml")] = flag.Set
 	}
 	// A variable cannot be repeated, so it holds a list with spaces between.
-	for _, list := range []*[]string{&f.AllowHost, &f.Secret, &f.AllowOrigin} {
+	for _, list := range []*[]string{&f.AllowHost, &f.Secret, &f.AllowOrigin, &f.ServerName} {
 		*list = strings.Fields(strings.Join(*list, " "))
 	}
 	return nil

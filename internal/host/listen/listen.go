@@ -30,6 +30,7 @@ type Settings struct {
 	BehindProxy bool
 	// PublicURL is how clients reach the server, if not by its own address.
 	PublicURL    string
+	ServerNames  []string
 	AllowOrigins []string
 }
 
@@ -43,7 +44,7 @@ func (h Settings) Validate() error {
 // parse returns the address to listen on, if there is one, and the names that the
 // server goes by.
 func parse(h Settings) (address string, site auth.Site, err error) {
-	if site, err = auth.NewSite(h.PublicURL, h.AllowOrigins); err != nil {
+	if site, err = auth.NewSite(h.PublicURL, h.AllowOrigins, h.ServerNames...); err != nil {
 		return "", site, err
 	}
 	if (h.TLSCert == "") != (h.TLSKey == "") {
