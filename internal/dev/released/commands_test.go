@@ -3,9 +3,13 @@
 package released
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -87,11 +91,26 @@ func TestOtherVariables(t *testing.T) {
 	known := func(p program) facts {
 		f, binary := facts{}, read(t, p.binary)
 		for _, name := range names {
-			if strings.Contains(binary, name) {
+			// The exporter puts its names together from parts.
+			if strings.Contains(binary, name) && !strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") {
 				f.add("the binary knows %s", name)
 			}
 		}
 		return f
 	}
 	known(old).within(t, known(current), lost)
+}
+
+func TestTracesGoToTheEndpoint(t *testing.T) {
+	t.Parallel()
+	var path atomic.Value
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { path.Store(r.URL.Path) }))
+	defer collector.Close()
+	s := newSite(t, old)
+	token := s.token(t)
+	server := s.serve(t, current, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL) })
+	server.want(t, "denied", token, "read_file", arguments{"path": ".env"})
+	if server.stop(); path.Load() != "/v1/traces" {
+		t.Errorf("the collector was sent %v", path.Load())
+	}
 }
