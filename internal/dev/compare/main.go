@@ -2,7 +2,14 @@
 // other fetch servers. docs/figures.md has the figures.
 //
 //	go run ./internal/dev/compare --peer 'reference=mcp-server-fetch' FOLDER...
-//	go run ./internal/dev/compare news article-extraction-benchmark
+//	go run ./internal/dev/compare news article-extraction-benchmark --half both
+//	go run ./internal/dev/compare news --fundus fundus-evaluation/dataset
+//
+// The figure for manuals takes --sample 20 of Debian 12's python3.11-doc,
+// postgresql-doc-15, git-doc, sqlite3-doc, apache2-doc, python-django-doc,
+// debian-reference-en and nodejs-doc, each unpacked with dpkg -x. Text is compared as
+// pairs of adjacent words. A code block counts if every line comes back with its
+// indentation, and a table if four rows in five do.
 //
 // The peers are given only addresses on loopback, where it serves the pages.
 package main
