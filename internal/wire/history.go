@@ -1,5 +1,7 @@
 package wire
 
+import "encoding/json"
+
 // A repository's objects travel apart from other files, so that the agent can take
 // the denied files' contents out of them before the code can reach any.
 const (
@@ -25,4 +27,19 @@ type History struct {
 	Excepted bool `json:"excepted"`
 	// Denied are paths from Top that were left out, whatever their names.
 	Denied []string `json:"denied"`
+
+	// Key stands for all that a verdict depends on. Verdict is an earlier box's, if there is one.
+	Key     string          `json:"key"`
+	Verdict json.RawMessage `json:"verdict,omitempty"`
 }
+
+// Verdicts say what to take out of each history, by its Key. An agent that was given
+// any history sends them before it starts the code, as the file VerdictsName.
+type Verdicts map[string]json.RawMessage
+
+const (
+	// VerdictsName is absolute, like ReportName.
+	VerdictsName = "/verdicts"
+	// MaxVerdictBytes fits some thousands of objects. Longer verdicts are not remembered.
+	MaxVerdictBytes = 256 << 10
+)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -44,6 +45,9 @@ func (b *box) bringIn(work *workspace, run *wire.Run) error {
 	err := b.workdir(work).Receive(wire.NewEntryReader(agent.Source(0, math.MaxInt64)), b.buffer[:], run.Session, agent.Interrupt())
 	if work.whole = err == nil; errors.Is(err, unix.ENOSPC) {
 		return errors.New("the box's disk has no room for the files; delete some in it, or bring in fewer")
+	}
+	if verdicts := work.dir.Verdicts(); err == nil && verdicts != nil {
+		return agent.SendFile(wire.VerdictsName, bytes.NewReader(verdicts))
 	}
 	return err
 }

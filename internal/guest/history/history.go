@@ -14,6 +14,7 @@ import (
 	"compress/zlib"
 	"context"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,35 +31,36 @@ import (
 // standIn has the mark by which the host refuses to write it to a file.
 const standIn = "# " + mask.Mark + "_000000: this version of a denied file stays on the host.\n"
 
+// A Verdict is what must go from one history. Objects are named in hex.
+type Verdict struct {
+	// Denied are the versions of denied files.
+	Denied []string `json:"denied,omitempty"`
+	// Unnamed are the blobs that no path has had, as after `git add .env` and `git reset`,
+	// and the objects that git cannot read, though other means might.
+	Unnamed []string `json:"unnamed,omitempty"`
+	// Large is what Git LFS keeps for any of those.
+	Large []string `json:"large,omitempty"`
+}
+
 // Withhold cleans a folder that has a repository's objects, lfs/objects and indexes
-// at their usual paths. It returns how many versions of denied files there were.
-// After an error, nothing in the folder may be given out.
-func Withhold(ctx context.Context, dir string, rules wire.History) (versions int, err error) {
+// at their usual paths. After an error, nothing in the folder may be given out.
+func Withhold(ctx context.Context, dir string, rules wire.History) (v Verdict, err error) {
 	s, err := openStore(dir)
-	if err != nil || s.idBytes == 0 {
-		return 0, err
+	switch {
+	case err != nil || s.idBytes == 0:
+		return v, err
+	case rules.Verdict != nil:
+		err = json.Unmarshal(rules.Verdict, &v)
+	default:
+		v, err = newWalk(s, rules).run(ctx)
 	}
-	w := newWalk(s, rules)
-	if err := w.run(ctx); err != nil {
-		return 0, err
+	if err == nil {
+		err = s.remove(ctx, v)
 	}
-	var denied, unnamed []string
-	for id, o := range w.objects {
-		switch {
-		case o.kind != blob || o.empty || o.current:
-		case o.denied:
-			denied = append(denied, id)
-		case !o.named: // as after `git add .env` and `git reset`
-			unnamed = append(unnamed, id)
-		}
+	if err == nil {
+		err = s.standIn(v.Denied)
 	}
-	if err := s.removeLarge(ctx, w, slices.Concat(denied, unnamed)); err != nil {
-		return 0, err
-	}
-	if err := s.remove(ctx, w, slices.Concat(denied, unnamed)); err != nil {
-		return 0, err
-	}
-	return len(denied), s.standIn(denied)
+	return v, err
 }
 
 // A store is a git folder with nothing but objects.
@@ -69,10 +71,7 @@ type store struct {
 	loose, packs []string
 }
 
-func (s *store) loosePath(id string) string {
-	name := hex.EncodeToString([]byte(id))
-	return filepath.Join(s.dir, "objects", name[:2], name[2:])
-}
+func (s *store) loosePath(id string) string { return filepath.Join(s.dir, "objects", id[:2], id[2:]) }
 
 var packName = regexp.MustCompile(`^(.*-([0-9a-f]{40}|[0-9a-f]{64}))\.(pack|idx|rev|bitmap|keep|promisor|mtimes)$`)
 
@@ -112,34 +111,29 @@ func openStore(dir string) (*store, error) {
 }
 
 // remove takes objects out, wherever they are. Only the packs that have one are written anew.
-func (s *store) remove(ctx context.Context, w *walk, ids []string) error {
+func (s *store) remove(ctx context.Context, v Verdict) (err error) {
 	gone := map[string]bool{}
-	for _, id := range ids {
-		gone[hex.EncodeToString([]byte(id))] = true
+	for _, id := range slices.Concat(v.Denied, v.Unnamed) {
+		gone[id], err = true, errors.Join(err, os.RemoveAll(s.loosePath(id)))
+	}
+	for _, id := range v.Large {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, "lfs", "objects", id[:2], id[2:4], id)))
 	}
 	for _, pack := range s.packs {
-		if len(ids) == 0 {
-			break
-		}
-		if err := s.repack(ctx, pack, gone); err != nil {
-			return err
+		if err == nil && len(gone) > 0 {
+			err = s.repack(ctx, pack, gone)
 		}
 	}
-	for _, id := range s.loose {
-		// One that git could not read may still be readable by other means.
-		if w.objects[id].kind == 0 || gone[hex.EncodeToString([]byte(id))] {
-			if err := os.Remove(s.loosePath(id)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return err
 }
 
 func (s *store) repack(ctx context.Context, pack string, gone map[string]bool) error {
 	index, err := os.ReadFile(pack + ".idx")
 	if err != nil {
 		return err
+	}
+	if !mayList(index, gone) {
+		return nil
 	}
 	var kept bytes.Buffer
 	affected := false
@@ -169,26 +163,15 @@ func (s *store) repack(ctx context.Context, pack string, gone map[string]bool) e
 	return nil
 }
 
-var largePointer = regexp.MustCompile(`(?m)^oid sha256:(([0-9a-f]{2})([0-9a-f]{2})[0-9a-f]{60})$`)
-
-// removeLarge removes what Git LFS keeps for the blobs that are its pointers.
-func (s *store) removeLarge(ctx context.Context, w *walk, ids []string) error {
-	large := filepath.Join(s.dir, "lfs", "objects")
-	if _, err := os.Stat(large); err != nil {
-		return nil //nolint:nilerr // then there is none
-	}
-	ids = slices.DeleteFunc(ids, func(id string) bool { return !w.objects[id].small })
-	r, err := s.reader(ctx)
-	if err != nil {
-		return err
-	}
-	var failed error
-	err = r.read(ids, func(_ int, content []byte) {
-		if m := largePointer.FindStringSubmatch(string(content)); m != nil {
-			failed = errors.Join(failed, os.RemoveAll(filepath.Join(large, m[2], m[3], m[1])))
+// mayList spares running git for a pack that has none of a few objects.
+func mayList(index []byte, ids map[string]bool) bool {
+	const few = 100
+	for name := range ids {
+		if id, _ := hex.DecodeString(name); len(ids) > few || bytes.Contains(index, id) {
+			return true
 		}
-	})
-	return errors.Join(err, failed, r.close())
+	}
+	return false
 }
 
 func (s *store) standIn(ids []string) error {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"cofferdam/internal/base/denylist"
@@ -97,15 +98,15 @@ func (w *walk) placeOf(path string) *place {
 	return p
 }
 
-func (w *walk) run(ctx context.Context) (err error) {
+func (w *walk) run(ctx context.Context) (_ Verdict, err error) {
 	r, err := w.reader(ctx)
 	if err != nil {
-		return err
+		return Verdict{}, err
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
 	roots, err := w.list(ctx)
 	if err != nil {
-		return err
+		return Verdict{}, err
 	}
 	w.indexes()
 	// The first line of a commit names its tree, and that of a tag its object.
@@ -124,7 +125,40 @@ func (w *walk) run(ctx context.Context) (err error) {
 		w.next = nil
 		err = r.read(ids, func(i int, content []byte) { w.tree(content, level[i].at) })
 	}
-	return err
+	if err != nil {
+		return Verdict{}, err
+	}
+	return w.verdict(r)
+}
+
+var largePointer = regexp.MustCompile(`(?m)^oid sha256:([0-9a-f]{64})$`)
+
+func (w *walk) verdict(r *reader) (v Verdict, err error) {
+	var pointers []string
+	for id, o := range w.objects {
+		switch {
+		case o.kind != blob || o.empty || o.current || o.named && !o.denied:
+			continue
+		case o.denied:
+			v.Denied = append(v.Denied, hex.EncodeToString([]byte(id)))
+		default:
+			v.Unnamed = append(v.Unnamed, hex.EncodeToString([]byte(id)))
+		}
+		if o.small {
+			pointers = append(pointers, id)
+		}
+	}
+	for _, id := range w.loose {
+		if w.objects[id].kind == 0 {
+			v.Unnamed = append(v.Unnamed, hex.EncodeToString([]byte(id)))
+		}
+	}
+	err = r.read(pointers, func(_ int, content []byte) {
+		if m := largePointer.FindSubmatch(content); m != nil {
+			v.Large = append(v.Large, string(m[1]))
+		}
+	})
+	return v, err
 }
 
 // list notes every object, and returns the commits and tags.

@@ -57,6 +57,9 @@ func (r *receiver) admit(gitFolder string) error {
 	if err := json.NewDecoder(r.in).Decode(&rules); err != nil {
 		return err
 	}
+	if r.verdicts == nil {
+		r.verdicts = wire.Verdicts{}
+	}
 	aside := r.staged[gitFolder]
 	if aside == nil {
 		return nil
@@ -70,10 +73,13 @@ func (r *receiver) admit(gitFolder string) error {
 		case <-ctx.Done():
 		}
 	}()
-	versions, err := history.Withhold(ctx, aside.top, rules)
+	verdict, err := history.Withhold(ctx, aside.top, rules)
+	versions := len(verdict.Denied)
 	note := wire.Entry{Op: wire.OpWithheld, Path: gitFolder, State: wire.State{Size: int64(versions)}}
 	if err != nil {
 		note.Kind = wire.Folder
+	} else {
+		r.verdicts[rules.Key], _ = json.Marshal(verdict) // only bytes and strings
 	}
 	if err != nil || versions > 0 {
 		r.notes = append(r.notes, note)
@@ -91,6 +97,18 @@ func (r *receiver) admit(gitFolder string) error {
 	r.parents.close() // it may hold a folder that has been replaced
 	r.parents = parents{top: r.path, owner: r.owner}
 	return r.stopped()
+}
+
+// Verdicts returns the file wire.VerdictsName, or nil if Receive was given no history.
+func (d *Dir) Verdicts() []byte {
+	if d.verdicts == nil {
+		return nil
+	}
+	text, _ := json.Marshal(d.verdicts) // each is valid
+	if len(text) > wire.MaxVerdictBytes {
+		return []byte("{}")
+	}
+	return text
 }
 
 // move takes what is in a folder to one in the working directory, through no link.

@@ -45,7 +45,7 @@ func (d *Dir) Receive(in *wire.EntryReader, buffer []byte, lasting bool, stop <-
 	r := receiver{Dir: d, in: in, stop: stop, buffer: buffer, lasting: lasting, parents: parents{top: d.path, owner: d.owner}}
 	defer r.parents.close()
 	defer r.dropStaged()
-	d.notes = nil
+	d.notes, d.verdicts = nil, nil
 	for {
 		e, err := in.Next()
 		if errors.Is(err, io.EOF) {

@@ -33,6 +33,8 @@ type Dir struct {
 	told map[string]stamp
 	// notes are for the next report.
 	notes []wire.Entry
+	// verdicts are on the histories that the last stream had.
+	verdicts wire.Verdicts
 	// repositories are by the path of their index.
 	repositories map[string]*repository
 	// tips are the objects that the host's refs have led to.

@@ -57,7 +57,7 @@ func (f Files) stage(ctx context.Context, p Program, job *wire.Call, given *work
 	if t := s.transfer; t != nil {
 		s.copied.Any = true
 		job.Job.Run.Workspace, job.Sources = &t.Job, []wire.Source{t.Start(ctx)}
-		job.MaxSaved += t.Job.Room + t.MaxReport()
+		job.MaxSaved += t.Job.Room + t.MaxReport() + wire.MaxVerdictBytes
 	}
 	return s, nil
 }
@@ -114,6 +114,9 @@ func (f Files) choose(ctx context.Context, p Program, given *workspace.Workspace
 func (s *staged) save(name string) (io.WriteCloser, error) {
 	if name == wire.ReportName && s.transfer != nil {
 		return s.transfer.Report(), nil
+	}
+	if name == wire.VerdictsName && s.transfer != nil {
+		return s.transfer.Verdicts(s.call.admission.turn == nil), nil
 	}
 	return s.out.save(name)
 }

@@ -2,7 +2,11 @@ package roots
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"hash"
+	"io"
 	"maps"
 	"path"
 	"path/filepath"
@@ -12,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/base/denylist"
+	"cofferdam/internal/base/gitindex"
 	"cofferdam/internal/base/seam"
 	"cofferdam/internal/wire"
 )
@@ -72,9 +77,14 @@ func objectDenial() *Error {
 	return denial("git-objects", "the file is one of git's objects, which may hold a denied file; bring the repository into run_code, and use git there")
 }
 
-// histories are the git folders that a Send has objects of: where each is on the
-// host, by its path in the box.
-type histories map[string]string
+// histories are the git folders that a Send has objects of, by their paths in the box.
+type histories map[string]*gitHistory
+
+type gitHistory struct {
+	hostPath string
+	// key sums up what has been sent of it.
+	key hash.Hash
+}
 
 // gitFolderOf returns the git folder in the box and on the host that an item is an
 // object of. One that a link has put elsewhere is none, and so cannot be read.
@@ -99,7 +109,9 @@ func (s *Selection) withAllObjects(l *lookup, items []*Item) ([]*Item, histories
 	due := map[*Item]bool{}
 	for _, it := range items {
 		if inBox, onHost := l.gitFolderOf(it); inBox != "" {
-			found[inBox], due[it] = onHost, true
+			if due[it] = true; found[inBox] == nil {
+				found[inBox] = &gitHistory{onHost, sha256.New()}
+			}
 		}
 	}
 	if len(found) == 0 || len(items) == len(s.Items) {
@@ -107,7 +119,7 @@ func (s *Selection) withAllObjects(l *lookup, items []*Item) ([]*Item, histories
 	}
 	items = slices.Clip(items)
 	for _, it := range s.Items {
-		if inBox, _ := l.gitFolderOf(it); found[inBox] != "" && !due[it] {
+		if inBox, _ := l.gitFolderOf(it); found[inBox] != nil && !due[it] {
 			items = append(items, it)
 		}
 	}
@@ -121,20 +133,17 @@ func (s *Selection) sendHistories(l *lookup, w *wire.EntryWriter, found historie
 	}
 	for _, it := range s.Items {
 		if inBox := indexOf(it, found); inBox != "" {
-			index := *it
-			content, err := l.readItem(&index)
-			if err != nil {
-				continue // then what is only staged is withheld too
-			}
-			index.Target = inBox
-			_, err = w.Write(wire.Entry{Op: wire.OpObject, Path: index.Path, State: index.State}, content)
-			if _ = content.Close(); err != nil { // nothing was written to it
+			if err := sendIndex(l, w, *it, inBox, found[inBox].key); err != nil {
 				return err
 			}
 		}
 	}
 	for _, inBox := range slices.Sorted(maps.Keys(found)) {
-		text, err := json.Marshal(s.history(inBox, found[inBox]))
+		h, key := s.history(inBox, found[inBox].hostPath), found[inBox].key
+		_ = json.NewEncoder(key).Encode(h) // strings, into a hash
+		h.Key = hex.EncodeToString(key.Sum(nil))
+		h.Verdict, s.histories = s.set.guard.verdicts.get(h.Key), append(s.histories, h.Key)
+		text, err := json.Marshal(h)
 		if err == nil {
 			_, err = w.Write(wire.Entry{Op: wire.OpHistory, Path: inBox, State: wire.State{Kind: wire.Regular, Size: int64(len(text))}}, bytes.NewReader(text))
 		}
@@ -145,16 +154,35 @@ func (s *Selection) sendHistories(l *lookup, w *wire.EntryWriter, found historie
 	return nil
 }
 
+// sendIndex sends a copy of an index. If it cannot be read, what is only staged is withheld too.
+func sendIndex(l *lookup, w *wire.EntryWriter, index Item, gitFolder string, key hash.Hash) error {
+	var data []byte
+	if content, err := l.readItem(&index); err == nil {
+		data, _ = io.ReadAll(io.LimitReader(content, gitindex.MaxBytes))
+		_ = content.Close() // nothing was written
+	}
+	// The rest of an index changes whenever git finds a file touched.
+	entries, _ := gitindex.Parse(data)
+	for _, e := range entries {
+		_, _ = key.Write(data[e.Start+gitindex.ModeOffset:][:4])
+		_, _ = key.Write(data[e.Start+gitindex.StatBytes : e.Flags])
+		_, _ = io.WriteString(key, e.Path+"\x00")
+	}
+	index.Size, index.Target = int64(len(data)), gitFolder
+	_, err := w.Write(wire.Entry{Op: wire.OpObject, Path: index.Path, State: index.State}, bytes.NewReader(data))
+	return err
+}
+
 // indexOf returns the git folder of which an item is an index, its own or a worktree's.
 func indexOf(it *Item, found histories) string {
 	if name := path.Base(it.Path); it.Kind != wire.Regular || name != "index" && !strings.HasPrefix(name, "sharedindex.") {
 		return ""
 	}
 	dir := path.Dir(it.Path)
-	if found[dir] == "" && path.Base(path.Dir(dir)) == "worktrees" {
+	if found[dir] == nil && path.Base(path.Dir(dir)) == "worktrees" {
 		dir = path.Dir(path.Dir(dir))
 	}
-	if found[dir] == "" {
+	if found[dir] == nil {
 		return ""
 	}
 	return dir

@@ -34,6 +34,7 @@ type Guard struct {
 	own      ownFiles
 	userHome string
 	windows  winpath.Mounts
+	verdicts verdicts
 }
 
 // NewGuard compiles the deny rules. Own names the server's own folders and files

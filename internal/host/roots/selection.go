@@ -38,6 +38,8 @@ type Selection struct {
 	set *Set
 	// searched says that the files are for a search, and not for code.
 	searched bool
+	// histories are the keys of those that were sent.
+	histories []string
 }
 
 // Asked is a path that a caller has named.
@@ -159,7 +161,9 @@ func (s *Selection) Send(ctx context.Context, w *wire.EntryWriter, items []*Item
 			e.Op, e.Target = wire.OpObject, gitFolder
 		}
 		e.State, err = w.Write(e, content)
-		it.Sum = e.Sum
+		if it.Sum = e.Sum; gitFolder != "" {
+			fmt.Fprintf(histories[gitFolder].key, "%q %x\n", it.Path, it.Sum)
+		}
 		if content != nil {
 			_ = content.Close() // nothing was written
 		}

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -102,6 +103,26 @@ func TestHistoryCannotBeHadInParts(t *testing.T) {
 	r.allow(".env")
 	r.run("true", ".")
 	r.want("allowed", r.sh(r.box, "git show HEAD:.env"), "SECRET")
+}
+
+func TestAVerdictSparesTheNextBoxTheWalk(t *testing.T) {
+	r := newRig(t, "git init -q; echo SECRET > .env; echo a > a; git add .; git commit -qm one; git gc -q")
+	// secrets counts those in a new box, and sends what tell makes of that box's verdicts.
+	secrets := func(fresh bool, tell func(verdicts string) string) int {
+		box := newRig(t, "true")
+		box.set = r.set
+		transfer := box.begin(".")
+		_, err := transfer.Verdicts(fresh).Write([]byte(tell(string(box.dir.Verdicts()))))
+		r.must(errors.Join(err, transfer.Finish().Err))
+		return strings.Count(box.sh(box.box, everyObject), "SECRET")
+	}
+	lie := func(verdicts string) string { return strings.Replace(verdicts, `"denied"`, `"other"`, 1) }
+	r.want("at first", secrets(false, lie), "0")
+	r.want("after a session's lie", secrets(true, func(verdicts string) string { return verdicts + lie(verdicts) }), "0")
+	r.want("after a late lie", secrets(true, lie), "0")
+	r.want("once a verdict is believed", secrets(true, strings.Clone), "1")
+	r.sh(r.host, "echo b > a; git add a")
+	r.want("once the history has changed", secrets(true, strings.Clone), "0")
 }
 
 func TestASessionCannotUncoverHistory(t *testing.T) {

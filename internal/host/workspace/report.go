@@ -65,6 +65,7 @@ func (t *Transfer) Finish() (o Outcome) {
 	if t.stream != nil {
 		o.Err = t.stream.Close()
 	}
+	t.remember()
 	o.Masked = t.selection.Masked
 	o.Omitted, o.Streamed = t.selection.Omitted, t.streamed
 	if !t.reported || !t.streamed {

@@ -41,6 +41,7 @@ type Transfer struct {
 	sent     []*roots.Item
 	streamed bool
 
+	verdicts  verdictFile
 	report    bytes.Buffer
 	maxReport int
 	reported  bool
