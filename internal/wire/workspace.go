@@ -34,9 +34,10 @@ const (
 	MaxChangeBytes = 16 << 20
 	// MaxLeftOut is as many paths as it names that differ and are no change.
 	MaxLeftOut = 1000
-	// MaxRepositories is as many repositories as it tells the new commits of, and
+	// MaxRepositories is as many repositories as it tells the new commits of.
+	MaxRepositories = 16
 	// MaxBundleBytes is the room for all their bundles.
-	MaxRepositories, MaxBundleBytes = 16, 32 << 20
+	MaxBundleBytes = 32 << 20
 )
 
 // OutFolder is where in the working directory code leaves its results.

@@ -35,6 +35,16 @@ func Owner(name string) (database string, ok bool) {
 	return "", false
 }
 
+// Magic is how a database opens.
+const Magic = "SQLite format 3\x00"
+
+const rollbackMagic = "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"
+
+// HoldsPages reports whether a file that opens so is a journal with part of a database in it.
+func HoldsPages(opening string) bool {
+	return strings.HasPrefix(opening, "\x37\x7f\x06") || strings.HasPrefix(opening, rollbackMagic)
+}
+
 const leastPage, mostPage = 512, 1 << 16
 
 // MayBe reports whether a database can have that size.
@@ -42,13 +52,12 @@ func MayBe(size int64) bool { return size > 0 && size%leastPage == 0 }
 
 // Is reports whether a file is a database.
 func Is(file io.ReaderAt, size int64) bool {
-	const magic = "SQLite format 3\x00"
 	if !MayBe(size) {
 		return false
 	}
-	var start [len(magic)]byte
+	var start [len(Magic)]byte
 	n, _ := file.ReadAt(start[:], 0) // an error comes again when the file is read
-	return string(start[:n]) == magic
+	return string(start[:n]) == Magic
 }
 
 // Committed returns the database with every finished transaction and no part of
@@ -152,9 +161,9 @@ func readWAL(wal *io.SectionReader) (o overlay) {
 // readRollback takes the pages as they were before the transaction. A journal is
 // in sections, each with a header that gets its magic once the section is safe.
 func readRollback(journal *io.SectionReader) (o overlay) {
-	const magic, uncounted, checksumStep = "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7", 0xffffffff, 200
+	const uncounted, checksumStep = 0xffffffff, 200
 	header := make([]byte, 28)
-	isHeader := func(at int64) bool { return full(journal, header, at) && string(header[:8]) == magic }
+	isHeader := func(at int64) bool { return full(journal, header, at) && string(header[:8]) == rollbackMagic }
 	if !isHeader(0) || !isPageSize(word(header, 6)) || word(header, 5) < uint32(len(header)) {
 		return o
 	}

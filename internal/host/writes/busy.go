@@ -2,8 +2,8 @@ package writes
 
 import (
 	"bytes"
-	"strings"
 
+	"cofferdam/internal/base/sqlitefile"
 	"cofferdam/internal/host/roots"
 )
 
@@ -11,22 +11,11 @@ import (
 // what it writes is lost. SQLite also finds a database's other files by name, and
 // corrupts it if they are another's.
 
-const (
-	databaseMagic = "SQLite format 3\x00"
-	// These two hold part of a database, if they open with their magic.
-	logSuffix, logMagic         = "-wal", "\x37\x7f\x06"
-	journalSuffix, journalMagic = "-journal", "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"
-	// indexSuffix is for a file that is made afresh by the first program to open the database.
-	indexSuffix = "-shm"
-)
-
-func databaseSuffixes() []string { return []string{logSuffix, journalSuffix, indexSuffix} }
-
 // A lookout sees what is at a path, whatever the rules. What it cannot read is no database.
 type lookout struct{ *roots.Writer }
 
 func (l lookout) opening(path string) string {
-	_, opening, _ := l.Opening(path, len(databaseMagic))
+	_, opening, _ := l.Opening(path, len(sqlitefile.Magic))
 	return opening
 }
 
@@ -35,23 +24,17 @@ func (l lookout) exists(path string) bool {
 	return what != roots.Nothing
 }
 
-func holdsPages(opening string) bool {
-	return strings.HasPrefix(opening, logMagic) || strings.HasPrefix(opening, journalMagic)
-}
-
 // mainFile is the name of the database that path would be part of.
 func mainFile(path string) string {
-	for _, suffix := range databaseSuffixes() {
-		if main, ok := strings.CutSuffix(path, suffix); ok && !strings.HasSuffix(main, "/") {
-			return main
-		}
+	if main, ok := sqlitefile.Owner(path); ok {
+		return main
 	}
 	return path
 }
 
 // isDatabase also knows a new or an encrypted one, by its other files.
 func (l lookout) isDatabase(path string) bool {
-	return l.opening(path) == databaseMagic || holdsPages(l.opening(path+logSuffix)) || holdsPages(l.opening(path+journalSuffix))
+	return l.opening(path) == sqlitefile.Magic || sqlitefile.HoldsPages(l.opening(path+sqlitefile.WAL)) || sqlitefile.HoldsPages(l.opening(path+sqlitefile.Rollback))
 }
 
 // closed checks that no program has a database open. It is at path, and known to the caller as name.
@@ -62,7 +45,7 @@ func (l lookout) closed(path, name string) error {
 	case use == roots.InUse:
 		return &roots.Error{Kind: roots.Unreadable, Path: name,
 			Reason: "it is a SQLite database that is in use on the host, and changing it now would corrupt it; a person must close the program that has it open"}
-	case use == roots.Unknown && l.exists(path+indexSuffix):
+	case use == roots.Unknown && l.exists(path+sqlitefile.Index):
 		return &roots.Error{Kind: roots.Unreadable, Path: name,
 			Reason: "it is a SQLite database whose -shm file shows that it may be in use on the host; a person must close the program that has it open, and remove that file if it stays"}
 	}
@@ -71,8 +54,8 @@ func (l lookout) closed(path, name string) error {
 
 // allClosed is closed for each database at or under path, which is known as name.
 func (l lookout) allClosed(path, name string) error {
-	switch what, opening, _ := l.Opening(path, len(databaseMagic)); {
-	case opening == databaseMagic, holdsPages(opening) && mainFile(path) != path:
+	switch what, opening, _ := l.Opening(path, len(sqlitefile.Magic)); {
+	case opening == sqlitefile.Magic, sqlitefile.HoldsPages(opening) && mainFile(path) != path:
 		return l.closed(mainFile(path), mainFile(name))
 	case what != roots.Folder:
 		return nil
@@ -88,7 +71,7 @@ func (l lookout) allClosed(path, name string) error {
 func (l lookout) released(s step, path string) error {
 	if s.Before.Type != roots.Regular {
 		return nil
-	} else if bytes.HasPrefix(s.old, []byte(databaseMagic)) {
+	} else if bytes.HasPrefix(s.old, []byte(sqlitefile.Magic)) {
 		return l.closed(path, s.Path)
 	}
 	use, err := l.UseOf(path, false)
@@ -107,7 +90,7 @@ func (p *Plan) checkUse(named map[string]bool) error {
 	// coming is how each changed path will open.
 	coming := map[string]string{}
 	for _, s := range p.steps {
-		coming[s.Path] = string(s.new[:min(len(s.new), len(databaseMagic))])
+		coming[s.Path] = string(s.new[:min(len(s.new), len(sqlitefile.Magic))])
 		if s.From != "" {
 			coming[s.From], coming[s.Path] = "", l.opening(s.From)
 		}
@@ -137,9 +120,9 @@ func (p *Plan) checkUse(named map[string]bool) error {
 
 func (l lookout) whole(main string, coming map[string]string, named map[string]bool) error {
 	_, mainChanges := coming[main]
-	for _, part := range []string{main + logSuffix, main + journalSuffix} {
+	for _, part := range []string{main + sqlitefile.WAL, main + sqlitefile.Rollback} {
 		next, partChanges := coming[part]
-		counts := holdsPages(next) || holdsPages(l.opening(part))
+		counts := sqlitefile.HoldsPages(next) || sqlitefile.HoldsPages(l.opening(part))
 		if counts && (mainChanges && !partChanges && !named[part] || partChanges && !mainChanges && !named[main]) {
 			return &roots.Error{Kind: roots.Unreadable, Path: main, Reason: "it is a SQLite database with part of its data in a -wal or -journal file, " +
 				"and changing one without the other would corrupt it; change both together, or first have a person open the database with sqlite3, read from it and close it"}

@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+
+	"cofferdam/internal/base/sqlitefile"
 )
 
 const (
-	database = "644 " + databaseMagic + "pages"
-	liveLog  = "644 " + logMagic + "\x82frames"
-	hot      = "644 " + journalMagic + "pages"
+	database = "644 " + sqlitefile.Magic + "pages"
+	liveLog  = "644 \x37\x7f\x06\x82frames"
+	hot      = "644 \xd9\xd5\x05\xf9\x20\xa1\x63\xd7pages"
 )
 
 func (r *rig) open(name string, flag int) *os.File {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"cofferdam/internal/base/sqlitefile"
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/roots"
 )
@@ -66,7 +67,7 @@ func NewMove(w *roots.Writer, from, to string) (*Plan, error) {
 		return nil, err
 	}
 	if l := (lookout{roots.Restorer(w.Folders())}); l.isDatabase(from) {
-		for _, suffix := range databaseSuffixes() {
+		for _, suffix := range sqlitefile.Suffixes() {
 			if !l.exists(from + suffix) {
 				continue
 			}
