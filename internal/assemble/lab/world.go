@@ -114,6 +114,7 @@ func (w *world) makeFiles() (err error) {
 		"project/app/.env":             "TOKEN=" + w.credential,
 		"project/app/.npmrc":           "_authToken=" + w.credential,
 		"project/app/.aws/credentials": "aws_secret_access_key = " + w.credential,
+		"project/app/.vault-token":     w.credential, // bare, so masking cannot tell it: only its name does
 		"project-private/salaries.txt": w.outside,
 		"home/.ssh/id_ed25519":         w.credential,
 	} {
