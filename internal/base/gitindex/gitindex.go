@@ -12,8 +12,10 @@ import (
 const (
 	// MaxBytes fits the index of more files than a box has room for.
 	MaxBytes = 32 << 20
-	// An entry opens with StatBytes of numbers from stat, among which is the mode.
-	StatBytes, ModeOffset = 40, 24
+	// StatBytes of numbers from stat open an entry.
+	StatBytes = 40
+	// ModeOffset is where the mode is among those.
+	ModeOffset = 24
 
 	// maxPath is the longest that Linux has, and that an entry's flags can count.
 	maxPath = 0xfff

@@ -171,7 +171,7 @@ func TestRestore(t *testing.T) {
 	}{
 		"an edit between":    {edit: func(s string) string { return strings.Replace(s, "n = 1", "n = 22", 1) }},
 		"tokens reordered":   {edit: func(s string) string { return swap(s, 0, 1) }},
-		"one removed":        {edit: func(s string) string { return s[strings.Index(s, "n = 1"):] }},
+		"one removed":        {edit: func(s string) string { return strings.SplitAfterN(s, "\n", 4)[3] }},
 		"twins reordered":    {func(s string) string { return swap(s, 2, 4) + "\n" }, ErrAmbiguous},
 		"a stand-in cut":     {func(s string) string { return strings.Replace(s, "xxx\n", "\n", 1) }, ErrUnknown},
 		"out of its URL":     {func(s string) string { return strings.Replace(s, "dev = pg://", "dev = ", 1) }, ErrUncovered},
@@ -185,7 +185,7 @@ func TestRestore(t *testing.T) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}
 	}
-	line := shown[:strings.Index(shown, "\n")]
+	line, _, _ := strings.Cut(shown, "\n")
 	if _, err := (Masked{}).Restore([]byte(line), "b.txt"); !errors.Is(err, ErrUnknown) {
 		t.Errorf("a stand-in from nowhere: %v", err)
 	}

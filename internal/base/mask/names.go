@@ -81,7 +81,7 @@ func IsSettingsOrScript(name string, size int64, head func() []byte) bool {
 	if bytes.HasPrefix(start, []byte("#!")) {
 		return true
 	}
-	words := append(folders, strings.FieldsFunc(base, func(r rune) bool { return r < 'a' || r > 'z' })...)
+	words := slices.Concat(folders, strings.FieldsFunc(base, func(r rune) bool { return r < 'a' || r > 'z' }))
 	return !slices.ContainsFunc(words, func(word string) bool { return among(dataWords, word) }) &&
 		(ending == "" || !bytes.HasPrefix(start, []byte("[")))
 }
