@@ -84,6 +84,14 @@ func (r *receiver) admit(gitFolder string) error {
 	if err != nil || versions > 0 {
 		r.notes = append(r.notes, note)
 	}
+	if versions > 0 { // the agent wrote their stand-ins, and a folder is moved whole
+		_ = filepath.WalkDir(aside.top, func(name string, _ fs.DirEntry, _ error) error {
+			if name == aside.top { // which keeps the code out
+				return nil
+			}
+			return os.Lchown(name, r.owner.User, r.owner.Group)
+		})
+	}
 	home := parents{top: cmp.Or(r.Unbound, r.path), owner: r.owner}
 	defer home.close()
 	for _, objects := range []string{"objects", "lfs/objects"} {
