@@ -1,6 +1,7 @@
 package vmpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,8 @@ type Lease struct {
 	asked, turn chan struct{}
 }
 
-// Hold takes a box for many jobs. Of req it reads the subject, the shape, Progress
-// and what kind of job comes first. Leases share half of the boxes' memory, and
+// Hold takes a box for many jobs. Of req it reads the subject, the shape, Progress,
+// Environment and what kind of job comes first. Leases share half of the boxes' memory, and
 // past that the error is a *BusyError at once. Other errors are as for Run.
 func (p *Pool) Hold(ctx context.Context, req Request) (*Lease, error) {
 	req.Shape = p.shapeOf(req)
@@ -62,7 +63,12 @@ func (p *Pool) Hold(ctx context.Context, req Request) (*Lease, error) {
 		cancel(why)
 	}
 	taken.life, taken.lasting = life, true
-	taken.become(idle)
+	err = taken.attach(ctx, &req)
+	if taken.become(idle); err != nil {
+		l.end(err)
+		taken.box.discard(false)
+		return nil, err
+	}
 	p.tasks.Go(func() {
 		l.end(l.keep())
 		if why := context.Cause(taken.life); p.life.Err() == nil && !errors.Is(why, errReleased) {
@@ -101,6 +107,11 @@ func (l *Lease) Do(ctx context.Context, req Request) (report Report, err error) 
 		l.turn <- struct{}{}
 	}()
 	l.lease.become(quickJob)
+	req.Environment = cmp.Or(req.Environment, l.lease.environment)
+	if err := l.lease.attach(ctx, &req); err != nil {
+		// A failure may have left it half attached.
+		return Report{Alive: errors.Is(err, ErrOtherEnvironment), LeaseTime: time.Since(arrived)}, err
+	}
 	run := *req.Call.Job.Run
 	run.Session, req.Call.Job.Run = true, &run
 	return l.lease.do(ctx, req, arrived)

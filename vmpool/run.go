@@ -21,7 +21,12 @@ type Request struct {
 	CPU time.Duration
 	// Progress, if set, is told now and then why the call has no box yet.
 	Progress func(step string)
-	Call     wire.Call
+	// Environment, if set, is an EROFS file in the cache that anyone may read. The code
+	// finds it at wire.EnvironmentDir, under a writable layer of the box's own, and
+	// its folders also where Mounts say. A Lease keeps the first that it is given.
+	Environment string
+	Mounts      []wire.Mount
+	Call        wire.Call
 }
 
 // A Report says how a call went. Result is the guest's word; the rest is what
@@ -74,6 +79,9 @@ func (p *Pool) Run(ctx context.Context, req Request) (Report, error) {
 		return Report{LeaseTime: time.Since(arrived)}, err
 	}
 	defer l.release(leave)
+	if err := l.attach(ctx, &req); err != nil {
+		return Report{LeaseTime: time.Since(arrived)}, err
+	}
 	return l.do(ctx, req, arrived)
 }
 
@@ -100,6 +108,8 @@ type lease struct {
 	life    context.Context
 	lasting bool
 	used    bool
+	// environment is the file that the box has attached, and tree what its driver said.
+	environment, tree string
 	// clean says that the last job met no limit and no error.
 	clean bool
 	// load is guarded by Pool.mu.

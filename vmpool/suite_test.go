@@ -88,6 +88,7 @@ func TestDrivers(t *testing.T) {
 				r.check(t, "a lease keeps its state, and is frozen between jobs", r.testLease)
 				r.check(t, "bulk data crosses intact", r.testBulkData)
 				r.check(t, "a killed box is noticed", r.testKilledBox)
+				r.check(t, "an environment is mounted, and no box changes it", r.testEnvironment)
 				r.check(t, "limits", r.testLimits)
 			}
 		})
@@ -292,6 +293,12 @@ func (r *rig) testLease(t *testing.T) {
 		t.Errorf("after an interrupt: %q", out)
 	}
 	time.Sleep(frozenInterval / 10)
+	r.release(t, l)
+}
+
+// release returns once nothing is left of the box.
+func (r *rig) release(t *testing.T, l *Lease) {
+	t.Helper()
 	l.Release()
 	for began := time.Now(); len(proctree.Descendants(os.Getpid())) > 0 || !isClosed(l.lease.box.agent.Dead()); time.Sleep(time.Millisecond) {
 		if time.Since(began) > patience {

@@ -53,6 +53,8 @@ type Run struct {
 
 	// Workspace is the code's own copy of the host's files.
 	Workspace *Workspace `json:"workspace,omitempty"`
+	// Environment is set by the pool, once the box has one attached.
+	Environment *Environment `json:"environment,omitempty"`
 	// Network is nil when the call may reach nothing. Attempts still reach the
 	// call's Network handler, to be refused and recorded.
 	Network *Network `json:"network,omitempty"`

@@ -83,6 +83,13 @@ type Box interface {
 	Destroy()
 }
 
+// An Attacher is a Box that can be given an environment, once.
+type Attacher interface {
+	// Attach lets the agent mount an EROFS file, which the box cannot change and
+	// the server does not read. The result is for wire.Environment.Tree.
+	Attach(ctx context.Context, file string) (tree string, err error)
+}
+
 // A Tracer is a Box that sees from outside which programs its code starts. Its
 // word then takes the place of the agent's.
 type Tracer interface {

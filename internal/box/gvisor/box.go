@@ -16,6 +16,7 @@ import (
 type box struct {
 	*driver.Jailed
 	trace *trace
+	hatch driver.Hatch
 
 	mu sync.Mutex
 	// dozing is gVisor's kernel, while Doze has it stopped.
@@ -71,4 +72,5 @@ func (b *box) Destroy() {
 	b.Jailed.Destroy()
 	b.wake()
 	b.trace.close()
+	b.hatch.Remove()
 }

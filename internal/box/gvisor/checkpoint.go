@@ -27,10 +27,11 @@ func checkpointFiles() []string { return []string{"checkpoint.img", "pages_meta.
 //go:embed template.sh
 var templateScript string
 
+type object = map[string]any
+
 // bundleConfig is the OCI runtime config. With the image as its root and no
 // other mount, runsc starts no file server, and the box can name no host file.
 func bundleConfig(spec driver.Spec) []byte {
-	type object = map[string]any
 	boot := wire.Boot{Stream: wire.StreamGVisor, Memory: spec.Memory, Disk: spec.Disk, Template: true}
 	// These are the agent's, and hold only within gVisor.
 	capabilities := []string{

@@ -88,22 +88,28 @@ func (s *starter) Start(context.Context) (driver.Box, error) {
 	if err := s.checkpoint.Check(); err != nil {
 		return nil, err
 	}
+	hatch, err := driver.NewHatch(s.env.Scratch)
+	if err != nil {
+		return nil, err
+	}
 	trace, err := listenForTrace(s.env.Scratch)
 	if err != nil {
+		hatch.Remove()
 		return nil, err
 	}
 	spec := s.jailSpec(s.checkpoint.Path(""))
 	spec.Command = append(runscCommand(), "--pod-init-config=/"+traceFile, "restore", "--bundle=/", "--image-path=/", boxName)
-	spec.Mounts = append(spec.Mounts, "--ro-bind", trace.path, traceSocket)
+	spec.Mounts = append(spec.Mounts, "--ro-bind", trace.path, traceSocket, "--ro-bind", string(hatch), driver.HatchDir)
 	for _, name := range append(checkpointFiles(), traceFile) {
 		spec.Mounts = append(spec.Mounts, "--ro-bind", s.checkpoint.Path(name), "/"+name)
 	}
 	jailed, err := launch(spec)
 	if err != nil {
 		trace.close()
+		hatch.Remove()
 		return nil, err
 	}
-	return &box{Jailed: jailed, trace: trace}, nil
+	return &box{Jailed: jailed, trace: trace, hatch: hatch}, nil
 }
 
 // runscCommand never names the KVM platform. Without directfs, the kernel's own

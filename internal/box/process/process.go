@@ -26,17 +26,23 @@ func New(_ context.Context, env driver.Env) (driver.Driver, error) {
 const maxProcesses = 4096
 
 func (d processDriver) Prepare(ctx context.Context, spec driver.Spec) (driver.Starter, error) {
+	trees, err := makeTrees(d.env.Cache)
+	if err != nil {
+		return nil, err
+	}
 	tree, err := driver.Unpack(ctx, d.env, spec)
 	if err != nil {
 		return nil, err
 	}
-	return &processStarter{Snapshot: tree, env: d.env, spec: spec}, nil
+	return &processStarter{Snapshot: tree, env: d.env, spec: spec, trees: trees}, nil
 }
 
 type processStarter struct {
 	*snapshot.Snapshot
 	env  driver.Env
 	spec driver.Spec
+	// trees is the folder of unpacked environments.
+	trees string
 }
 
 // WarmUp is nothing: there is no code to translate and no snapshot to fault in.
@@ -49,7 +55,7 @@ func (s *processStarter) Start(context.Context) (driver.Box, error) {
 	}
 	defer theirs.Close()
 	const agent = "/tmp/cofferdam-guest"
-	mounts := []string{"--proc", "/proc", "--tmpfs", "/dev", "--tmpfs", "/tmp", "--ro-bind", s.env.GuestBinary, agent}
+	mounts := []string{"--proc", "/proc", "--tmpfs", "/dev", "--tmpfs", "/tmp", "--ro-bind", s.env.GuestBinary, agent, "--ro-bind", s.trees, wire.TreesDir}
 	// bubblewrap's own --dev would put the agent in a second user namespace,
 	// with no say over the mounts and the network.
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
@@ -67,5 +73,5 @@ func (s *processStarter) Start(context.Context) (driver.Box, error) {
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	return &driver.Jailed{Process: process, Conn: stream}, nil
+	return &box{Jailed: driver.Jailed{Process: process, Conn: stream}, env: s.env}, nil
 }

@@ -82,7 +82,7 @@ func (q *qemuDriver) probe(ctx context.Context) error {
 		return err
 	}
 	defer process.Kill()
-	m := monitor{conn}
+	m := newMonitor(conn)
 	if err = errors.Join(m.greet(), m.send("quit", nil, nil)); err == nil {
 		err = m.await(ctx, "SHUTDOWN")
 	}
@@ -119,6 +119,10 @@ func (q *qemuDriver) machine(spec driver.Spec, template bool) []string {
 		"-add-fd", "fd=5,set=1",
 		"-blockdev", "driver=file,node-name=scratch,filename=/dev/fdset/1,cache.no-flush=on,locking=off,drop-cache=off",
 		"-device", "virtio-blk-device,drive=scratch,werror=report,rerror=report",
+		// A clone that is given an environment reads this disk from that file instead.
+		"-blockdev", "driver=null-co,node-name=blank,size=1099511627776,read-zeroes=on,read-only=on",
+		"-blockdev", "driver=raw,node-name=environment,file=blank,read-only=on",
+		"-device", "virtio-blk-device,drive=environment",
 	)
 }
 

@@ -18,7 +18,12 @@ import (
 // libraries want a socket with a path and one round trip for each command,
 // whereas a restore queues all its commands before QEMU has started.
 type monitor struct {
-	conn *net.UnixConn
+	conn     *net.UnixConn
+	messages *json.Decoder
+}
+
+func newMonitor(conn *net.UnixConn) monitor {
+	return monitor{conn, json.NewDecoder(io.LimitReader(conn, maxMonitorBytes))}
 }
 
 // maxMonitorBytes is far more than QEMU says in one conversation.
@@ -28,7 +33,7 @@ type object = map[string]any
 
 // send queues a command, with a descriptor if file is not nil.
 func (m monitor) send(command string, arguments object, file *os.File) error {
-	message := object{"execute": command}
+	message := object{"execute": command, "id": command}
 	if arguments != nil {
 		message["arguments"] = arguments
 	}
@@ -52,17 +57,17 @@ func (m monitor) greet() error {
 		m.send("migrate-set-capabilities", object{"capabilities": []object{on("x-ignore-shared"), on("events")}}, nil))
 }
 
-// await reads until an event comes, or a migration reaches that status. A
-// refused command is an error.
+// await reads until an event comes, a command is done, or a migration reaches that
+// status. A refused command is an error.
 func (m monitor) await(ctx context.Context, want string) error {
 	defer context.AfterFunc(ctx, func() { _ = m.conn.SetReadDeadline(time.Unix(0, 0)) })()
-	for messages := json.NewDecoder(io.LimitReader(m.conn, maxMonitorBytes)); ; {
+	for {
 		var message struct {
-			Event string
-			Data  struct{ Status string }
-			Error *struct{ Desc string }
+			Event, ID string
+			Data      struct{ Status string }
+			Error     *struct{ Desc string }
 		}
-		switch err := messages.Decode(&message); {
+		switch err := m.messages.Decode(&message); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err != nil:
@@ -71,7 +76,7 @@ func (m monitor) await(ctx context.Context, want string) error {
 			return logonly.Attach(errors.New("QEMU refused a command"), message.Error.Desc)
 		case message.Data.Status == "failed":
 			return errors.New("QEMU could not move the VM's state")
-		case message.Event == want || message.Data.Status == want:
+		case message.Event == want || message.ID == want || message.Data.Status == want:
 			return nil
 		}
 	}

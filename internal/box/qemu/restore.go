@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,14 +56,45 @@ func (s *qemuStarter) Start(ctx context.Context) (driver.Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer m.conn.Close()
+	b := &box{Jailed: clone, monitor: m}
 	defer context.AfterFunc(ctx, func() { _ = state.Close() })()
 	if _, err = state.Write(s.state); err == nil {
 		err = m.await(ctx, "RESUME")
 	}
-	if err != nil {
-		defer clone.Destroy()
+	// A start that was given up on has spoilt the monitor.
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		defer b.Destroy()
 		return nil, fmt.Errorf("restore a VM: %w", clone.Explain(err))
 	}
-	return clone, nil
+	return b, nil
+}
+
+// A box keeps its monitor, to be given an environment.
+type box struct {
+	*driver.Jailed
+	monitor monitor
+}
+
+// Attach implements driver.Attacher. A QEMU that has been taken over cannot change
+// the file through a read-only descriptor: see seccomp.ForQEMU.
+func (b *box) Attach(ctx context.Context, file string) (string, error) {
+	packed, err := os.Open(file)
+	if err != nil {
+		return "", err
+	}
+	defer packed.Close()
+	m := b.monitor
+	if err := errors.Join(
+		m.send("add-fd", object{"fdset-id": 3}, packed),
+		m.send("blockdev-add", object{"driver": "file", "node-name": "packed", "filename": "/dev/fdset/3", "read-only": true, "locking": "off", "drop-cache": false}, nil),
+		m.send("blockdev-reopen", object{"options": []object{{"driver": "raw", "node-name": "environment", "file": "packed", "read-only": true}}}, nil),
+	); err != nil {
+		return "", err
+	}
+	return "", m.await(ctx, "blockdev-reopen")
+}
+
+func (b *box) Destroy() {
+	b.Jailed.Destroy()
+	_ = b.monitor.conn.Close()
 }

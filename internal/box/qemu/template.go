@@ -157,7 +157,7 @@ func (q *qemuDriver) launch(spec driver.Spec, jailSpec jail.Spec, incoming objec
 	}
 	defer theirStream.Close()
 
-	m := monitor{control}
+	m := newMonitor(control)
 	if err = m.greet(); err == nil && incoming != nil {
 		err = m.send("migrate-incoming", incoming, nil)
 	}

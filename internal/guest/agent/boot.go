@@ -1,7 +1,8 @@
 package agent
 
 import (
-	"encoding/binary"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,7 @@ import (
 )
 
 // bootVM leads from the initramfs to the image, with the scratch disk mounted.
-func bootVM(boot wire.Boot) error {
+func (b *box) bootVM(boot wire.Boot) error {
 	if err := errors.Join(os.MkdirAll("/dev", 0o755), os.Mkdir("/image", 0o755)); err != nil {
 		return err
 	}
@@ -27,10 +28,11 @@ func bootVM(boot wire.Boot) error {
 	if err := loadModules(boot.Stream == wire.StreamVsock); err != nil {
 		return err
 	}
-	root, scratch, err := findDisks()
+	root, scratch, spare, err := findDisks()
 	if err != nil {
 		return err
 	}
+	b.environment.disk = spare
 	if err := each([]mount{
 		{root, "/image", "erofs", unix.MS_RDONLY | harmless, ""},
 		{"/dev", "/image/dev", "", unix.MS_MOVE, ""},
@@ -85,24 +87,35 @@ func loadModules(vsock bool) error {
 	})
 }
 
-// findDisks tells the two disks apart by their content, since VMMs differ in
-// how they number them.
-func findDisks() (root, scratch string, err error) {
-	const magicOffset, erofsMagic = 1024, 0xe0f5e1e2
-	root, scratch = "/dev/vda", "/dev/vdb"
-	if err := errors.Join(awaitFile(root), awaitFile(scratch)); err != nil {
-		return "", "", err
+// findDisks tells the disks apart by their content, since VMMs differ in how they
+// number them. The spare one is blank until the host attaches an environment.
+func findDisks() (root, scratch, spare string, err error) {
+	const erofsAt, erofsMagic, ext4At, ext4Magic = 1024, "\xe2\xe1\xf5\xe0", 1080, "\x53\xef"
+	for _, name := range []string{"/dev/vda", "/dev/vdb", "/dev/vdc"} {
+		if root != "" && scratch != "" {
+			return root, scratch, cmp.Or(spare, name), nil
+		}
+		if err := awaitFile(name); err != nil {
+			return "", "", "", err
+		}
+		disk, err := os.Open(name)
+		if err != nil {
+			return "", "", "", err
+		}
+		var head [2048]byte
+		_, err = io.ReadFull(disk, head[:])
+		switch err = errors.Join(err, disk.Close()); {
+		case err != nil:
+			return "", "", "", err
+		case bytes.HasPrefix(head[erofsAt:], []byte(erofsMagic)):
+			root = name
+		case bytes.HasPrefix(head[ext4At:], []byte(ext4Magic)):
+			scratch = name
+		default:
+			spare = name
+		}
 	}
-	disk, err := os.Open(root)
-	if err != nil {
-		return "", "", err
-	}
-	defer disk.Close()
-	var magic uint32
-	if err = binary.Read(io.NewSectionReader(disk, magicOffset, 4), binary.LittleEndian, &magic); magic != erofsMagic {
-		root, scratch = scratch, root
-	}
-	return root, scratch, err
+	return root, scratch, spare, nil
 }
 
 // awaitFile waits for a device that the kernel finds in its own time.

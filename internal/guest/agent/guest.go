@@ -21,14 +21,15 @@ import (
 
 // A box is the agent's state.
 type box struct {
-	boot    wire.Boot
-	agent   atomic.Pointer[wire.Agent]
-	network *netd.Service
-	meter   meter
-	spawner *spawner
-	work    workspace
-	runners []*runner
-	session *session
+	boot        wire.Boot
+	agent       atomic.Pointer[wire.Agent]
+	network     *netd.Service
+	meter       meter
+	spawner     *spawner
+	work        workspace
+	runners     []*runner
+	environment environment
+	session     *session
 	// childEnded is told when there is a process to reap.
 	childEnded chan os.Signal
 	// keepsTime is false in a template, whose clock stays in the past.
@@ -80,7 +81,7 @@ func (b *box) setUp() (err error) {
 	case b.boot.GVisor():
 		b.meter, err = bootGVisor(b.boot)
 	default:
-		if err := bootVM(b.boot); err != nil {
+		if err := b.bootVM(b.boot); err != nil {
 			return fmt.Errorf("boot: %w", err)
 		}
 		b.meter, err = newCgroupMeter(b.boot.Memory)
@@ -88,7 +89,7 @@ func (b *box) setUp() (err error) {
 	if err != nil {
 		return err
 	}
-	if err = layOut(b.boot); err == nil && b.inJail() {
+	if err = errors.Join(b.environment.prepare(b.inJail()), layOut(b.boot)); err == nil && b.inJail() {
 		// It is a tmpfs with no cap, and the code's user owns it.
 		err = readOnly("/dev", harmless).do()
 	}

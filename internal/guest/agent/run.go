@@ -68,6 +68,9 @@ func (b *box) runCode(run *wire.Run, rehearsal bool) (wire.Result, error) {
 	} else if err != nil {
 		return w.result, err
 	}
+	if err := b.mountEnvironment(run.Environment); err != nil {
+		return w.result, err
+	}
 	if code, complaint := translate(run); complaint != "" {
 		w.to.Stderr([]byte(complaint))
 		w.result.ExitCode = 1

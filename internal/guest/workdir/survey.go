@@ -161,7 +161,7 @@ func (s *Survey) enter(dir string, n *node, in scope, names []string) scope {
 }
 
 func (s *Survey) visit(name string, n *node, seen sight, in scope) {
-	if n != nil && n.objects {
+	if n != nil && n.objects || s.dir.covered[name] {
 		return
 	}
 	isDir := seen.Kind == wire.Folder

@@ -42,6 +42,8 @@ type Dir struct {
 	// commits are those last found, by git's folder.
 	commits map[string]*commits
 	git     Git
+	// covered are the paths that something else is mounted over.
+	covered map[string]bool
 	// scratch are the other folders that code can write to, and so move files to.
 	scratch []string
 }
@@ -51,8 +53,12 @@ type Owner struct{ User, Group int }
 
 // New returns a Dir that has been given nothing.
 func New(path string, owner Owner, git Git, scratch ...string) *Dir {
-	return &Dir{path: path, owner: owner, git: git, scratch: scratch, seed: maphash.MakeSeed(), repositories: map[string]*repository{}, tips: map[string]bool{}}
+	return &Dir{path: path, owner: owner, git: git, scratch: scratch, seed: maphash.MakeSeed(), repositories: map[string]*repository{}, tips: map[string]bool{}, covered: map[string]bool{}}
 }
+
+// Cover leaves a path out of all surveys, once something else is mounted over it.
+// The host's files there would otherwise pass for deleted.
+func (d *Dir) Cover(name string) { d.covered[name] = true }
 
 // A node is what the host has said of one path.
 type node struct {
