@@ -30,19 +30,20 @@ type Caller struct {
 }
 
 // The scopes: one for each of the three tools, one for every tool that changes a
-// root, and one for reading /metrics.
+// root, one for reading /metrics, and one for answering questions, which is a person's.
 const (
 	RunCode   = "run_code"
 	FetchURL  = "fetch_url"
 	ReadFile  = "read_file"
 	WriteFile = "write_file"
 	Metrics   = "metrics"
+	Approve   = "approve"
 )
 
 // toolScopes are what a token gets by default. WriteFile must be named.
 func toolScopes() []string { return []string{RunCode, FetchURL, ReadFile} }
 
-func allScopes() []string { return append(toolScopes(), WriteFile, Metrics) }
+func allScopes() []string { return append(toolScopes(), WriteFile, Metrics, Approve) }
 
 func checkScopes(scopes []string) error {
 	for _, scope := range scopes {

@@ -73,21 +73,36 @@ func (v *visit) ask(ctx context.Context, limit time.Duration, method mcp.MCPMeth
 }
 
 // approvalForm has a field because some clients accept, with no person, any form
-// that has none.
+// that has none. It has a default because others preselect true.
 func approvalForm(q *tools.Question) mcp.ElicitationParams {
 	return mcp.ElicitationParams{Message: q.Message, RequestedSchema: json.RawMessage(
-		`{"type":"object","properties":{"allow":{"type":"boolean","title":"Allow"}},"required":["allow"]}`)}
+		`{"type":"object","properties":{"allow":{"type":"boolean","title":"Allow","default":false}},"required":["allow"]}`)}
 }
 
-// answerTo reads a filled-in approvalForm. Some clients accept a form with no person
-// there, so only a ticked box is a yes.
+// answerTo reads a filled-in approvalForm. Some clients accept or cancel a form with no
+// person there, so only a ticked box is a yes, and only a plain refusal a no.
 func answerTo(state string, form *mcp.ElicitationResult) *tools.Answer {
 	fields, _ := form.Content.(map[string]any)
-	return &tools.Answer{State: state, Approved: form.Action == mcp.ElicitationResponseActionAccept && fields["allow"] == true}
+	accepted := form.Action == mcp.ElicitationResponseActionAccept
+	return &tools.Answer{
+		State: state, Approved: accepted && fields["allow"] == true,
+		Declined: accepted && fields["allow"] == false || form.Action == mcp.ElicitationResponseActionDecline,
+	}
 }
 
-// askPerson takes silence and errors for a no.
+// askPerson takes silence and errors for no answer. It withdraws the form as soon as a
+// person has answered elsewhere.
 func (v *visit) askPerson(ctx context.Context, q *tools.Question) *tools.Answer {
+	ctx, withdraw := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer withdraw()
+	if q.Await != nil {
+		watching.Go(func() {
+			q.Await(ctx)
+			withdraw()
+		})
+	}
 	var form mcp.ElicitationResult
 	if v.ask(ctx, answerTime, mcp.MethodElicitationCreate, approvalForm(q), &form) != nil {
 		return &tools.Answer{State: q.State}

@@ -39,20 +39,22 @@ func TestApprovalOnOlderRevisions(t *testing.T) {
 func TestOnlyATickedBoxIsAYes(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture, connect connector) {
 		l := connect(f.token(t, "alice"), canAsk)
-		yes, no := tools.Answer{State: "signed", Approved: true}, tools.Answer{State: "signed"}
+		yes, no, nobody := tools.Answer{State: "signed", Approved: true}, tools.Answer{State: "signed", Declined: true}, tools.Answer{State: "signed"}
 		for form, want := range map[string]tools.Answer{
 			`{"action":"accept","content":{"allow":true}}`:    yes,
-			`{"action":"accept","content":{}}`:                no,
-			`{"action":"accept"}`:                             no,
 			`{"action":"accept","content":{"allow":false}}`:   no,
-			`{"action":"accept","content":{"allow":"false"}}`: no,
-			`{"action":"accept","content":{"allow":[true]}}`:  no,
-			`{"action":"accept","content":{"allow":null}}`:    no,
-			`{"action":"accept","content":false}`:             no,
 			`{"action":"decline","content":{"allow":true}}`:   no,
+			`{"action":"cancel","content":{"allow":true}}`:    nobody,
+			`{"action":"cancel","content":{"allow":false}}`:   nobody,
+			`{"action":"accept","content":{}}`:                nobody,
+			`{"action":"accept"}`:                             nobody,
+			`{"action":"accept","content":{"allow":"false"}}`: nobody,
+			`{"action":"accept","content":{"allow":[true]}}`:  nobody,
+			`{"action":"accept","content":{"allow":null}}`:    nobody,
+			`{"action":"accept","content":false}`:             nobody,
 		} {
 			question := l.call("fetch", "ask")
-			has(t, question, `"allow":{`, `"type":"boolean"`, `"required":["allow"]`)
+			has(t, question, `"allow":{`, `"type":"boolean"`, `"default":false`, `"required":["allow"]`)
 			if l.revision == modern {
 				l.ask("tools/call", callParams("fetch", "ask", approval, object{"inputResponses": object{"approval": json.RawMessage(form)}}))
 			} else {

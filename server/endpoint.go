@@ -247,7 +247,7 @@ func (h *handler) route(r *http.Request, v *visit, m *message) (replica string, 
 func (h *handler) forward(w http.ResponseWriter, r *http.Request, v *visit, m *message, replica string, err error) {
 	found, status := err == nil, 0
 	if found {
-		status, err = h.cfg.Peers.Forward(w, r, replica, m.whole)
+		status, err = h.cfg.Peers.Forward(w, peers.WithClientURL(r, v.serverURL), replica, m.whole)
 	}
 	if status == http.StatusOK {
 		// The other replica keeps the subject's pace for what it was sent.

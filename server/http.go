@@ -107,6 +107,7 @@ func (s *Server) newHandler(site auth.Site) *handler {
 	mux.HandleFunc("GET /readyz", h.readyz)
 	mux.HandleFunc("GET "+auth.MetadataPath, h.metadata)
 	mux.HandleFunc("GET "+auth.MetadataPath+listen.MCPPath, h.metadata)
+	h.routeQuestions(mux)
 	h.routes = door.WithDeadlines(h.onSite(mux))
 
 	if s.cfg.Peers != nil {
@@ -220,6 +221,7 @@ func (h *handler) withToken(route func(http.ResponseWriter, *http.Request, *visi
 			w.Header().Set("WWW-Authenticate", h.cfg.Verifier.Challenge(err, h.metadataURL(r)))
 			h.turnAway(w, r, nil, http.StatusUnauthorized, unauthorized(err).JSONRPCError())
 		default:
+			v.serverURL = peers.ClientURL(r, h.site.Base(r))
 			v.tab = h.door.OpenHTTP(v.caller.Identity(), r)
 			defer v.tab.Close()
 			route(w, r, v)

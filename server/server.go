@@ -26,6 +26,7 @@ import (
 	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/door"
 	"cofferdam/internal/host/peers"
+	"cofferdam/internal/host/questions"
 	"cofferdam/tools"
 )
 
@@ -78,6 +79,8 @@ type Config struct {
 	Refused func(Refusal)
 	// IgnoreRoots, if set, says whether clients are not to be asked for their roots.
 	IgnoreRoots func() bool
+	// Questions, if set, is served over HTTP to people with the scope approve.
+	Questions *questions.Desk
 	// Peers is set if this server is one of several replicas.
 	Peers *peers.Mesh
 }
@@ -144,6 +147,8 @@ type visit struct {
 	arguments json.RawMessage
 	// traceParent is the HTTP header of that name.
 	traceParent string
+	// serverURL is where an HTTP client reached the server.
+	serverURL string
 }
 
 type visitKey struct{}
@@ -222,7 +227,7 @@ func (s *Server) authenticate(ctx context.Context, source auth.TokenSource, remo
 
 // request starts what the pipeline gets for a call by v's caller.
 func (v *visit) request(tool string, arguments json.RawMessage) tools.Request {
-	return tools.Request{Caller: v.caller, AuthTime: v.authTime, Tool: tool, Arguments: arguments}
+	return tools.Request{Caller: v.caller, AuthTime: v.authTime, ServerURL: v.serverURL, Tool: tool, Arguments: arguments}
 }
 
 // refusal starts the record of turning v away.

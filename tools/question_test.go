@@ -47,7 +47,7 @@ func (r *rig) untouched(host string) {
 }
 
 func answered(req Request, q *Question, yes bool) Request {
-	req.Answer = &Answer{State: q.State, Approved: yes}
+	req.Answer = &Answer{State: q.State, Approved: yes, Declined: !yes}
 	return req
 }
 
@@ -59,9 +59,9 @@ func TestOpenWebAfterAPrivateReadTakesAYes(t *testing.T) {
 
 	url := "http://open.example/?d=" + strings.Repeat("0123456789", 500)
 	req := request("fetch_url", with{"url": url, "raw": true})
-	q := r.asked(req, "open.example", "`open.example`", "`"+url+"`")
+	q := r.asked(req, "open.example", "`open.example`", "\n"+url+"\n")
 	declined := r.record(r.want(answered(req, q, false), Denied, "declined", "trifecta reset"))
-	if r.untouched("open.example"); !slices.Equal(declined.Approvals, []audit.Approval{{Host: "open.example"}}) {
+	if r.untouched("open.example"); len(declined.Approvals) != 1 || declined.Approvals[0].Approved || declined.Approvals[0].Host != "open.example" {
 		t.Errorf("the record is %+v", declined)
 	}
 	r.want(answered(req, q, true), Denied, "answered before")

@@ -142,7 +142,9 @@ func (a *App) start() (err error) {
 		return err
 	}
 
+	sharing := a.state.sharing()
 	a.tools, err = call.New(call.Config{
+		Sharing: sharing, HomeFlag: settings.Places.HomeFlag(),
 		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Home: settings.Places.State, State: &a.state.Store,
 		Approvals: policy.NewApprovals(a.state.Nonces, a.state.secret, time.Now),
 		Egress:    a.network, Boxes: call.PoolOf(a.Pool), Audit: auditLog, Signals: signals, Emulated: a.emulated,
@@ -168,7 +170,7 @@ func (a *App) start() (err error) {
 		health.Check{Problem: "the audit log cannot be written", Run: auditLog.Check})
 	a.Server = server.New(server.Config{
 		Version: a.options.Version, Tools: a.tools, Verifier: a.verifier, Log: log, Drain: drainTime, Metrics: signals.Metrics(),
-		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: refused, Peers: a.state.mesh(),
+		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: refused, Peers: sharing.Peers, Questions: a.tools.Questions(),
 		IgnoreRoots: func() bool { return a.inForce.Load().ClientRoots == "ignore" },
 	})
 	return nil

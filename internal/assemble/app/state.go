@@ -11,8 +11,11 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/cafile"
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/peers"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/state/valkey"
 )
@@ -69,12 +72,19 @@ func (s *State) peerSecret() []byte {
 	return secret
 }
 
-// mesh is nil unless the state is shared.
-func (s *State) mesh() *peers.Mesh {
+// sharing is empty unless the state is shared.
+func (s *State) sharing() questions.Sharing {
 	if s.Replicas == nil {
-		return nil
+		return questions.Sharing{}
 	}
-	return peers.New(s.Replicas, s.peerSecret)
+	return questions.Sharing{Secret: s.secret, Peers: peers.New(s.Replicas, s.peerSecret)}
+}
+
+// Questions is the operator's way to them, with no server. Answers are written to records.
+func (s *State) Questions(places config.Places, records *audit.Log) *questions.Desk {
+	return questions.New(questions.Config{
+		Sharing: s.sharing(), State: &s.Store, Kept: kept.Open(kept.Config{Home: places.State, Now: time.Now}), Audit: records, Now: time.Now,
+	})
 }
 
 // Close lets go of a shared store.

@@ -108,6 +108,12 @@ func (l *Log) Asked(q Question) error {
 	return l.write(context.Background(), draft{event: EventAsked, fields: q, writer: writer{q.Issuer, q.Subject}})
 }
 
+// Answered puts on record an answer, in the Approvals of the call that asked. On an error
+// it must not count.
+func (l *Log) Answered(call Call) error {
+	return l.write(context.Background(), draft{event: EventAnswered, fields: call, writer: writer{call.Issuer, call.Subject}})
+}
+
 // Finish puts the end of a call on record. On an error its result must not leave.
 // It takes no context, since a cancelled call needs its record as much as any.
 func (l *Log) Finish(r Record) error {

@@ -91,6 +91,7 @@ type Record struct {
 // call's Record has it.
 type Question struct {
 	Call
+	ID           string        `json:"question_id,omitempty"`
 	Question     string        `json:"question"`
 	Destinations []Destination `json:"destinations,omitempty"`
 }
@@ -133,14 +134,20 @@ type Lookup struct {
 	Count int `json:"count,omitempty"`
 }
 
-// An Approval is a person's answer to a question about a host, or about a change.
+// An Approval is a person's answer to a question.
 type Approval struct {
-	// Kind is empty for the network, or ApprovalChange.
+	// Kind is empty for a host or the open web, or else the kind of question.
 	Kind string `json:"kind,omitempty"`
 	Host string `json:"host"`
-	// Digest is the hash of the change that the person was shown.
+	// Digest is the hash of what the person was shown.
 	Digest   string `json:"digest,omitempty"`
 	Approved bool   `json:"approved"`
+	// QuestionID names the question. By is the subject that answered, or "operator", and
+	// Way is "form", "command", "http" or "page".
+	QuestionID string `json:"question_id,omitempty"`
+	By         string `json:"by,omitempty"`
+	ByToken    string `json:"by_token,omitempty"`
+	Way        string `json:"way,omitempty"`
 	// Reason is set when the answer itself was refused: forged, replayed or late.
 	Reason string `json:"reason,omitempty"`
 }
@@ -206,6 +213,8 @@ const (
 	EventAsked   Event = "asked"
 	EventCall    Event = "call"
 	EventRefused Event = "refused"
+	// EventAnswered: a person answered a question outside the client.
+	EventAnswered Event = "answered"
 	// EventSessionEnd: a session's box was destroyed.
 	EventSessionEnd Event = "session_end"
 	// EventRecovery: a server found the end of the log other than as signed.

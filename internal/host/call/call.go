@@ -37,6 +37,7 @@ type call struct {
 	tenure    tenure
 	admission admission
 	leftovers leftovers
+	asking    asking
 	// clientRoots is nil until the client has listed them.
 	clientRoots *[]string
 

@@ -8,6 +8,7 @@ import (
 	"cofferdam/internal/base/seam"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/workspace"
 	"cofferdam/internal/wire"
@@ -109,7 +110,9 @@ func (code Code) network(ctx context.Context, p Program) (*egress.Call, *wire.Ne
 	if c.grant.CodeNetwork == egress.ModePublic && c.grant.Network().Reach().CodeOpen {
 		switch d := c.gate.Start(ctx, len(p.Files) > 0); d.Verdict {
 		case policy.AskFirst:
-			return nil, nil, c.webQuestion(d, p)
+			if err := c.agree(ctx, d, func() questions.Sheet { return c.webSheet(p) }); err != nil {
+				return nil, nil, err
+			}
 		case policy.Deny:
 			c.remark("Only the hosts that the operator named were open to this call, %s.", reply.Sentence(d.String()))
 		case policy.Allow:

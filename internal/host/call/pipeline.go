@@ -13,6 +13,7 @@ import (
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/sessions"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
@@ -26,7 +27,10 @@ type Config struct {
 	// Recheck says whether a caller's token still stands.
 	Recheck func(context.Context, auth.Caller) error
 	// Home is the folder in which things are kept across restarts.
-	Home      string
+	Home string
+	// HomeFlag is what the command line needs as --home to find that, if anything.
+	HomeFlag  string
+	Sharing   questions.Sharing
 	State     *state.Store
 	Approvals *policy.Approvals
 	Egress    *egress.Egress
@@ -61,10 +65,11 @@ func (c Config) check() error {
 
 // A Pipeline takes every call through the same checks. It is safe for concurrent use.
 type Pipeline struct {
-	config   Config
-	tools    []Tool
-	kept     *kept.Store
-	sessions *sessions.Table[*sessionBox]
+	config    Config
+	tools     []Tool
+	kept      *kept.Store
+	questions *questions.Desk
+	sessions  *sessions.Table[*sessionBox]
 }
 
 // New returns a Pipeline with these tools, which must be closed.
@@ -74,6 +79,7 @@ func New(config Config, tools []Tool) (*Pipeline, error) {
 	}
 	p := &Pipeline{config: config, tools: tools}
 	p.kept = kept.Open(kept.Config{Home: config.Home, Replicas: config.State.Replicas, Now: config.Now})
+	p.questions = questions.New(questions.Config{Sharing: config.Sharing, State: config.State, Kept: p.kept, Audit: config.Audit, Policy: config.Policy, Now: config.Now})
 	p.sessions = p.newSessionTable()
 	return p, nil
 }

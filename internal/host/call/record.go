@@ -82,9 +82,10 @@ func (c *call) finish(r reply.Reply, err error) reply.Result {
 	if err != nil {
 		c.abandon(err)
 	}
+	c.record.Approvals = append(c.record.Approvals, c.asking.answers...)
 	if q, ok := errors.AsType[*question](err); ok {
 		var result reply.Result
-		if result.Question, err = c.ask(q); err == nil {
+		if result.Question, err = c.ask(context.Background(), q); err == nil {
 			return result
 		}
 	}
@@ -127,6 +128,9 @@ func (c *call) result(r reply.Reply) reply.Result {
 	result.Links, result.Meta.Changes, result.Meta.Commits = r.Links, r.Changes, r.Commits
 	if s := record.Session; s != nil {
 		result.Meta.Session = &reply.SessionMeta{Name: s.Name, Call: s.Step}
+	}
+	if len(c.asking.waiting) > 0 {
+		result.Meta.Question = c.asking.waiting[0]
 	}
 	record.Proposed = r.Changes
 	c.spent("neutralize", time.Since(began))

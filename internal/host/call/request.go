@@ -40,6 +40,8 @@ type Request struct {
 	// only narrow the operator's; none leaves those as they are.
 	ClientRoots func(context.Context) ([]string, error)
 
+	// ServerURL is where the client reached the server, if that was over HTTP.
+	ServerURL string
 	// CanLink says that the client can be given Links, and can read them.
 	CanLink bool
 	// CanAsk says that the client can put a Question to a person.
@@ -48,8 +50,9 @@ type Request struct {
 	Answer *Answer
 }
 
-// An Answer replies to the question with the same State. Only a ticked box is Approved.
+// An Answer replies to the question with the same State. Only a ticked box is Approved, and
+// only a person's no is Declined. With neither, nobody answered.
 type Answer struct {
-	State    string
-	Approved bool
+	State              string
+	Approved, Declined bool
 }

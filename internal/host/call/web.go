@@ -14,6 +14,7 @@ import (
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 )
@@ -138,7 +139,7 @@ func (w Web) render(ctx context.Context, n *fetchNetwork, got *egress.Page, p *P
 	p.Doc = docs[0]
 	p.Blocked, p.MoreBlocked = broker.Blocked()
 	// Most pages call on many hosts that they can do without, so a person is asked only if this one could not.
-	if asked := n.asked.Load(); asked != nil && (p.Doc.Shell || p.Doc.Text == "") && w.call.req.CanAsk {
+	if asked := n.asked.Load(); asked != nil && (p.Doc.Shell || p.Doc.Text == "") {
 		return asked
 	}
 	return nil
@@ -154,9 +155,13 @@ type fetchNetwork struct {
 func (w Web) openNetwork(ctx context.Context) *fetchNetwork {
 	c, n := w.call, &fetchNetwork{}
 	n.Call = c.openNetwork(ctx, forFetch, func(visit egress.Visit) policy.Decision {
-		d := c.gate.Fetch(ctx, visit.Host, visit.Unlisted)
+		d, err := c.consult(ctx, c.gate.Fetch(ctx, visit.Host, visit.Unlisted))
+		if err != nil {
+			c.pipeline.config.Log.Error("a person's answer could not be read", "call_id", c.record.CallID, "error", err)
+			return policy.Decision{Rule: d.Rule, Reason: "the server cannot tell whether a person has allowed this host", Cure: "try again"}
+		}
 		if d.Verdict == policy.AskFirst {
-			n.asked.CompareAndSwap(nil, c.hostQuestion(d, visit.URL))
+			n.asked.CompareAndSwap(nil, &question{d, func() questions.Sheet { return c.hostSheet(d.Question, visit.URL) }})
 		}
 		return d
 	})

@@ -10,6 +10,7 @@ import (
 	"cofferdam/internal/base/mask"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/writes"
@@ -138,14 +139,8 @@ func (w Writer) Apply(ctx context.Context, plan *writes.Plan) error {
 		return nil
 	}
 	c, store := w.call, w.call.pipeline.config.Writes
-	var unshown error
-	if question := c.approveChange(plan.Digest(), func() (form string) {
-		form, unshown = store.Form(plan, c.scrub)
-		return form
-	}); unshown != nil {
-		return w.explain(unshown)
-	} else if question != nil {
-		return question
+	if err := c.agree(ctx, c.gate.Change(plan.Digest()), func() questions.Sheet { return plan.Sheet(c.scrub) }); err != nil {
+		return err
 	}
 	plan.Owner = c.req.Caller.Identity()
 	err := store.Apply(ctx, c.record.CallID, plan)

@@ -3,6 +3,7 @@ package kept
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ import (
 const formatVersion = 2
 
 // A homeShelf keeps each record in a file, named for its owner and its ID, which is a
-// call's. Any number of processes may share it.
+// call's or a question's. Any number of processes may share it.
 type homeShelf struct {
 	home string
 	now  func() time.Time
@@ -42,11 +43,13 @@ func ownerDigest(owner string) string {
 }
 
 func (h homeShelf) path(key Key) (string, error) {
-	id, err := uuid.Parse(key.ID)
-	if err != nil {
+	name := key.ID
+	if id, err := uuid.Parse(name); err == nil {
+		name = id.String()
+	} else if _, err := hex.DecodeString(name); err != nil || key.Kind != Question {
 		return "", ErrMissing
 	}
-	return filepath.Join(h.home, key.Kind.folder, ownerDigest(key.Owner)+"-"+id.String()), nil
+	return filepath.Join(h.home, key.Kind.folder, ownerDigest(key.Owner)+"-"+name), nil
 }
 
 // Path is where in the home a record of a bare kind is, or will be.

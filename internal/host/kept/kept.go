@@ -1,5 +1,5 @@
-// Package kept holds whatever outlives a call: sessions, output files, change sets
-// and pages. Each is a Record, with an owner, an origin, an expiry, a size and a
+// Package kept holds whatever outlives a call: sessions, output files, change sets,
+// pages and questions. Each is a Record, with an owner, an origin, an expiry, a size and a
 // place. Commit is the one way in, and Have the one way out.
 //
 // It trusts the server's home, and the Origin that a call reports of itself. It
@@ -147,6 +147,10 @@ func (s *Store) Have(grant *policy.Grant, kind *Kind, id string) (Record, error)
 	}
 	return r, nil
 }
+
+// Inspect returns a record with no check of a token. It is for the operator, and for
+// whoever holds the reader to its Origin.
+func (s *Store) Inspect(key Key) (Record, error) { return s.find(key) }
 
 func (r Record) lacking(grant *policy.Grant) string {
 	if what := lacksScope(grant, r.Kind.scope); what != "" {

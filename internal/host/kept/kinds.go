@@ -63,6 +63,13 @@ var (
 	}
 	// Unapplied is word of the work that an ended session left. Its ID is the session's.
 	Unapplied = &Kind{Name: "unapplied", scope: auth.RunCode, Life: time.Hour, PerOwner: Bound{Records: 16}, InAll: Bound{Records: 256}}
+	// Question is what a person is shown. Package questions has its answer, and finds its
+	// replica. An hour is as long as the change set that it may be about.
+	Question = &Kind{
+		Name: "question", scope: auth.Approve, folder: "questions", Life: time.Hour,
+		PerOwner: Bound{32, 256 << 20}, InAll: Bound{4096, 1 << 30},
+		fedBy: "the call that asked had", cure: "use a token with the groups, roots and hosts of the one that asked",
+	}
 	// Page is a converted page while a caller reads on, so that the parts come from one
 	// download and join up. It lasts long enough to read a document through.
 	Page = &Kind{

@@ -49,3 +49,8 @@ func runeStart(s string, i int) int {
 	}
 	return i
 }
+
+// Visible is Printable for text of several lines. It leaves line feeds and tabs.
+func Visible(text string) string {
+	return escapeIf(text, func(r rune) bool { return r != '\n' && r != '\t' && Invisible(r) })
+}

@@ -32,6 +32,27 @@ var (
 // forwardedKey marks the context of a request that came from another replica.
 type forwardedKey struct{}
 
+// Sent reports whether r came from another replica.
+func Sent(r *http.Request) bool { return r.Context().Value(forwardedKey{}) != nil }
+
+// clientURL is a header that only a replica is believed in.
+const clientURL = "Cofferdam-Client-Url"
+
+// WithClientURL has Forward tell the other replica where r's client reached the server.
+func WithClientURL(r *http.Request, url string) *http.Request {
+	r = r.Clone(r.Context())
+	r.Header.Set(clientURL, url)
+	return r
+}
+
+// ClientURL returns that for a request from another replica, and otherwise own.
+func ClientURL(r *http.Request, own string) string {
+	if told := r.Header.Get(clientURL); told != "" && Sent(r) {
+		return told
+	}
+	return own
+}
+
 // Forward has another replica answer r, whose body has been read. That replica makes
 // every check again, the token's included. The reply is passed on as it comes, since
 // it may be a question that waits for an answer.
@@ -39,16 +60,16 @@ type forwardedKey struct{}
 // status is 0 if nothing was written to w. After any error but ErrNotSent and
 // ErrMoved the request may have run, and must not be repeated.
 func (m *Mesh) Forward(w http.ResponseWriter, r *http.Request, replica string, body []byte) (status int, err error) {
-	if r.Context().Value(forwardedKey{}) != nil {
+	if Sent(r) {
 		return 0, ErrMoved
 	}
 	header := http.Header{}
 	for name, values := range r.Header {
-		if strings.HasPrefix(name, "Mcp-") || slices.Contains([]string{"Authorization", "Content-Type", "Accept", "Traceparent"}, name) {
+		if strings.HasPrefix(name, "Mcp-") || slices.Contains([]string{"Authorization", "Content-Type", "Accept", "Traceparent", clientURL}, name) {
 			header[name] = values
 		}
 	}
-	resp, err := m.post(r.Context(), replica, r.URL.Path, header, body)
+	resp, err := m.Post(r.Context(), replica, r.URL.Path, header, body)
 	if err != nil {
 		return 0, err
 	}
@@ -63,8 +84,8 @@ func (m *Mesh) Forward(w http.ResponseWriter, r *http.Request, replica string, b
 	return resp.StatusCode, err
 }
 
-// post sends a body to a path on a replica, at most once.
-func (m *Mesh) post(ctx context.Context, id, path string, header http.Header, body []byte) (*http.Response, error) {
+// Post sends a body to a path on a replica, at most once.
+func (m *Mesh) Post(ctx context.Context, id, path string, header http.Header, body []byte) (*http.Response, error) {
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { sent.Store(true) }})
 	// Connections are pooled by host, so the ID stands there, in a form that any ID has.

@@ -42,12 +42,15 @@ const (
 	AskWeb AskKind = "web"
 	// AskChange is about one exact change to files.
 	AskChange AskKind = "change"
+	// AskRequest is about one request that running code sends.
+	AskRequest AskKind = "request"
 )
 
 // An Ask is what a person is asked to agree to.
 type Ask struct {
 	Kind AskKind `json:"kind"`
-	// Digest stands for the bytes that a change writes and those that it replaces.
+	// Digest stands for all that a yes covers, such as the bytes that a change writes and
+	// those that it replaces.
 	Digest string `json:"digest,omitempty"`
 	// Host is the one to be reached.
 	Host string `json:"host,omitempty"`
@@ -89,14 +92,17 @@ func NewApprovals(nonces state.Nonces, secret func(purpose string) ([]byte, erro
 type Ticket struct {
 	Ask
 	// CallID lets the repeated call go on record as the one that asked.
-	CallID  string    `json:"call"`
+	CallID     string `json:"call"`
+	QuestionID string `json:"question"`
+	// Sign sets the rest.
 	Nonce   string    `json:"nonce"`
 	Expires time.Time `json:"expires"`
 }
 
 // Sign returns the state that must come back with the answer.
-func (a *Approvals) Sign(call Binding, callID string, ask Ask) (string, error) {
-	data, err := json.Marshal(Ticket{Ask: ask, CallID: callID, Nonce: rand.Text(), Expires: a.now().Add(answerWithin)})
+func (a *Approvals) Sign(call Binding, ticket Ticket) (string, error) {
+	ticket.Nonce, ticket.Expires = rand.Text(), a.now().Add(answerWithin)
+	data, err := json.Marshal(ticket)
 	if err != nil {
 		return "", err
 	}

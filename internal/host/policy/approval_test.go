@@ -19,7 +19,7 @@ func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 	approvals := NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, nil, clock)
 	call := Binding{auth.Caller{Issuer: "ours", Subject: "alice", TokenID: "1"}, "fetch_url", []byte(`{"url":"a"}`)}
 	ask := Ask{Host: "a.example", Private: true}
-	signed := must(approvals.Sign(call, "id", ask))
+	signed := must(approvals.Sign(call, Ticket{Ask: ask, CallID: "id"}))
 	payload, signature, _ := strings.Cut(signed, ".")
 	edited := strings.Replace(string(must(base64.RawURLEncoding.DecodeString(payload))), "a.example", "b.example", 1)
 
@@ -30,7 +30,7 @@ func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 		"empty":           {call, ""},
 		"unsigned":        {call, payload + "."},
 		"edited":          {call, base64.RawURLEncoding.EncodeToString([]byte(edited)) + "." + signature},
-		"another server":  {call, must(NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, nil, clock).Sign(call, "id", ask))},
+		"another server":  {call, must(NewApprovals(state.Embedded(t.TempDir(), clock).Nonces, nil, clock).Sign(call, Ticket{Ask: ask, CallID: "id"}))},
 		"another subject": {Binding{auth.Caller{Issuer: "ours", Subject: "bob"}, call.Tool, call.Arguments}, signed},
 		"another issuer":  {Binding{auth.Caller{Issuer: "theirs", Subject: "alice"}, call.Tool, call.Arguments}, signed},
 		"shifted parts":   {Binding{auth.Caller{Issuer: "oursa", Subject: "lice"}, call.Tool, call.Arguments}, signed},
@@ -50,12 +50,12 @@ func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 		t.Errorf("a replay: %v", err)
 	}
 
-	late := must(approvals.Sign(call, "id", ask))
+	late := must(approvals.Sign(call, Ticket{Ask: ask, CallID: "id"}))
 	now = now.Add(answerWithin + time.Second)
 	if _, err := approvals.Redeem(t.Context(), call, late); !errors.Is(err, errExpired) {
 		t.Errorf("a late answer: %v", err)
 	}
-	must(approvals.Redeem(t.Context(), call, must(approvals.Sign(call, "id", ask))))
+	must(approvals.Redeem(t.Context(), call, must(approvals.Sign(call, Ticket{Ask: ask, CallID: "id"}))))
 	if _, err := approvals.Redeem(t.Context(), call, signed); !errors.Is(err, errExpired) {
 		t.Errorf("a replay of what has been forgotten: %v", err)
 	}
@@ -63,7 +63,7 @@ func TestStateIsGoodOnceAndOnlyForItsCall(t *testing.T) {
 
 func TestOnlyOneOfManyRacingAnswersCounts(t *testing.T) {
 	approvals := NewApprovals(state.Embedded(t.TempDir(), time.Now).Nonces, nil, time.Now)
-	signed := must(approvals.Sign(Binding{}, "id", Ask{}))
+	signed := must(approvals.Sign(Binding{}, Ticket{}))
 	var redeemed atomic.Int32
 	var racers sync.WaitGroup
 	for range 32 {

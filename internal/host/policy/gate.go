@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"cofferdam/internal/base/seam"
@@ -22,8 +23,8 @@ type Gate struct {
 	who    state.Identity
 	mode   Trifecta
 	writes Writes
-	// change is the digest of the change that a person approved for this call.
-	change string
+	// agreed has each Ask that a person approved for this call.
+	agreed sync.Map
 
 	// holds says that this call's box has private data, or was written by a
 	// subject that has. Approved says that a person let this call's code out.
@@ -126,20 +127,36 @@ func (g *Gate) Approve(ctx context.Context, ask Ask) error {
 		}
 	case AskWeb:
 		g.approved.Store(g.mode != TrifectaDeny)
-	case AskChange:
-		g.change = ask.Digest
+		return nil
+	case AskRequest:
+		return nil // it is spent on the request that took it
 	default:
-		return fmt.Errorf("an approval of the unknown kind %q", ask.Kind)
+		if ask.Kind == "" || ask.Digest == "" {
+			return fmt.Errorf("an approval of the kind %q has no digest", ask.Kind)
+		}
 	}
+	g.agreed.Store(exactly(ask), true)
 	return nil
+}
+
+// Approved reports whether a person has said yes to just this, for this call.
+func (g *Gate) Approved(ask Ask) bool {
+	_, yes := g.agreed.Load(exactly(ask))
+	return yes
+}
+
+func exactly(ask Ask) Ask {
+	if seam.Off("exact-bytes") {
+		ask.Digest = ""
+	}
+	return ask
 }
 
 // Change decides on the change to files that digest stands for.
 func (g *Gate) Change(digest string) Decision {
 	d := Decision{Verdict: Allow, Rule: "writes " + string(cmp.Or(g.writes, WritesAsk))}
-	approved := digest != "" && digest == g.change || g.change != "" && seam.Off("exact-bytes")
-	if g.writes != WritesAllow && !approved {
-		d.Verdict, d.Question = AskFirst, Ask{Kind: AskChange, Digest: digest}
+	if ask := (Ask{Kind: AskChange, Digest: digest}); g.writes != WritesAllow && !g.Approved(ask) {
+		d.Verdict, d.Question = AskFirst, ask
 		d.Reason, d.Cure = "a person must approve each change to files", "start the server with --writes allow"
 	}
 	return d
@@ -149,6 +166,9 @@ func (g *Gate) Change(digest string) Decision {
 func (g *Gate) Declined(ask Ask) Decision {
 	if ask.Kind == AskChange {
 		return Decision{Rule: "writes ask", Reason: "the person who was asked declined, so nothing was changed", Cure: "ask them what they want instead"}
+	}
+	if ask.Kind != AskHost && ask.Kind != AskWeb {
+		return Decision{Rule: "approval", Reason: "the person who was asked declined, so it was not done", Cure: "ask them what they want instead"}
 	}
 	d := g.stop(ask, "the person who was asked declined, so nothing was sent to "+cmp.Or(ask.Host, "the open web"))
 	d.Verdict = Deny

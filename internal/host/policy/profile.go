@@ -23,6 +23,9 @@ type Profile struct {
 	Groups   []string `toml:"groups" help:"The groups whose members get it."`
 	Issuer   string   `toml:"issuer" help:"Match only this issuer's tokens. The default is any that the server accepts."`
 
+	// ApproveFor is a grant that only a named profile can have.
+	ApproveFor []string `toml:"approve_for" help:"Other subjects whose questions a token with the scope approve may see and answer; \"*\" is all."`
+
 	// Tools is none when empty. When nil it is the three that change no file, and
 	// write_file too if the profile has a Write folder.
 	Tools       []string                `toml:"tools"`

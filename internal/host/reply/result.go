@@ -1,5 +1,7 @@
 package reply
 
+import "context"
+
 // A Result is ready for the client: capped, neutralized and on record.
 type Result struct {
 	// Question is set, and nothing else, when the call waits for a person.
@@ -17,6 +19,8 @@ type Question struct {
 	Message string
 	// State is signed, and good once, for this caller, tool and arguments.
 	State string
+	// Await, if set, returns once a person has answered outside the client, or ctx ends.
+	Await func(ctx context.Context)
 }
 
 // A Link leads to a file that code left in out/. Only the subject who ran the
@@ -52,6 +56,8 @@ type Meta struct {
 	Changes int `json:"changes,omitempty"`
 	// Commits counts those that code made and the host lacks.
 	Commits int `json:"commits,omitempty"`
+	// Question is the ID of one that the call has left waiting for a person.
+	Question string `json:"question,omitempty"`
 	// TimingUS is where the time went, in microseconds by phase.
 	TimingUS map[string]int64 `json:"timing_us,omitempty"`
 }

@@ -1,6 +1,6 @@
 // Package state keeps what outlives a call and decides later ones: revocations,
-// private marks, approved hosts, spent nonces, rates and sessions. It trusts whoever can
-// write the home folder.
+// private marks, approved hosts, spent nonces, rates, sessions and answers. It trusts
+// whoever can write the home folder.
 //
 // Each method is one atomic operation, safe for concurrent use, and needs no
 // second call to be correct, so that a shared store can do it in one round trip.
@@ -57,17 +57,19 @@ type Store struct {
 	Nonces      Nonces
 	Rates       Rates
 	Sessions    Sessions
+	Dockets     Dockets
 	// Replicas is nil unless servers share the store.
 	Replicas Replicas
 }
 
-// Embedded returns the store that needs no server. Revocations and marks are
+// Embedded returns the store that needs no server. Revocations, marks and dockets are
 // files under home, shared by every process that uses that folder.
 // Nonces and rates are in this Store's memory.
 func Embedded(home string, now func() time.Time) Store {
 	return Store{
 		Revocations: openRevocationFiles(filepath.Join(home, "issuer", "revoked"), now),
 		Marks:       &markFiles{dir: filepath.Join(home, "trifecta"), now: now},
+		Dockets:     docketFiles{filepath.Join(home, "dockets")},
 		Nonces:      &nonceTable{now: now, spent: map[string]time.Time{}},
 		Rates:       &rateTable{now: now, calls: map[string][]time.Time{}},
 		Sessions:    &sessionFiles{dir: filepath.Join(home, "sessions"), now: now, held: map[string]Session{}},

@@ -185,30 +185,3 @@ func (s step) diff(scrub func(string) string) lines {
 		}
 	}
 }
-
-// head returns the visible lines that fit in room, and counts the rest.
-func (l lines) head(room int) (text string, left int) {
-	var out strings.Builder
-	for line := range l {
-		if left == 0 && len(line) <= room {
-			line = visible(line)
-		}
-		if left > 0 || out.Len()+len(line) > room {
-			left++
-		} else {
-			out.WriteString(line)
-		}
-	}
-	return out.String(), left
-}
-
-// visible has an escape for each byte of a line that would not show, and removes none.
-func visible(line string) string {
-	var out strings.Builder
-	separator := ""
-	for part := range strings.SplitSeq(strings.TrimSuffix(line, "\n"), "\t") {
-		out.WriteString(separator + neutralize.Printable(part))
-		separator = "\t"
-	}
-	return out.String() + "\n"
-}

@@ -1,28 +1,20 @@
 package writes
 
 import (
-	"bufio"
+	"cmp"
 	"fmt"
-	"io"
-	"math"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"time"
 
-	"cofferdam/internal/base/atomicfile"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/roots"
 )
 
-// About as much as a person will read in a dialog.
-const (
-	formListBytes = 4000
-	formDiffBytes = 8000
-)
-
-// A saved diff outlasts its question, which is good for ten minutes.
-var diffsBound = bound{files: 256, bytes: 512 << 20, age: time.Hour}
+// shownBinary is how much of the diff of a binary file is shown. It is more than a
+// script that hides behind a zero byte is likely to have.
+const shownBinary = 256 << 10
 
 // Summary has a line for each step, in the order of their paths. It is untrusted text.
 func (p *Plan) Summary() (lines []string) {
@@ -61,69 +53,84 @@ func details(s roots.State) string {
 	return ""
 }
 
-// Form is the question for a person, scrubbed and neutralized. If it cannot show
-// everything it says what is missing, and names a file that has it all.
-func (s *Store) Form(plan *Plan, scrub func(string) string) (string, error) {
-	var list, shown strings.Builder
-	var unlisted, partial int
-	for _, step := range plan.byPath() {
-		line, room := scrub(step.summary()), formDiffBytes-shown.Len()
-		start, left := step.diff(scrub).head(room)
-		switch {
-		case step.binary():
-			line, partial = "[binary, NOT SHOWN] "+line, partial+1
-		case left == 0:
-			shown.WriteString(start)
-		case room > formDiffBytes/4:
-			// Half, so that a long file leaves room for those after it.
-			half := start[:strings.LastIndexByte(start[:min(len(start), room/2)], '\n')+1]
-			fmt.Fprintf(&shown, "%s[%d more lines of this diff are not shown]\n", half, left+strings.Count(start[len(half):], "\n"))
-			line, partial = "[ONLY PARTLY SHOWN] "+line, partial+1
-		default:
-			line, partial = "[NOT SHOWN] "+line, partial+1
+// Sheet is the question for a person, with the whole diff. It is yet to be made inert.
+func (p *Plan) Sheet(scrub func(string) string) questions.Sheet {
+	sheet := questions.Sheet{Notes: []string{"`cofferdam undo` can put this back."}}
+	var added, removed, binaries int
+	for _, s := range p.byPath() {
+		part := questions.Part{Title: s.summary(), Diff: true, Binary: s.binary()}
+		var text strings.Builder
+		for line := range s.diff(scrub) {
+			if part.Binary && text.Len()+len(line) > shownBinary {
+				text.WriteString(line[:max(shownBinary-text.Len(), 0)] + "\n\\ The rest of this binary file is NOT SHOWN\n")
+				break
+			}
+			text.WriteString(line)
 		}
-		if list.Len()+len(line) > formListBytes {
-			unlisted++
-		} else {
-			list.WriteString(line + "\n")
+		part.Text = text.String()
+		if sheet.Parts = append(sheet.Parts, part); part.Binary {
+			binaries++
+			continue
 		}
-	}
-
-	form := "Allow this change to your files?\n\n"
-	if plan.Len() > 1 {
-		form = fmt.Sprintf("Allow these %d changes to your files?\n\n", plan.Len())
-	}
-	if unlisted+partial > 0 {
-		path, err := s.saveDiff(plan, scrub)
-		if err != nil {
-			return "", err
-		}
-		form += fmt.Sprintf("This form does not show everything. Paths not listed: %d. Files whose diff is missing or cut: %d. "+
-			"To see it all, read %s on the server's machine; or say no, and ask for smaller changes.\n\n",
-			unlisted, partial, neutralize.Line(path, neutralize.Keep, math.MaxInt32))
-	}
-	for _, text := range []string{list.String(), shown.String()} {
-		if text != "" {
-			form += neutralize.Fit(text, neutralize.Keep, neutralize.Cap{Bytes: math.MaxInt32}).Text + "\n\n"
-		}
-	}
-	return form + "`cofferdam undo` can put this back.", nil
-}
-
-func (s *Store) saveDiff(plan *Plan, scrub func(string) string) (path string, err error) {
-	if err := os.MkdirAll(s.diffs, 0o700); err != nil {
-		return "", err
-	}
-	defer s.prune(s.diffs, "*", diffsBound)
-	path = filepath.Join(s.diffs, plan.Digest()[:16]+".diff")
-	return path, atomicfile.Stream(path, 0o600, func(file io.Writer) error {
-		out := bufio.NewWriter(file)
-		for _, step := range plan.byPath() {
-			fmt.Fprintln(out, "#", scrub(step.summary()))
-			for line := range step.diff(scrub) {
-				_, _ = out.WriteString(visible(line)) // Flush reports it
+		for style := range part.Lines() {
+			if style == questions.Added {
+				added++
+			} else if style == questions.Removed {
+				removed++
 			}
 		}
-		return out.Flush()
-	})
+	}
+
+	// The folders that come and go with a file are not what a person wants named.
+	files := slices.DeleteFunc(p.byPath(), func(s step) bool { return s.From == "" && cmp.Or(s.After.Type, s.Before.Type) == roots.Folder })
+	if len(files) == 0 {
+		files = p.byPath()
+	}
+	size := fmt.Sprintf("+%d -%d lines", added, removed)
+	if binaries > 0 {
+		size += fmt.Sprintf(", %d binary", binaries)
+	}
+	if len(files) == 1 {
+		sheet.Headline, sheet.Size = files[0].headlines(size, scrub)
+		return sheet
+	}
+	dir, gone := filepath.Dir(files[0].Path), 0
+	for _, s := range files {
+		for dir != "/" && !strings.HasPrefix(s.Path, dir+"/") {
+			dir = filepath.Dir(dir)
+		}
+		if s.After.Type == roots.Nothing {
+			gone++
+		}
+	}
+	if gone > 0 {
+		size += fmt.Sprintf(", %d removed", gone)
+	}
+	var names []string
+	for _, s := range files[:min(len(files), questions.Width)] {
+		names = append(names, strings.TrimPrefix(s.Path[len(dir):], "/"))
+	}
+	sheet.Headline = questions.Headline(fmt.Sprintf("Allow changes to %d files in %%s?", len(files)), scrub(dir))
+	sheet.Size = questions.Opening(size+": %s", scrub(strings.Join(names, ", ")))
+	return sheet
+}
+
+// headlines are those of a plan that is about this one path.
+func (s step) headlines(size string, scrub func(string) string) (first, second string) {
+	verb := "this change to"
+	switch {
+	case s.From != "":
+		return questions.Headline("Allow moving %s?", scrub(s.From)), questions.Headline("No line changes. It goes to %s.", scrub(s.Path))
+	case s.After.Type == roots.Link:
+		return questions.Headline("Allow a link at %s?", scrub(s.Path)), questions.Headline(size+". It leads to %s.", scrub(s.After.Target))
+	case s.Before.Type == roots.Nothing:
+		verb = "adding"
+	case s.After.Type == roots.Nothing:
+		verb = "removing"
+	}
+	size += fmt.Sprintf("; from %d to %d bytes", s.Before.Size, s.After.Size)
+	if s.modes() != "" {
+		size += "; mode " + s.modes()
+	}
+	return questions.Headline("Allow "+verb+" %s?", scrub(s.Path)), size + "."
 }

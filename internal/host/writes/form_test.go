@@ -5,16 +5,42 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+
+	"cofferdam/internal/host/questions"
 )
 
-func (r *rig) form(files picture) string {
-	form, err := r.store.Form(r.plan(files), strings.NewReplacer("hunter2", "[secret]").Replace)
-	must(r.T, err)
-	return strings.ReplaceAll(form, r.dir+"/", "")
+func (r *rig) sheet(files picture) questions.Sheet {
+	scrub := strings.NewReplacer("hunter2", "[secret]", r.dir+"/", "").Replace
+	return r.plan(files).Sheet(scrub).Inert(scrub)
+}
+
+func (r *rig) form(files picture) string { return r.sheet(files).Form("cofferdam approve 0123456789") }
+
+func TestTheFirstLinesNameThePathAndTheSize(t *testing.T) {
+	long := strings.Repeat("folder/", 30)
+	for _, c := range []struct {
+		files picture
+		want  []string
+	}{
+		{picture{"a": "644 one\nthree\nfour\n"}, []string{"Allow this change to `a`?\n+2 -1 lines"}},
+		{picture{"a": ""}, []string{"Allow removing `a`?\n+0 -2 lines"}},
+		{picture{"a": "755 one\ntwo\n"}, []string{"mode 644 -> 755"}},
+		{picture{"l": "-> a"}, []string{"a link at `l`", "leads to `a`"}},
+		{picture{long + "new.py": "644 -- x\n++ y\n"}, []string{"Allow adding `…", "folder/new.py`?\n+2 -0 lines"}},
+		{picture{strings.Repeat("長", 80) + "\n`.txt": "644 x"}, []string{`長\n\x60.txt`}},
+		{picture{"a": "", "b": "644 \x00", "c": "644 c\n"}, []string{"3 files in `", "+1 -2 lines, 1 binary, 1 removed: `a, b, c`"}},
+	} {
+		lines := strings.Split(newRig(t, picture{"a": "644 one\ntwo\n"}).form(c.files), "\n")[:3]
+		wantAll(t, strings.Join(lines, "\n"), append(c.want, "\nSee all of it: `cofferdam approve 0123456789`")...)
+		for _, line := range lines {
+			if questions.Columns(line) > questions.Width {
+				t.Errorf("too wide: %s", line)
+			}
+		}
+	}
 }
 
 func wantAll(t *testing.T, text string, parts ...string) {
@@ -32,7 +58,7 @@ func TestTheFormShowsTheVeryBytes(t *testing.T) {
 		"a": "644 one\r\n\ttwo\x1b]0;hidden\a \u202e \xff hunter2\n```\n", "gone": "", "wide": "644 \xff\xfeb\x00\n\x00",
 		"run": "755 x", "l": "-> a", "new\nchange file lie": "644 ",
 	})
-	wantAll(t, form, "these 6 changes", "-one\n", `+one\r`+"\n", "+\ttwo"+`\x1b]0;hidden\x07 \u202e \xff [secret]`, "````\n--- a",
+	wantAll(t, form, "changes to 6 files", "-one\n", `+one\r`+"\n", "+\ttwo"+`\x1b]0;hidden\x07 \u202e \xff [secret]`, "````\n--- a",
 		"remove file gone (4 bytes)", "-bye\n", "UTF-16LE", "-a\n+b\n", "change file run (mode 644 -> 755)", "add link l (to a)", `add file new\nchange file lie`)
 	if strings.Contains(form, "not show") || strings.ContainsAny(form, "\x1b\r\u202e") {
 		t.Error(form)
@@ -44,14 +70,17 @@ func TestTheFormSaysWhatItLeavesOut(t *testing.T) {
 	for i := range 200 {
 		files["many/"+strconv.Itoa(i)] = "644 content\n"
 	}
-	form := newRig(t, nil).form(files)
-	wantAll(t, form, "does not show everything", "[ONLY PARTLY SHOWN] add file a-padding", "more lines of this diff are not shown", "+seen\n", "[binary, NOT SHOWN] add file c-binary")
-	if len(form) > formDiffBytes+formListBytes+1000 || strings.Contains(form, "not listed: 0") {
+	sheet := newRig(t, nil).sheet(files)
+	form := sheet.Form("")
+	wantAll(t, form, "does not show everything", "[ONLY PARTLY SHOWN] add file a-padding", "more bytes are not shown", "+seen\n", "[binary, NOT SHOWN] add file c-binary")
+	if len(form) > 13_000 || strings.Contains(form, "Not listed: 0") {
 		t.Errorf("the form has %d bytes:\n%.600s", len(form), form)
 	}
-	whole, err := os.ReadFile(regexp.MustCompile("`(/[^`]+\\.diff)`").FindStringSubmatch(form)[1])
-	must(t, err)
-	wantAll(t, string(whole), "+the sting\n", "+#\\x00\n+evil\n", "many/199")
+	var whole string
+	for _, part := range sheet.Parts {
+		whole += part.Text
+	}
+	wantAll(t, whole, "+the sting\n", "+#\\x00\n+evil\n", "many/199")
 }
 
 // Git is the judge of whether a diff tells the truth.

@@ -43,8 +43,8 @@ func TestAStandInIsNeverWritten(t *testing.T) {
 				return
 			}
 			must(t, err)
-			if form, err := r.store.Form(plan, strings.Clone); err != nil || strings.Contains(form, token) || !strings.Contains(form, "MASKED_") {
-				t.Errorf("the form is %s, %v", form, err)
+			if form := plan.Sheet(strings.Clone).Form(""); strings.Contains(form, token) || !strings.Contains(form, "MASKED_") {
+				t.Errorf("the form is %s", form)
 			}
 			r.apply(plan)
 			for path, entry := range want {

@@ -23,10 +23,10 @@ const formatVersion = 1
 // A Store is the part of the home that writes use. Any number of processes may
 // share it.
 type Store struct {
-	journal, diffs string
-	now            func() time.Time
-	log            *slog.Logger
-	record         func(audit.Record) error
+	journal string
+	now     func() time.Time
+	log     *slog.Logger
+	record  func(audit.Record) error
 
 	// beforeStep is called before each thing that is done to the disk. Tests fail or die in it.
 	beforeStep func() error
@@ -37,8 +37,8 @@ type Store struct {
 // makes nothing in a home that has never been used for writing.
 func Open(home string, now func() time.Time, log *slog.Logger, record func(audit.Record) error) *Store {
 	s := &Store{
-		journal: filepath.Join(home, "journal"), diffs: filepath.Join(home, "diffs"),
-		now: now, log: log, record: record, beforeStep: func() error { return nil },
+		journal: filepath.Join(home, "journal"),
+		now:     now, log: log, record: record, beforeStep: func() error { return nil },
 	}
 	if unfinished, _ := s.unfinished(); len(unfinished) > 0 { // an error comes again at the next change
 		if unlock, err := s.lock(context.Background()); err != nil {

@@ -16,7 +16,12 @@ import (
 // Story tells all that the entries of one call say. There must be at least one.
 func Story(entries []audit.Entry) string {
 	var s story
-	last := entries[len(entries)-1]
+	last := entries[0]
+	for _, e := range entries {
+		if e.Event != audit.EventAnswered {
+			last = e
+		}
+	}
 	s.fact("Call", last.CallID)
 	s.fact("Tool", last.Tool)
 	s.fact("Caller", last.Subject, labelled("issuer", last.Issuer), labelled("token", last.TokenID), labelled("profile", last.Profile))
@@ -31,6 +36,10 @@ func Story(entries []audit.Entry) string {
 			arguments = e.Arguments
 		case audit.EventAsked:
 			s.fact("Asked", when(e), labelled("log", e.Log), e.Question)
+		case audit.EventAnswered:
+			for _, a := range e.Approvals {
+				s.fact("Answered", when(e), labelled("log", e.Log), approval(a))
+			}
 		default:
 			s.fact("Ended", when(e), labelled("log", e.Log), "after "+duration(e.DurationMS))
 		}
@@ -40,6 +49,7 @@ func Story(entries []audit.Entry) string {
 		s.fact("Outcome", "none on record: the call is running, or its server was killed")
 	case audit.EventAsked:
 		s.fact("Outcome", "none on record: no answer has come")
+	case audit.EventAnswered:
 	default:
 		s.outcome(last.Record)
 	}
@@ -50,6 +60,17 @@ func Story(entries []audit.Entry) string {
 		s.quote(last.Returned.Text)
 	}
 	return s.String()
+}
+
+func approval(a audit.Approval) string {
+	answer, what := "not approved", a.Host
+	if a.Approved {
+		answer = "approved"
+	}
+	if a.Kind != "" {
+		what = "the " + a.Kind + " " + a.Digest
+	}
+	return join(answer+" "+what, labelled("question", a.QuestionID), labelled("by", a.By), labelled("token", a.ByToken), labelled("way", a.Way), a.Reason)
 }
 
 func when(e audit.Entry) string { return e.Time.Local().Format("2006-01-02 15:04:05.000 MST") }
@@ -125,16 +146,7 @@ func (s *story) arguments(raw json.RawMessage) {
 
 func (s *story) activity(r audit.Record) {
 	section(s, "Alerts", r.Alerts, func(a audit.Alert) string { return a.Kind + ": " + a.Detail })
-	section(s, "Approvals", r.Approvals, func(a audit.Approval) string {
-		answer := "not approved"
-		if a.Approved {
-			answer = "approved"
-		}
-		if a.Kind == audit.ApprovalChange {
-			return join(answer+" the change "+a.Digest, a.Reason)
-		}
-		return join(answer+" "+a.Host, a.Reason)
-	})
+	section(s, "Approvals", r.Approvals, approval)
 	section(s, "Files changed on the host", r.Changes, func(c audit.Change) string {
 		return join(fmt.Sprintf("%-8s %q", verb(c), c.Path), labelled("was", c.Before), labelled("now", c.After), labelled("mode", c.Mode))
 	})

@@ -105,7 +105,7 @@ func Open(ctx context.Context, options Options) (*Client, error) {
 
 // Store is the state behind c.
 func (c *Client) Store() state.Store {
-	return state.Store{Revocations: c, Marks: c, Nonces: c, Rates: c, Sessions: c, Replicas: c}
+	return state.Store{Revocations: c, Marks: c, Nonces: c, Rates: c, Sessions: c, Dockets: c, Replicas: c}
 }
 
 // Close tells the other replicas that this one has gone.

@@ -8,6 +8,7 @@
 --   revoked, tokens    revocations, and what `token list` shows
 --   mark:, reset       private marks and approved hosts
 --   nonce:             approvals that have been used
+--   docket:, dockets   each subject's open questions and their answers, but not what they show
 --   rate:, calls:      each subject's last minute, and leases on its calls under way
 --   sessions:, place:  sessions, and the replica that has a session, a change set or output files
 --   settling, awaited  present while the store is being restored
@@ -292,6 +293,39 @@ function ops.enter(key, most, unique, lease, perMinute)
 end
 
 function always.vacate(key, unique) call('ZREM', P .. 'calls:' .. key, unique) end
+
+-- Dockets ------------------------------------------------------------------------
+
+-- One from before a loss may have a yes that has been used since.
+local function docket(key)
+  local d = load(key)
+  return d and d.generation == generation and d.text or nil
+end
+
+function ops.docket(key) return { docket(P .. 'docket:' .. key) } end
+
+function ops.dockets()
+  local all = {}
+  for _, key in ipairs(call('SMEMBERS', P .. 'dockets')) do
+    local found = docket(P .. 'docket:' .. key)
+    if found then all[#all + 1] = found else call('SREM', P .. 'dockets', key) end
+  end
+  return all
+end
+
+function ops.swapDocket(key, was, new, ttl)
+  if (ops.docket(key)[1] or '') ~= was then return end
+  if new == '' then
+    call('DEL', P .. 'docket:' .. key)
+    call('SREM', P .. 'dockets', key)
+  else
+    call('SET', P .. 'docket:' .. key, cjson.encode({ generation = generation, text = new }), 'PX', ttl)
+    call('SADD', P .. 'dockets', key)
+    call('PEXPIRE', P .. 'dockets', ttl)
+  end
+  wrote()
+  return { 'swapped' }
+end
 
 -- Sessions -----------------------------------------------------------------------
 
