@@ -46,7 +46,7 @@ func describeRunCode(offer call.Offer) string {
 
 func codeReachesOut(grant *policy.Grant) bool {
 	reach := grant.Network().Reach()
-	return reach.CodeOpen || len(reach.Code) > 0 || reach.Pip != "" || reach.NPM != ""
+	return reach.CodeOpen || len(reach.Code) > 0 || reach.Pip+reach.NPM+reach.Go+reach.Cargo != ""
 }
 
 func describeCodeNetwork(grant *policy.Grant) string {
@@ -60,6 +60,12 @@ func describeCodeNetwork(grant *policy.Grant) string {
 	}
 	if reach.NPM != "" {
 		text += " npm install works, through a mirror."
+	}
+	if reach.Go != "" {
+		text += " go get works, through a mirror."
+	}
+	if reach.Cargo != "" {
+		text += " cargo add works, through a mirror."
 	}
 	for _, secret := range reach.Secrets {
 		text += fmt.Sprintf(" The variable %s holds a placeholder that becomes the real secret in the %s header of HTTPS requests to %s.",

@@ -36,7 +36,7 @@ type imageCommand struct {
 type imageBuild struct {
 	Name   string   `default:"default" placeholder:"NAME" help:"The name by which --image or a profile chooses it. The default is the image that is used otherwise."`
 	From   string   `placeholder:"IMAGE" help:"Start from an OCI image: a reference to a registry, an archive or a layout folder."`
-	With   []string `placeholder:"browser" help:"Add headless Chromium, with which fetch_url can render pages."`
+	With   []string `placeholder:"PART" help:"Add go or rust, a toolchain; or browser, with which fetch_url can render pages. Repeatable."`
 	Apt    []string `placeholder:"PACKAGE" help:"A Debian package to add. Repeatable."`
 	Pip    []string `sep:"none" placeholder:"PACKAGE" help:"A Python package to add. Repeatable."`
 	Npm    []string `sep:"none" placeholder:"PACKAGE" help:"An npm package to add. Repeatable."`

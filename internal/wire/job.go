@@ -62,6 +62,9 @@ type Run struct {
 	SendOut bool `json:"send_out,omitempty"`
 }
 
+// CargoMirror is the variable of a Run that names the index to use in place of crates.io.
+const CargoMirror = "CARGO_REGISTRIES_MIRROR_INDEX"
+
 // StopWithin is how long a session's code has to obey an interrupt, before the
 // agent kills its interpreter. Gathering the result takes some more.
 const StopWithin = 3 * time.Second

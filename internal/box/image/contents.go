@@ -38,15 +38,17 @@ func firstStockContents() Contents {
 // promised is what a build from the stock image will at least have.
 func (s Spec) promised() Contents {
 	c := stockContents()
-	if slices.Contains(s.debianPackages(), Browser) {
-		c.Commands = append(c.Commands, Browser)
+	for _, name := range partNames() {
+		if part := parts()[name]; slices.Contains(s.debianPackages(), part.packages[0]) {
+			c.Commands = append(c.Commands, part.commands...)
+		}
 	}
 	return c
 }
 
 // wellKnown is all that is looked for, and all that is ever put into words: the
 // text goes to a model, and an imported manifest could say anything.
-func wellKnown() Contents { return Spec{With: []string{withBrowser}}.promised() }
+func wellKnown() Contents { return Spec{With: partNames()}.promised() }
 
 // takeInventory looks at names only, and runs none of the tree's programs.
 func takeInventory(dir string) (Contents, error) {

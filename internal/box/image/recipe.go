@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -56,7 +57,7 @@ type Spec struct {
 	// From is an OCI image to take the root file system from: the absolute path
 	// of an archive or a layout folder, or a reference to a registry.
 	From string `json:"from,omitempty"`
-	// With names optional parts of the recipe. The only one is "browser".
+	// With names optional parts of the recipe. They are "browser", "go" and "rust".
 	With []string `json:"with,omitempty"`
 	// Apt, Pip and Npm are packages to add, written as each installer takes them.
 	Apt []string `json:"apt,omitempty"`
@@ -86,20 +87,32 @@ func (s Spec) String() string {
 
 func (s Spec) stock() bool { return s.String() == "" }
 
-// withBrowser is the part that lets pages be rendered.
-const withBrowser = "browser"
+// A part is an optional piece of the recipe: Debian's packages, and the well-known
+// commands that they bring.
+type part struct{ packages, commands []string }
 
-func (s Spec) debianPackages() []string {
-	if slices.Contains(s.With, withBrowser) {
-		return append([]string{Browser}, s.Apt...)
+func parts() map[string]part {
+	return map[string]part{
+		"browser": {[]string{Browser}, []string{Browser}},
+		"go":      {[]string{"golang-go"}, []string{"go"}},
+		// Most crates that speak TLS link the system's OpenSSL.
+		"rust": {[]string{"cargo", "rustfmt", "rust-clippy", "libssl-dev"}, []string{"cargo"}},
 	}
-	return s.Apt
+}
+
+func partNames() []string { return slices.Sorted(maps.Keys(parts())) }
+
+func (s Spec) debianPackages() (packages []string) {
+	for _, name := range s.With {
+		packages = append(packages, parts()[name].packages...)
+	}
+	return append(packages, s.Apt...)
 }
 
 func (s Spec) check() error {
-	for _, part := range s.With {
-		if part != withBrowser {
-			return fmt.Errorf("an image cannot be built with %q; --with takes %s, and --apt any Debian package", part, withBrowser)
+	for _, name := range s.With {
+		if !slices.Contains(partNames(), name) {
+			return fmt.Errorf("an image cannot be built with %q; --with takes %s, and --apt any Debian package", name, strings.Join(partNames(), ", "))
 		}
 	}
 	for _, name := range slices.Concat(s.Apt, s.Pip, s.Npm) {

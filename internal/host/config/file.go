@@ -99,7 +99,7 @@ func explain(bad *toml.DecodeError) string {
 
 func describe(t reflect.Type, key string) string {
 	switch {
-	case t.Kind() == reflect.Bool:
+	case t.Kind() == reflect.Bool || t == reflect.TypeFor[*bool]():
 		return "true or false"
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Struct:
 		return "a [[" + key + "]] section"

@@ -117,7 +117,7 @@ func (e *Egress) Compile(p Policy) (*Rules, error) {
 		askUnlisted: p.AskUnlisted,
 		maxNames:    cmp.Or(p.MaxNames, defaultMaxNames),
 		mirror:      p.Mirror,
-		env:         p.Mirror.env(),
+		env:         map[string]string{},
 	}
 	if !slices.Contains([]Mode{ModeNone, ModeAllowlist, ModePublic}, rules.mode) {
 		return nil, fmt.Errorf("--code-network %q is unknown; use none, allowlist or public", p.Code)
@@ -131,9 +131,17 @@ func (e *Egress) Compile(p Policy) (*Rules, error) {
 		rules.env[name] = secret.Placeholder()
 	}
 
-	var err error
-	if rules.rules, err = p.Mirror.compile(); err != nil {
+	mirrors, err := p.Mirror.compile()
+	if err != nil {
 		return nil, err
+	}
+	if p.Mirror.openToCode() {
+		rules.rules = slices.Clone(mirrors)
+		maps.Copy(rules.env, p.Mirror.env())
+	}
+	// Install scripts are code too, unless the section itself tells the two apart.
+	if rules.mode != ModeNone || !p.Mirror.openToCode() {
+		rules.installs = mirrors
 	}
 	sections := slices.Clone(p.Hosts)
 	for _, pattern := range p.Allow {
@@ -153,7 +161,11 @@ func (e *Egress) Compile(p Policy) (*Rules, error) {
 		}
 		rules.rules = append(rules.rules, r)
 	}
-	for _, r := range rules.rules {
+	bound := rules.rules
+	if !p.Mirror.openToCode() {
+		bound = slices.Concat(bound, mirrors)
+	}
+	for _, r := range bound {
 		if err := r.bindSecrets(rules.secrets); err != nil {
 			return nil, err
 		}
@@ -161,7 +173,8 @@ func (e *Egress) Compile(p Policy) (*Rules, error) {
 	for _, secret := range rules.secrets {
 		for _, t := range secret.Hosts {
 			_, noFetch := rules.reach(forFetch, t)
-			if _, noCode := rules.reach(forCode, t); noFetch != nil && noCode != nil {
+			_, noInstall := rules.ForInstall().reach(forCode, t)
+			if _, noCode := rules.reach(forCode, t); noFetch != nil && noCode != nil && noInstall != nil {
 				e.config.Log.Warn("secret's host is not allowed", "secret", secret.Name, "cure", "add --allow-host "+t.Pattern())
 			}
 		}

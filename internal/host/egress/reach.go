@@ -8,9 +8,9 @@ type Reach struct {
 	Fetch, Code []string
 	// FetchOpen and CodeOpen say that * or the public mode opens the web.
 	FetchOpen, CodeOpen bool
-	// Pip and NPM are the mirrors' URLs.
-	Pip, NPM string
-	Secrets  []SecretUse
+	// These are the mirrors' URLs, if code may reach them.
+	Pip, NPM, Go, Cargo string
+	Secrets             []SecretUse
 	// Only lists the token's patterns, if it narrows all of the above.
 	Only []string
 }
@@ -33,7 +33,10 @@ func (r *Rules) Reach() Reach {
 		}
 	}
 	if r.mode != ModeNone {
-		reach.Code, reach.Pip, reach.NPM = reach.Fetch, r.mirror.Pip, r.mirror.NPM
+		reach.Code = reach.Fetch
+	}
+	if m := r.mirror; r.mode != ModeNone && m.openToCode() {
+		reach.Pip, reach.NPM, reach.Go, reach.Cargo = m.Pip, m.NPM, m.Go, m.Cargo
 	}
 	for _, secret := range r.secrets {
 		use := SecretUse{Name: secret.Name, Header: secret.Header}

@@ -14,7 +14,9 @@ import (
 
 // Rules are a compiled Policy. They never change, so calls share them.
 type Rules struct {
-	rules       []*rule
+	rules []*rule
+	// installs are the mirror's, for a box that builds an environment.
+	installs    []*rule
 	mode        Mode
 	askUnlisted bool
 	maxNames    int
@@ -122,6 +124,7 @@ func (r *Rules) reach(use purpose, t hosts.Target) (allowance, *Denial) {
 
 func (r *Rules) match(use purpose, t hosts.Target) allowance {
 	var g allowance
+	var mirrors []*rule
 	for _, candidate := range r.rules {
 		if !candidate.serves(use) || !candidate.pattern.Matches(t) {
 			continue
@@ -129,13 +132,20 @@ func (r *Rules) match(use purpose, t hosts.Target) allowance {
 		if within, ok := candidate.pattern.Within(); ok {
 			g.ranges = append(g.ranges, within)
 		}
-		g.intranet = g.intranet || candidate.mirror
 		switch {
+		case candidate.mirror:
+			mirrors = append(mirrors, candidate)
 		case len(g.rules) == 0 || candidate.rank() > g.rules[0].rank():
 			g.rules, g.open = []*rule{candidate}, candidate.pattern.Open()
 		case candidate.rank() == g.rules[0].rank():
 			g.rules = append(g.rules, candidate)
 		}
+	}
+	if g.intranet = len(mirrors) > 0; g.intranet {
+		// A rule for the mirror's very host holds beside the mirror's own. A wider one
+		// gives way, as it does to any.
+		g.rules = slices.DeleteFunc(g.rules, func(other *rule) bool { return other.pattern.Specificity() < mirrors[0].pattern.Specificity() })
+		g.rules, g.open = append(mirrors, g.rules...), false
 	}
 	return g
 }

@@ -13,6 +13,7 @@ import (
 
 	"cofferdam/fixtures/registry"
 	"cofferdam/fixtures/standin"
+	"cofferdam/internal/host/egress/hosts"
 	"cofferdam/internal/host/egress/secrets"
 )
 
@@ -142,22 +143,58 @@ func TestAMirrorIsForDownloads(t *testing.T) {
 			t.Errorf("%s: %+v", url, r)
 		}
 	}
+	only := Policy{Mirror: policy.Mirror}
 	for _, request := range []string{"POST /python/", "PUT /python/simple/a", "GET /python/simple/standin/"} {
 		method, path, _ := strings.Cut(request, " ")
-		c := w.open(policy)
+		c := w.open(only)
 		c.do(method, "https://mirror.test"+path, strings.NewReader("stolen"))
 		c.wantDenied("mirror pip", "downloads")
 	}
 	c.get("https://mirror.test/admin/stolen")
 	c.fetch("files.test/hello")
-	c.wantDenied("mirror pip", "/python")
+	c.wantDenied("mirror pip", "private address")
 	c.wantDenied(ruleDefault, "files.test")
 	if index.Saw("stolen") {
 		t.Error("data reached the mirror")
 	}
-	w.open(allow("mirror.test=10.0.0.1")).do("POST", "https://mirror.test/python/", strings.NewReader("stolen"))
-	if !index.Saw("stolen") {
-		t.Error("an ordinary grant does not allow an upload")
+	policy.Allow = []string{"*.mirror.test", "*"}
+	if w.open(policy).do("POST", "https://mirror.test/python/", strings.NewReader("stolen")); index.Saw("stolen") {
+		t.Error("a wildcard allows an upload to the mirror")
+	}
+	policy.Allow = []string{"mirror.test=10.0.0.1"}
+	if w.open(policy).do("POST", "https://mirror.test/python/", strings.NewReader("stolen")); !index.Saw("stolen") {
+		t.Error("a grant of the same host does not hold beside the mirror")
+	}
+}
+
+func TestAMirrorMayBeForInstallsAlone(t *testing.T) {
+	w := newWorld(t)
+	w.site("mirror.test", "10.0.0.1", registry.PythonIndex())
+	w.config.Environ = []string{"KEY=made-up-value-1234"}
+	policy := keyed("api.test")
+	policy.Mirror = Mirror{Pip: "https://mirror.test/simple/", Code: new(false)}
+	c := w.open(policy)
+	c.get("https://mirror.test/simple/standin/")
+	c.wantDenied(ruleDefault, "mirror.test")
+	if c.Env()["PIP_INDEX_URL"] != "" || c.rules.Reach().Pip != "" {
+		t.Error("code is pointed at a mirror that it cannot reach")
+	}
+
+	install := c.rules.ForInstall()
+	_, noMirror := install.reach(forCode, hosts.Target{Host: "mirror.test", Port: 443})
+	_, noOther := install.reach(forCode, hosts.Target{Host: "api.test", Port: 443})
+	if noMirror != nil || noOther == nil || len(install.secrets) > 0 || len(install.env) != 1 {
+		t.Errorf("an install has: mirror %v, other %v, secrets %v, variables %v", noMirror, noOther, install.secrets, install.env)
+	}
+	used, err := c.rules.Installing(policy.Mirror.Pip)
+	narrowed := must(c.rules.Narrow([]string{"api.test"}))
+	if _, denied := narrowed.Installing(policy.Mirror.Pip); err != nil || denied == nil || c.rules.Lacks(used) != "" || narrowed.Lacks(used) == "" {
+		t.Errorf("what was installed is not held to the token's hosts: %v, %v", err, denied)
+	}
+
+	policy.Mirror.Code, policy.Code = nil, ModeNone
+	if w.open(policy).rules.Mirror().Pip != "" {
+		t.Error("with no network for code, install scripts have the mirror unasked")
 	}
 }
 

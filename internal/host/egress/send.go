@@ -97,6 +97,9 @@ func (c *Call) carry(ctx context.Context, x *request) (*http.Response, error) {
 	if w.route, err = c.route(ctx, x.target, x.allowed, w.proxy != nil); err != nil {
 		return nil, err
 	}
+	if denial := x.allowed.besideMirror(x.rule, w.route); denial != nil {
+		return nil, denial
+	}
 	if err := c.addSecrets(ctx, x); err != nil {
 		return nil, err
 	}

@@ -25,7 +25,7 @@ func (r *Rules) Covers(was *Rules) bool {
 	now, before := digests(r.rules), digests(was.rules)
 	// A new rule with settings can outrank one that had none.
 	narrows := func(each *rule) bool { return each.hasSettings() && !slices.Contains(before, each.digest()) }
-	return subset(before, now) && !slices.ContainsFunc(r.rules, narrows) &&
+	return subset(before, now) && subset(digests(was.installs), digests(r.installs)) && !slices.ContainsFunc(r.rules, narrows) &&
 		!slices.ContainsFunc(was.secrets, func(s *secrets.Secret) bool { return !r.keepsSecret(UsedSecret{s.Name, s.Hosts}) })
 }
 
@@ -43,9 +43,11 @@ type Used struct {
 // A UsedHost is a host that was reached, with what allowed that.
 type UsedHost struct {
 	hosts.Target
-	ByCode bool           `json:"by_code,omitempty"`
-	Rules  []string       `json:"rules"`
-	Ranges []netip.Prefix `json:"ranges,omitempty"`
+	ByCode bool `json:"by_code,omitempty"`
+	// ByInstall says that an environment was built from it.
+	ByInstall bool           `json:"by_install,omitempty"`
+	Rules     []string       `json:"rules"`
+	Ranges    []netip.Prefix `json:"ranges,omitempty"`
 }
 
 // A UsedSecret is a secret that was sent, with the hosts that it could go to.
@@ -83,7 +85,7 @@ func (c *Call) Used(byCode bool) (u Used) {
 }
 
 func (h UsedHost) is(other UsedHost) bool {
-	return h.Target == other.Target && h.ByCode == other.ByCode
+	return h.Target == other.Target && h.ByCode == other.ByCode && h.ByInstall == other.ByInstall
 }
 
 func (h UsedHost) purpose() purpose {
@@ -137,6 +139,9 @@ func (r *Rules) Lacks(u Used) string {
 
 // keepsHost reports whether every request that could be made of the host still can.
 func (r *Rules) keepsHost(host UsedHost) bool {
+	if host.ByInstall {
+		r = r.ForInstall()
+	}
 	now, denial := r.reach(host.purpose(), host.Target)
 	unrestricted := slices.ContainsFunc(now.rules, func(each *rule) bool { return !each.hasSettings() })
 	return denial == nil && subset(host.Ranges, now.ranges) && (unrestricted || subset(host.Rules, digests(now.rules)))
