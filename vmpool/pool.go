@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"cofferdam/internal/box/image"
 	"cofferdam/internal/box/logonly"
 )
 
@@ -36,6 +37,8 @@ type Config struct {
 	Default Shape
 	// FirecrackerSnapshots has that driver restore its VMs rather than boot them.
 	FirecrackerSnapshots bool
+	// Registries are for building again an image with packages from pip or npm.
+	Registries image.Registries
 	// Sessions rules out a driver that cannot keep a box from call to call.
 	Sessions bool
 

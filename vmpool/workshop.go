@@ -95,6 +95,7 @@ func (w *workshop) open() ([]driverMaker, error) {
 			return nil, fmt.Errorf("%w; give --cache a folder that this user can write", err)
 		}
 		w.images = image.NewStore(cache)
+		w.images.Registries = w.config.Registries
 		w.env = driver.Env{
 			Cache: cache, GuestBinary: w.config.GuestBinary, Log: w.config.Log, Scratch: w.scratch.Name(),
 			Cgroups: cgroup.Open(w.config.Log), FirecrackerSnapshots: w.config.FirecrackerSnapshots, Sessions: w.config.Sessions,

@@ -67,6 +67,7 @@ func (c *imageBuild) Run(ctx context.Context, places config.Places) error {
 	}
 	store := image.NewStore(places.Cache)
 	defer store.Close()
+	store.Registries = app.Registries(settings)
 
 	spec := image.Spec{From: from, With: c.With, Apt: c.Apt, Pip: c.Pip, Npm: c.Npm}
 	var isolation string

@@ -61,10 +61,17 @@ func PoolConfig(settings *config.Config, log *slog.Logger) (vmpool.Config, error
 		Cache: settings.Places.Cache, GuestBinary: guest, Log: log, Default: shapeOf(settings.AllProfiles()[0]),
 		Sessions: slices.ContainsFunc(settings.AllProfiles(), func(p policy.Profile) bool { return p.Sessions > 0 }),
 	}
+	boxes.Registries = Registries(settings)
 	if settings.Pool != nil {
 		boxes.Size = cmp.Or(*settings.Pool, vmpool.NoWarmBoxes)
 	}
 	return boxes, nil
+}
+
+// Registries are those of the config's top level, for building images.
+func Registries(settings *config.Config) image.Registries {
+	top := settings.AllProfiles()[0]
+	return image.Registries{Network: settings.Network(), Mirror: top.Mirror, Secrets: top.Secrets}
 }
 
 func shapeOf(p policy.Profile) vmpool.Shape {

@@ -27,7 +27,7 @@ func (s *Store) Build(ctx context.Context, name string, spec Spec, fresh bool, p
 }
 
 func (s *Store) build(ctx context.Context, name string, spec Spec, fresh bool, progress Progress) (Image, error) {
-	job := builder{work: s.workDir(), out: s.outDir(), spec: spec, progress: progress}
+	job := builder{work: s.workDir(), out: s.outDir(), spec: spec, registries: s.Registries, progress: progress}
 	if !fresh {
 		job.stock = s.findStock(ctx)
 	}
@@ -67,8 +67,9 @@ func (s *Store) findStock(ctx context.Context) *Image {
 
 // A builder writes the files of one image.
 type builder struct {
-	work, out string
-	spec      Spec
+	work, out  string
+	spec       Spec
+	registries Registries
 	// stock, if not nil, saves installing Debian again.
 	stock    *Image
 	progress Progress
@@ -99,19 +100,21 @@ func (b builder) run(ctx context.Context, j *jail) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, add := range []struct {
-		installer string
-		packages  []string
-	}{{"apt", b.spec.debianPackages()}, {"pip", b.spec.Pip}, {"npm", b.spec.Npm}} {
-		if len(add.packages) == 0 {
-			continue
-		}
-		if err := j.inTree(ctx, "adding packages with "+add.installer, add.installer+".sh", add.packages...); err != nil {
-			return err
-		}
+	if packages := b.spec.debianPackages(); len(packages) > 0 {
+		err = j.inTree(ctx, "adding packages with apt", "apt.sh", packages...)
+	}
+	if err == nil && len(b.spec.Pip) > 0 {
+		err = j.install(ctx, b.registries, "pip", b.spec.Pip)
+	}
+	if err == nil && len(b.spec.Npm) > 0 {
+		err = j.install(ctx, b.registries, "npm", b.spec.Npm)
+	}
+	if err != nil {
+		return err
 	}
 	if j.hasShell() {
-		if err := j.inTree(ctx, "filling caches", "warm.sh"); err != nil {
+		// It imports what was added.
+		if err := j.inTreeWith(ctx, "filling caches", nil, "warm.sh", nil); err != nil {
 			return err
 		}
 	}

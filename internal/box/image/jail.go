@@ -64,7 +64,7 @@ func newJail(ctx context.Context, work string, progress Progress) (*jail, error)
 
 // onHost runs one of the host's programs, with the tree at jailTree.
 func (j *jail) onHost(ctx context.Context, step string, command ...string) error {
-	return j.run(ctx, step, j.hostMounts(), command)
+	return j.run(ctx, step, append(j.hostMounts(), hostNetwork), command)
 }
 
 func (j *jail) hostMounts() []string {
@@ -82,8 +82,16 @@ func (j *jail) unpackErofs(ctx context.Context, root string) error {
 		[]string{"fsck.erofs", "--extract=" + jailTree, "--overwrite", "--preserve-perms", "--no-preserve-owner", source})
 }
 
-// inTree runs a script of the recipe with the tree as its root.
+// hostNetwork is for the steps that run only Debian's code.
+const hostNetwork = "--share-net"
+
+// inTree runs a script of the recipe with the tree as its root, and the host's network.
 func (j *jail) inTree(ctx context.Context, step, script string, args ...string) error {
+	return j.inTreeWith(ctx, step, []string{hostNetwork}, script, args)
+}
+
+// inTreeWith is inTree with no network, and with more of bubblewrap's options.
+func (j *jail) inTreeWith(ctx context.Context, step string, options []string, script string, args []string) error {
 	if err := prepareTree(j.tree); err != nil {
 		return err
 	}
@@ -101,7 +109,7 @@ func (j *jail) inTree(ctx context.Context, step, script string, args ...string) 
 	if script == "kernel.sh" {
 		mounts = append(mounts, "--bind", j.out, jailOut)
 	}
-	return j.run(ctx, step, mounts, append([]string{"/bin/sh", filepath.Join(jailInputs, script)}, args...))
+	return j.run(ctx, step, append(mounts, options...), append([]string{"/bin/sh", filepath.Join(jailInputs, script)}, args...))
 }
 
 // hasShell says whether inTree can work: an OCI image may hold a lone program.
@@ -126,7 +134,7 @@ func (j *jail) run(ctx context.Context, step string, mounts, command []string) e
 	defer filter.Close()
 
 	cmd := exec.CommandContext(ctx, bwrap, slices.Concat(
-		[]string{"--unshare-all", "--share-net", "--uid", "0", "--gid", "0", "--hostname", "box"},
+		[]string{"--unshare-all", "--uid", "0", "--gid", "0", "--hostname", "box"},
 		[]string{"--cap-drop", "ALL", "--seccomp", "3", "--die-with-parent", "--new-session"},
 		mounts,
 		[]string{"--ro-bind", j.inputs, jailInputs, "--proc", "/proc", "--dev", "/dev", "--chdir", "/", "--"},

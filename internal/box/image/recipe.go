@@ -17,7 +17,7 @@ const suite = "trixie"
 // finishing, after which images that exist should be built again.
 const recipeRevision = 3
 
-//go:embed recipe/*.sh recipe/*.py
+//go:embed recipe/*.sh recipe/*.py recipe/*.js
 var scripts embed.FS
 
 func basePackages() []string {

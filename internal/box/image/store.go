@@ -49,6 +49,9 @@ var (
 // A Store is the images in one cache folder. Any number of goroutines and
 // processes may use that folder at once.
 type Store struct {
+	// Registries may be set before its first use.
+	Registries Registries
+
 	cache string
 	dir   string
 	// recipe is the ID that a current image has.

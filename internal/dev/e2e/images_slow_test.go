@@ -65,7 +65,7 @@ func TestSlowImageWithAddedPackages(t *testing.T) {
 	}
 	python := httptest.NewServer(packages.PythonIndex())
 	defer python.Close()
-	npm := httptest.NewServer(packages.NPMRegistry(`echo "ran[$HOST_SECRET][$(cat ` + canary + `)]" >/opt/seen`))
+	npm := httptest.NewServer(packages.NPMRegistry(`echo "ran[$HOST_SECRET][$(cat ` + canary + `; curl -fs ` + python.URL + `/simple/standin/)]" >/opt/seen`))
 	defer npm.Close()
 
 	home := homeWithOwnCache(t)

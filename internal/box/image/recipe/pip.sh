@@ -10,7 +10,7 @@ fi
 export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore PIP_NO_INPUT=1
 
 # pip cannot remove a version that Debian installed. It can shadow it.
-python3 -m pip install --no-cache-dir -- "$@" 2>/tmp/pip.log && exit
+python3 /run/build/relay.py python3 -m pip install --no-cache-dir -- "$@" 2>/tmp/pip.log && exit
 cat /tmp/pip.log >&2
 grep -q -e 'no RECORD file' -e 'RECORD file not found' /tmp/pip.log
-python3 -m pip install --no-cache-dir --ignore-installed -- "$@"
+python3 /run/build/relay.py python3 -m pip install --no-cache-dir --ignore-installed -- "$@"
