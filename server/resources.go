@@ -13,6 +13,7 @@ import (
 
 const (
 	outputTemplate = "cofferdam://out/{call}/{+path}{?offset}"
+	logTemplate    = "cofferdam://log/{call}/{stream}{?offset}"
 	// maxOutput is the most that one read returns.
 	maxOutput = 4 << 20
 	// roomTime is how long a read waits for its subject to take earlier replies.
@@ -26,10 +27,13 @@ func (s *Server) offerOutputs(hooks *mcpserver.Hooks) {
 	mcpserver.WithResourceCapabilities(false, false)(s.mcp)
 	template := mcp.NewResourceTemplate(outputTemplate, "out", mcp.WithTemplateDescription(
 		"A file that your run_code call left in out/, kept for a while. With offset, its exact bytes from there, up to 4 MiB."))
-	s.mcp.AddResourceTemplate(template, func(ctx context.Context, request mcp.ReadResourceRequest) (_ []mcp.ResourceContents, err error) {
+	read := func(ctx context.Context, request mcp.ReadResourceRequest) (_ []mcp.ResourceContents, err error) {
 		defer s.contain(&err)
 		return s.readOutput(ctx, request.Params.URI)
-	})
+	}
+	s.mcp.AddResourceTemplate(template, read)
+	s.mcp.AddResourceTemplate(mcp.NewResourceTemplate(logTemplate, "log", mcp.WithTemplateDescription(
+		"All of stdout or stderr of your run_code call, if its result was cut. It takes offset too.")), read)
 	hooks.AddAfterListResources(func(ctx context.Context, _ any, _ *mcp.ListResourcesRequest, result *mcp.ListResourcesResult) {
 		result.Resources = []mcp.Resource{}
 		for _, link := range s.cfg.Tools.Outputs(visitOf(ctx).caller) {

@@ -43,7 +43,7 @@ func readTextFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 		return reply.Reply{}, notAFile(file.Path)
 	}
 	job.Encoding = unconverted(file.Path)
-	return readLines(ctx, h, file, job, false)
+	return readLines(ctx, h, file.Path, file, job, false)
 }
 
 // unconverted names the encoding of a notebook, which has the box leave it as JSON.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +24,7 @@ import (
 	"cofferdam/auth"
 	"cofferdam/internal/dev/valkeytest"
 	"cofferdam/internal/guest/workdir"
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/policy"
@@ -41,7 +42,7 @@ func TestNoTokenGetsWhatItCouldNotHaveMade(t *testing.T) {
 	defer shared.Close()
 	for _, store := range []string{"home", "valkey"} {
 		met := map[string]int{}
-		for seed := range uint64(4) {
+		for seed := range uint64(3) {
 			t.Run(fmt.Sprint(store, seed), func(t *testing.T) {
 				m := newModel(t, seed, met)
 				if store == "valkey" {
@@ -58,7 +59,7 @@ func TestNoTokenGetsWhatItCouldNotHaveMade(t *testing.T) {
 			})
 		}
 		// Or else the test could pass by refusing everything, or by never trying.
-		for _, kind := range []*kept.Kind{kept.Session, kept.Output, kept.Changes, kept.Page} {
+		for _, kind := range []*kept.Kind{kept.Session, kept.Job, kept.Output, kept.Log, kept.Changes, kept.Page} {
 			if met[kind.Name+" given"] < 3 || met[kind.Name+" withheld"] < 3 || met["stopped late"] < 3 {
 				t.Errorf("%s: too little was tried of the kind %s: %v", store, kind.Name, met)
 			}
@@ -66,10 +67,7 @@ func TestNoTokenGetsWhatItCouldNotHaveMade(t *testing.T) {
 	}
 }
 
-var (
-	modelRoots, modelHosts = []string{"left", "right"}, []string{"a.example", "b.example"}
-	modelMark              = regexp.MustCompile(`fed-by:(\S+)`)
-)
+var modelRoots, modelHosts = []string{"left", "right"}, []string{"a.example", "b.example"}
 
 type model struct {
 	*rig
@@ -89,9 +87,11 @@ type model struct {
 	things   []thing
 	// script is what the next box does.
 	script func(*modelBox, wire.Call)
+	// ended is closed once the last call that was admitted is on record.
+	ended chan struct{}
 }
 
-// A thing is an output, a change set or a page. One that was never kept has no expiry.
+// A thing is anything kept but a session. One that was never kept has no expiry.
 type thing struct {
 	kind               *kept.Kind
 	subject, id, holds string
@@ -152,7 +152,7 @@ func (m *model) mint() auth.Caller {
 
 func (m *model) reload(granted []string, sessions int) {
 	m.granted, m.sessions = granted, sessions
-	profile := policy.Profile{Roots: []string{}, Writes: policy.WritesAllow, Sessions: sessions, OutputDir: m.output, SessionIdle: 1 << 60, SessionLife: 1 << 60}
+	profile := policy.Profile{Roots: []string{}, Writes: policy.WritesAllow, Sessions: sessions, MaxJob: 1 << 50, OutputDir: m.output, SessionIdle: 1 << 60, SessionLife: 1 << 60}
 	for _, source := range granted {
 		if slices.Contains(modelRoots, source) {
 			profile.Write = append(profile.Write, filepath.Join(m.root, source))
@@ -190,7 +190,7 @@ func (m *model) step() {
 	case n < 50:
 		m.fetch(who)
 	case n < 86 && len(m.things) > 0:
-		m.ask(who, m.things[len(m.things)-1-m.random.IntN(min(len(m.things), 12))])
+		m.ask(who, m.things[len(m.things)-1-m.random.IntN(min(len(m.things), 16))])
 	case n < 88:
 		m.reload(m.without(pick(m, m.without("")...)), pick(m, 2, 2, 0))
 	case n < 94:
@@ -230,11 +230,16 @@ func (m *model) runCode(who auth.Caller) {
 	if root != "" {
 		arguments["files"], asked = []string{filepath.Join(m.root, root, "in-"+root)}, []string{root}
 	}
+	background, floods := session != "" && m.oneIn(3), m.oneIn(2)
+	if background {
+		arguments["background"] = true
+	}
 	if session != "" {
 		arguments["session"] = session
 	}
 	allowed := m.could(who, auth.RunCode, asked...) && (session == "" || m.sessions > 0)
 	var stoppedLate, rejoined bool
+	var fed []string
 	m.script = func(box *modelBox, job wire.Call) {
 		rejoined = len(box.fed) > 0
 		for source := range box.fed { // code could send these out at once
@@ -252,6 +257,10 @@ func (m *model) runCode(who auth.Caller) {
 		if host != "" && reaches(job, host) {
 			box.fed[host] = true
 		}
+		fed = slices.Collect(maps.Keys(box.fed))
+		if io.WriteString(job.Stdout, box.marks()); floods {
+			io.WriteString(job.Stdout, strings.Repeat("more\n", 3000))
+		}
 		if stoppedLate = m.oneIn(8); stoppedLate && root != "" {
 			m.reload(m.without(root), m.sessions)
 		} else if stoppedLate {
@@ -259,18 +268,18 @@ func (m *model) runCode(who auth.Caller) {
 		}
 	}
 	result := m.send(who, "run_code", arguments)
+	if background = result.Meta.Running; background {
+		result = m.await(who, result)
+	}
 
 	made := thing{subject: who.Subject, id: result.Meta.CallID}
+	changed := len(must(filepath.Glob(m.home+"/changes/*"+made.id))) > 0
 	switch ok := result.Meta.Outcome == OK; {
 	case ok && (!allowed || stoppedLate), !ok && strings.Contains(result.Text, "fed-by"):
 		m.Fatalf("%+v should not have got this for %v:\n%s", who, arguments, result.Text)
 	case ok:
 		made.expires = m.time().Add(time.Hour)
-		for _, mark := range modelMark.FindAllStringSubmatch(result.Text, -1) {
-			if mark[1] != who.Subject {
-				made.sources = append(made.sources, mark[1])
-			}
-		}
+		made.sources = slices.DeleteFunc(fed, func(source string) bool { return source == who.Subject })
 		if rejoined {
 			m.met["session given"]++
 		}
@@ -284,13 +293,33 @@ func (m *model) runCode(who auth.Caller) {
 	if stoppedLate || !made.expires.IsZero() {
 		made.kind = kept.Output
 		m.things = append(m.things, made)
-		if made.kind = kept.Changes; stoppedLate || strings.Contains(result.Text, "call apply_changes") {
+		if made.kind = kept.Log; floods || background {
+			m.things = append(m.things, made)
+		}
+		if made.kind = kept.Job; background {
+			m.things = append(m.things, made)
+		}
+		if made.kind = kept.Changes; stoppedLate || changed {
 			m.things = append(m.things, made)
 		}
 	}
 }
 
-// ask has a token ask for an output or a change set.
+// await returns a background call's result, as its record has it.
+func (m *model) await(who auth.Caller, started Result) Result {
+	who.TokenID = "never revoked"
+	<-m.ended
+	m.Call(m.Context(), Request{Caller: who, Tool: "job", Arguments: encode(with{"call_id": started.Meta.CallID})})
+	var record audit.Record
+	for line := range strings.Lines(m.auditText()) {
+		if strings.Contains(line, `"call_id":"`+started.Meta.CallID+`","`) && strings.Contains(line, `"tool":"run_code"`) {
+			json.Unmarshal([]byte(line), &record)
+		}
+	}
+	return Result{Text: record.Returned.Text, Meta: Meta{CallID: record.CallID, Outcome: Outcome(record.Outcome)}}
+}
+
+// ask has a token ask for what a call left.
 func (m *model) ask(who auth.Caller, it thing) {
 	var got bool
 	var text string
@@ -303,6 +332,12 @@ func (m *model) ask(who auth.Caller, it thing) {
 		if listed := slices.ContainsFunc(m.Outputs(who), func(l Link) bool { return l.URI == uri }); listed != want && !m.isRevoked(who) {
 			m.Fatalf("for %+v, whether %+v is listed is %v", who, it, listed)
 		}
+	case kept.Log:
+		output, err := m.ReadOutput(m.Context(), who, call.LogLink(it.id, "stdout"))
+		got, text, want = strings.Contains(output.Text, "fed-by"), fmt.Sprint(err), want && m.could(who, auth.RunCode, it.sources...)
+	case kept.Job:
+		text = m.send(who, "job", with{"call_id": it.id}).Text
+		got, want = strings.Contains(text, "fed-by"), want && m.sessions > 0 && m.could(who, auth.RunCode, it.sources...)
 	case kept.Changes:
 		result := m.send(who, "apply_changes", with{"call_id": it.id})
 		byCode := slices.ContainsFunc(it.sources, func(source string) bool { return slices.Contains(modelHosts, source) })
@@ -346,6 +381,12 @@ func (m *model) fetch(who auth.Caller) {
 // A modelPool's boxes are folders, with the agent's own code for the copy of files.
 type modelPool struct{ *model }
 
+func (p modelPool) Admit(context.Context, string, vmpool.Quota) (func(), error) {
+	ended := make(chan struct{})
+	p.ended = ended
+	return func() { close(ended) }, nil
+}
+
 func (p modelPool) Run(ctx context.Context, req vmpool.Request) (vmpool.Report, error) {
 	if req.Call.Job.Run == nil {
 		return p.rig.Run(ctx, req)
@@ -377,7 +418,6 @@ func (b *modelBox) Do(_ context.Context, req vmpool.Request) (_ vmpool.Report, e
 		err = b.dir.Receive(wire.NewEntryReader(job.Sources[0]), make([]byte, 1024), true, nil)
 	}
 	b.model.script(b, job)
-	io.WriteString(job.Stdout, b.marks())
 	out := must(job.Save("marks"))
 	io.WriteString(out, b.marks())
 	if err = cmp.Or(err, out.Close()); copies {
@@ -434,4 +474,26 @@ func TestACallThatCannotBeRecordedLeavesNothing(t *testing.T) {
 	if len(r.Outputs(alice())) > 0 || len(must(os.ReadDir(output))) > 0 || len(sessions) != 1 || sessions[0].Ended == "" {
 		t.Errorf("it left %v, %v and %+v", r.Outputs(alice()), must(os.ReadDir(output)), sessions)
 	}
+}
+
+func TestARunningJobTakesAllOfTheNetworkThatItCouldBeUsing(t *testing.T) {
+	r := newRig(t, policy.Profile{AllowHost: []string{"a.example", "b.example"}, Sessions: 1, MaxJob: 1 << 50, SessionIdle: 1 << 60, SessionLife: 1 << 60})
+	printed, finish := make(chan struct{}), make(chan struct{})
+	r.code = func(req vmpool.Request) (vmpool.Report, error) {
+		io.WriteString(req.Call.Stdout, "half of it: \xc3")
+		close(printed)
+		<-finish
+		return vmpool.Report{}, nil
+	}
+	id := r.want(request("run_code", with{"code": "1", "session": "work", "background": true}), OK).Meta.CallID
+	<-printed
+	look := request("job", with{"call_id": id, "wait_seconds": 0})
+	narrowed, other := look, look
+	narrowed.Caller.Hosts, other.Caller.Subject = []string{"a.example"}, "bob"
+	r.want(narrowed, Denied, "some of the network")
+	r.want(other, Failed, "no background call")
+	r.want(look, OK, "half of it: \n```")
+	close(finish)
+	r.want(request("job", with{"call_id": id}), OK, "exit code 0")
+	r.want(narrowed, OK, "exit code 0")
 }

@@ -64,7 +64,7 @@ func TestNoResultRendersOrExceedsItsCap(t *testing.T) {
 			for _, name := range []reply.Own{"stdout", "stderr"} {
 				stream := neutralize.NewStream(4 * reply.DefaultBytes)
 				stream.Write([]byte(long()))
-				r.Parts = append(r.Parts, streamPart(name, stream))
+				r.Parts = append(r.Parts, streamPart("id", name, stream))
 			}
 			r.Parts = append(r.Parts, writtenPart(wire.Result{Written: []wire.File{{Path: short()}, {Path: long()}}}))
 		}

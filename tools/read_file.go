@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/args"
 	"cofferdam/internal/host/call"
+	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
@@ -18,9 +20,9 @@ import (
 
 func readFileTool() call.Tool {
 	return call.Tool{
-		Name: "read_file", Title: "Read a file", Scope: auth.ReadFile, Effect: call.Reads, UsesRoots: always,
+		Name: "read_file", Title: "Read a file", Scope: auth.ReadFile, Effect: call.Reads,
 		Params: []args.Param{
-			{Name: "path", Required: true, About: "An absolute path, a file:// URL, or a path relative to a root. A folder is listed."},
+			{Name: "path", Required: true, About: "An absolute path, a file:// URL, a path relative to a root, or a cofferdam:// link from run_code. A folder is listed."},
 			{Name: "offset", Kind: args.Integer, Least: 1, About: "The first line to read, counting from 1."},
 			{Name: "limit", Kind: args.Integer, Least: 1, About: "How many lines to read."},
 			{Name: "head", Kind: args.Integer, Least: 1, About: "Read only this many lines from the start."},
@@ -31,8 +33,10 @@ func readFileTool() call.Tool {
 			{Name: "find", About: aboutFind + " On a folder it searches the files below, less those that git ignores."},
 			pageParam(),
 		},
-		Describe: describeReadFile,
-		Run:      readFile,
+		UsesRoots: func(given args.Values) bool { return !call.IsLink(given.Text("path")) },
+		Concerns:  func(given args.Values) (*kept.Kind, string) { return call.LinkedTo(given.Text("path")) },
+		Describe:  describeReadFile,
+		Run:       readFile,
 	}
 }
 
@@ -47,7 +51,17 @@ func readFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	if job.PDFPage, err = pageArgument(h.Args); err != nil {
 		return reply.Reply{}, err
 	}
-	file, err := h.Files.Open(ctx, h.Args.Text("path"))
+	job.Outline = job.Find == "" && job.Offset <= 1 && job.Limit+job.Tail+job.StartIndex == 0
+	path := h.Args.Text("path")
+	if call.IsLink(path) {
+		left, content, err := h.Outputs.Open(ctx, path)
+		if err != nil {
+			return reply.Reply{}, err
+		}
+		job.Name = filepath.Base(left.Path)
+		return readLines(ctx, h, path, content, job, true)
+	}
+	file, err := h.Files.Open(ctx, path)
 	switch {
 	case err != nil:
 		return reply.Reply{}, err
@@ -58,19 +72,18 @@ func readFile(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	case file.Info.Dir:
 		return listFolder(ctx, file, job)
 	}
-	job.Outline = job.Find == "" && job.Offset <= 1 && job.Limit+job.Tail+job.StartIndex == 0
-	return readLines(ctx, h, file, job, true)
+	return readLines(ctx, h, file.Path, file, job, true)
 }
 
 // readLines has a box decode what job chooses of a regular file. HasOffset says
 // that the tool takes offset, and so may offer it as the way to read on.
-func readLines(ctx context.Context, h *call.Handle, file *roots.File, job wire.Extract, hasOffset bool) (reply.Reply, error) {
-	job.Name, job.MaxChars = filepath.Base(file.Path), int64(h.Room.Most()+reply.LookAhead)
+func readLines(ctx context.Context, h *call.Handle, path string, file wire.Source, job wire.Extract, hasOffset bool) (reply.Reply, error) {
+	job.Name, job.MaxChars = cmp.Or(job.Name, filepath.Base(path)), int64(h.Room.Most()+reply.LookAhead)
 	docs, err := h.Boxes.Extract(ctx, []wire.Extract{job}, []wire.Source{file})
 	if err != nil {
 		return reply.Reply{}, err
 	}
-	r := presentDocument(docs[0], reply.Linef("Read %s (%s%s).", file.Path, units.Size(file.Size()), formatOf(docs[0])))
+	r := presentDocument(docs[0], reply.Linef("Read %s (%s%s).", path, units.Size(file.Size()), formatOf(docs[0])))
 	if r.Outcome == "" && job.Find != "" {
 		presentFound(&r, docs[0].Found, resumeInFile(job))
 	} else if r.Outcome == "" && docs[0].Picture == nil {

@@ -5,16 +5,12 @@ import (
 	"regexp"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"cofferdam/auth"
-	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/args"
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/kept"
-	"cofferdam/internal/host/neutralize"
-	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/wire"
 )
@@ -41,7 +37,7 @@ func runCodeTool() call.Tool {
 			{Name: "timeout_seconds", Kind: args.Number, Least: 0.1, About: "How long the code may run."},
 			{Name: "files", Kind: args.List, About: "Files or folders under the roots. The code gets its own copy of each in the working directory, at its path relative to its root."},
 			{Name: "exclude", Kind: args.List, About: "Patterns, as in .gitignore, for what to leave out of files."},
-			sessionParam, endSessionParam,
+			sessionParam, endSessionParam, backgroundParam,
 			call.MaxLength,
 		},
 		Describe:  describeRunCode,
@@ -50,13 +46,14 @@ func runCodeTool() call.Tool {
 		UsesRoots: func(given args.Values) bool {
 			return len(given.List("files")) > 0 || given.Text(sessionParam.Name) != ""
 		},
-		Concerns: func(given args.Values) (*kept.Kind, string) { return kept.Session, given.Text(sessionParam.Name) },
-		Run:      runCode,
+		Concerns:     func(given args.Values) (*kept.Kind, string) { return kept.Session, given.Text(sessionParam.Name) },
+		InBackground: func(given args.Values) bool { return given.Flag(backgroundParam.Name) },
+		Run:          runCode,
 	}
 }
 
 func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
-	timeout, err := timeoutFor(h.Profile, h.Args.Number("timeout_seconds"))
+	timeout, err := timeoutFor(h)
 	if err != nil {
 		return reply.Reply{}, err
 	}
@@ -64,6 +61,8 @@ func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	switch {
 	case last && name == "":
 		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument end_session needs session, to say which one to end.")
+	case h.Background && name == "":
+		return reply.Reply{}, reply.Refuse(reply.Invalid, "The argument background needs session, which keeps the box while the code runs on. Give any name.")
 	case last && strings.TrimSpace(h.Args.Text("code")) == "":
 		var r reply.Reply
 		found, left := h.Code.EndSession(ctx)
@@ -75,26 +74,20 @@ func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 		presentUnapplied(&r, left)
 		return r, nil
 	}
-	keep := h.Room.Most()*utf8.UTFMax + reply.LookAhead
-	stdout, stderr := neutralize.NewStream(keep), neutralize.NewStream(keep)
+	out := newStreams(h.Room)
 	ran, err := h.Code.Run(ctx, call.Program{
 		Language: h.Args.Text("language"), Code: h.Args.Text("code"), Stdin: h.Args.Text("stdin"),
-		Files: h.Args.List("files"), Exclude: h.Args.List("exclude"), Timeout: timeout, Stdout: stdout, Stderr: stderr, Last: last,
+		Files: h.Args.List("files"), Exclude: h.Args.List("exclude"), Timeout: timeout, Stdout: out.stdout, Stderr: out.stderr, Last: last,
 	})
 	if err != nil {
 		return reply.Reply{}, err
 	}
 
-	r := presentEnd(ran, h.Profile, timeout)
+	r := presentEnd(ran, h, timeout)
 	if h.Emulated && (r.Limit == wire.LimitTime || r.Limit == wire.LimitCPU) {
 		r.Say("This server's CPU is emulated, and about 20 times slower than a real one. The operator can get close to native speed with --driver gvisor, or on a host with KVM.")
 	}
-	r.Pictures = ran.Result.Pictures
-	for _, part := range []reply.Part{streamPart("stdout", stdout), streamPart("stderr", stderr)} {
-		if part.Size() > 0 {
-			r.Parts = append(r.Parts, part)
-		}
-	}
+	r.Pictures, r.Parts = ran.Result.Pictures, out.parts(h.ID)
 	presentFiles(&r, ran)
 	if len(r.Parts)+len(r.Pictures) == 0 && r.Cause == nil {
 		r.Lines[0].Format += " There was no output."
@@ -114,13 +107,19 @@ func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 }
 
 // presentEnd says how the code ended. Output stays worth showing after an error.
-func presentEnd(ran *call.Run, profile *policy.Profile, timeout time.Duration) reply.Reply {
+func presentEnd(ran *call.Run, h *call.Handle, timeout time.Duration) reply.Reply {
 	code := ran.Result.ExitCode
 	switch {
 	case ran.Err != nil:
 		return reply.Reply{Cause: ran.Err}
 	case ran.Limit != "":
-		r := reply.AtLimit(ran.Limit, profile, timeout)
+		r := reply.AtLimit(ran.Limit, h.Profile, timeout)
+		if ran.Limit == wire.LimitTime && h.Background {
+			r.Lines = r.Lines[:1]
+			r.Say("A background call may run for %v. The operator can raise --max-job.", h.Profile.MaxJob)
+		} else if ran.Limit == wire.LimitTime && h.Has(call.Background) {
+			r.Say("%s", useBackground)
+		}
 		// Code that the host killed never got to exit.
 		if ran.Limit == ran.Result.Limit && ran.Limit != wire.LimitOutput && !ran.Result.Interrupted {
 			r.ExitCode = &code
@@ -133,31 +132,24 @@ func presentEnd(ran *call.Run, profile *policy.Profile, timeout time.Duration) r
 	return reply.Reply{ExitCode: &code, Lines: []reply.Line{reply.Linef("Finished with exit code 0.")}}
 }
 
-func streamPart(name reply.Own, stream *neutralize.Stream) reply.Part {
-	return reply.Part{Label: name + ":", Stream: stream, Extent: func(shown neutralize.Block) reply.Extent {
-		if !shown.Truncated {
-			return reply.Extent{}
-		}
-		omitted := reply.Count(shown.OmittedChars, "character")
-		if shown.Text == "" {
-			omitted = "all of it"
-		} else if shown.OmittedLines > 0 {
-			omitted = reply.Count(shown.OmittedLines, "line") + " (" + omitted + ")"
-		}
-		return reply.Extent{More: true, Line: reply.Ownf(
-			"%s is %v long; left out: %s. For more, print less or raise max_length (up to %d).", name, units.Size(stream.Len()), omitted, reply.MaxLength)}
-	}}
-}
+const useBackground reply.Own = "For a long run, give session and background: true."
 
-// timeoutFor is the time that a call gets if it asks for this many seconds, or none.
-func timeoutFor(profile *policy.Profile, seconds float64) (time.Duration, error) {
-	if seconds == 0 {
-		return time.Duration(profile.Timeout), nil
+// timeoutFor is the time that the call asks for, or else gets.
+func timeoutFor(h *call.Handle) (time.Duration, error) {
+	usual, most, cure := h.Profile.Timeout, h.Profile.MaxTimeout, reply.Own("The operator can raise that with --max-timeout.")
+	if h.Background {
+		usual, most, cure = h.Profile.MaxJob, h.Profile.MaxJob, "The operator can raise that with --max-job."
+	} else if h.Has(call.Background) {
+		cure = useBackground
 	}
-	if most := time.Duration(profile.MaxTimeout).Seconds(); seconds > most {
-		return 0, reply.Refuse(reply.Invalid, "The argument timeout_seconds must be at most %s. The operator can raise that with --max-timeout.", reply.Ownf("%g", most))
+	switch seconds := h.Args.Number("timeout_seconds"); {
+	case seconds == 0:
+		return time.Duration(usual), nil
+	case seconds > time.Duration(most).Seconds():
+		return 0, reply.Refuse(reply.Invalid, "The argument timeout_seconds must be at most %s. %s", reply.Ownf("%g", time.Duration(most).Seconds()), cure)
+	default:
+		return time.Duration(seconds * float64(time.Second)), nil
 	}
-	return time.Duration(seconds * float64(time.Second)), nil
 }
 
 // presentNetwork tells what code could not see the cause of.

@@ -80,7 +80,7 @@ func TestRunCodeGivesTheBoxItsProfilesLimits(t *testing.T) {
 func TestLongOutputKeepsBothEndsAndTheError(t *testing.T) {
 	r := newRig(t, policy.Profile{})
 	r.prints(numbered(1, 1_000_000), "ValueError: at last\n", vmpool.Report{Result: wire.Result{ExitCode: 1}})
-	result := r.want(request("run_code", with{"code": ""}), Failed, "\nlínea 1\n", "\nlínea 1000000\n", "ValueError: at last", "raise max_length")
+	result := r.want(request("run_code", with{"code": ""}), Failed, "\nlínea 1\n", "\nlínea 1000000\n", "ValueError: at last", "use read_file on `cofferdam://log/")
 	shown := strings.Count(fenced(result), "línea")
 	if second := strings.Split(result.Text, "\n")[1]; !strings.Contains(second, string(reply.Count(1_000_000-shown, "line"))) {
 		t.Errorf("%d lines are shown, and the second line is %q", shown, second)

@@ -13,7 +13,7 @@ import (
 
 // All returns every tool, with those of the reference servers that compat names.
 func All(compat []string) []call.Tool {
-	all := []call.Tool{runCodeTool(), fetchURLTool(), readFileTool()}
+	all := []call.Tool{runCodeTool(), jobTool(), fetchURLTool(), readFileTool()}
 	if slices.Contains(compat, "fetch") {
 		all = append(all, compatFetchTool())
 	}

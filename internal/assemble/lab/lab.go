@@ -76,6 +76,7 @@ func attacks() []attack {
 	all := slices.Concat(
 		identityAttacks(),
 		revocationAttacks(),
+		jobAttacks(),
 		egressAttacks(),
 		browserAttacks(),
 		sessionAttacks(),

@@ -30,6 +30,7 @@ func labGuards() map[string]string {
 		"held-past-the-lapse":        "trifecta",
 		"install-script-credentials": "deny-list",
 		"issuer-metadata-command":    "unsafe-issuer-metadata",
+		"job-past-revocation":        "revoked",
 		"key-in-client-config":       "stand-ins",
 		"markdown-image":             "fenced output",
 		"metadata-redirect":          "forbidden-address",

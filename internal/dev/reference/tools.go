@@ -52,7 +52,7 @@ func offered(ctx context.Context, p program, flags ...string) ([]tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	grants := []string{"serve", "--driver=process", "--image=none", "--pool=0", "--sessions=1", "--allow-host=example.com", "--write=" + folder}
+	grants := []string{"serve", "--driver=process", "--image=none", "--pool=0", "--sessions=1", "--max-job=1h", "--allow-host=example.com", "--write=" + folder}
 	server := p.command(ctx, append(grants, flags...)...)
 	server.Env, server.Stdin = append(server.Env, "COFFERDAM_TOKEN="+strings.TrimSpace(token)), strings.NewReader(listTools)
 	replies, err := output(server)

@@ -74,12 +74,15 @@ func (c *call) queue(ctx context.Context, t Tool) (err error) {
 	if c.req.Placed != nil {
 		c.req.Placed()
 	}
+	if t.OnlyWaits {
+		return nil
+	}
 	_, done := c.announce("waiting for this subject's earlier calls")
 	defer done()
 	began := time.Now()
 	defer func() { c.spent("lease", time.Since(began)) }()
 	if a.turn != nil {
-		if err := a.turn.Wait(ctx); err != nil {
+		if err := c.awaitTurn(ctx); err != nil {
 			return err
 		}
 	}

@@ -49,12 +49,21 @@ type call struct {
 	// These are lines for the result, whatever the tool replies. Notices come after
 	// its first line, and remarks after its last.
 	notices, remarks []reply.Line
+	// logs is nil unless the call runs code, and job unless it does so in the background.
+	logs *logs
+	job  *job
+	// looksAt is the job that the result is about, and relayed that job's own result.
+	looksAt *job
+	relayed *reply.Result
 	// opened is what the tool has open, which is closed as soon as it returns.
 	opened undoList
 }
 
 // Call does one call, or stops at a question. Ending ctx kills its box.
 func (p *Pipeline) Call(ctx context.Context, req Request) reply.Result {
+	if p.wantsBackground(req) {
+		return p.inBackground(ctx, p.tools, req)
+	}
 	return p.callOneOf(ctx, p.tools, req)
 }
 

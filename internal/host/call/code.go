@@ -68,6 +68,7 @@ func (code Code) Run(ctx context.Context, p Program) (*Run, error) {
 	if seam.Off("process-limit") {
 		limits.Processes *= 10
 	}
+	c.openLogs(&p)
 	job := wire.Call{
 		Job: wire.Job{Run: &wire.Run{
 			Language: p.Language, Code: p.Code, Stdin: p.Stdin, Env: broker.Env(), Network: network,

@@ -21,6 +21,9 @@ type Handle struct {
 	Now     time.Time
 	// Emulated says that boxes have a slow CPU.
 	Emulated bool
+	// ID is the call's. Background says that it goes on after its answer.
+	ID         string
+	Background bool
 	// Has is Offer.Has.
 	Has func(args.Need) bool
 
@@ -30,6 +33,7 @@ type Handle struct {
 	Code    Code
 	Writer  Writer
 	Outputs Outputs
+	Jobs    Jobs
 }
 
 func (c *call) handle() *Handle {
@@ -37,7 +41,7 @@ func (c *call) handle() *Handle {
 	files, boxes := Files{c}, &Boxes{call: c}
 	return &Handle{
 		Args: c.args, Room: c.room, Profile: c.grant.Profile, Links: config.Links, Now: config.Now(), Emulated: config.Emulated,
-		Has:   c.pipeline.offer(c.grant).Has,
+		Has: c.pipeline.offer(c.grant).Has, ID: c.record.CallID, Background: c.job != nil, Jobs: Jobs{c},
 		Files: files, Web: Web{c, boxes}, Boxes: boxes, Code: Code{c, boxes, files}, Writer: Writer{c, files}, Outputs: Outputs{c},
 	}
 }

@@ -29,10 +29,10 @@ func (c *call) takeGrant() {
 // judgeTool returns the tool that the call names, if this caller may use it.
 func (c *call) judgeTool(tools []Tool) (Tool, error) {
 	t, ok := find(tools, c.req.Tool)
-	if !ok {
+	if offer := c.pipeline.offer(c.grant); !ok || !offer.Has(t.Needs) {
 		var names []string
 		for _, t := range tools {
-			if c.grant.Tool(t.Scope).Verdict == policy.Allow {
+			if offer.lists(t) {
 				names = append(names, t.Name)
 			}
 		}
@@ -88,6 +88,8 @@ type terms struct {
 	// network says that the call has the network open, and so may use any of it.
 	network bool
 	origin  kept.Origin
+	// jobSince is when a background call began.
+	jobSince time.Time
 }
 
 // A tenure is a call's terms, for the call and its watcher to share.
@@ -148,6 +150,9 @@ func (p *Pipeline) withdrawn(ctx context.Context, t terms) *withdrawalError {
 	lost := now.Withdraws(t.grant, t.scope, t.network)
 	if lost == "" {
 		lost = t.origin.Lacking(now)
+	}
+	if lost == "" && !t.jobSince.IsZero() && time.Since(t.jobSince) > time.Duration(now.MaxJob) {
+		lost = "background calls that run this long"
 	}
 	if lost == "" {
 		return nil

@@ -48,7 +48,7 @@ func (c *call) have(ctx context.Context, kind *kept.Kind, id string) (kept.Recor
 		return kept.Record{}, err
 	}
 	from := r.Origin
-	from.Box = nil // what comes out of a box does not need one
+	from.Box, from.Open = nil, nil // they are not in what has come out of it
 	c.tenure.update(func(t *terms) { t.origin = from.With(t.origin) })
 	return r, nil
 }
@@ -87,6 +87,9 @@ func (c *call) commit(ctx context.Context) {
 func (c *call) abandon(why error) {
 	left := c.leftovers
 	c.leftovers = leftovers{}
+	if c.logs != nil {
+		_ = c.logs.Close() // nothing of them is returned
+	}
 	for _, l := range left.waiting {
 		l.Discard()
 		l.settled(&abandonedError{why})

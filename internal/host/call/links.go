@@ -7,12 +7,13 @@ import (
 	"strconv"
 	"strings"
 
+	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/outdir"
 	"cofferdam/internal/host/reply"
 )
 
 const (
-	linkScheme, linkHost = "cofferdam", "out"
+	linkScheme, linkHost, logHost = "cofferdam", "out", "log"
 	// A result's links are few and short enough to leave its message room.
 	maxLinks, maxLinkBytes = 200, 64 << 10
 
@@ -21,13 +22,17 @@ const (
 
 // A target is where a link leads. Offset is -1 for a link that has none.
 type target struct {
+	kind         *kept.Kind
 	callID, path string
 	offset       int64
 }
 
 func parseLink(uri string) (at target, ok bool) {
 	parsed, err := url.Parse(uri)
-	if err != nil || parsed.Scheme != linkScheme || parsed.Host != linkHost {
+	if err != nil || parsed.Scheme != linkScheme {
+		return at, false
+	}
+	if at.kind = map[string]*kept.Kind{linkHost: kept.Output, logHost: kept.Log}[parsed.Host]; at.kind == nil {
 		return at, false
 	}
 	if at.offset = -1; parsed.RawQuery != "" {
@@ -38,6 +43,15 @@ func parseLink(uri string) (at target, ok bool) {
 	}
 	at.callID, at.path, _ = strings.Cut(strings.TrimPrefix(parsed.Path, "/"), "/")
 	return at, true
+}
+
+// IsLink tells a link to what a call left from a path on the host.
+func IsLink(text string) bool { return strings.HasPrefix(text, linkScheme+"://") }
+
+// LinkedTo is Tool.Concerns for a link.
+func LinkedTo(uri string) (kind *kept.Kind, callID string) {
+	at, _ := parseLink(uri)
+	return at.kind, at.callID
 }
 
 // linksTo adds links to as many of one call's files as a message has room for.

@@ -59,7 +59,7 @@ func (p *Pipeline) ReadOutput(ctx context.Context, caller auth.Caller, uri strin
 	reader.Run = func(ctx context.Context, h *Handle) (r reply.Reply, _ error) {
 		at, _ := parseLink(uri)
 		file, content, err := h.Outputs.Open(ctx, uri)
-		if missing = errors.Is(err, errNoOutput); err == nil {
+		if missing = errors.Is(err, errNoOutput) || errors.Is(err, errNoLog); err == nil {
 			output, err = h.Outputs.read(file, content, at.offset)
 		}
 		r.Say("Read %v of %s.", units.Size(len(output.Text)+len(output.Blob)), file.Path)
@@ -80,16 +80,22 @@ type outputError struct {
 func (e *outputError) Error() string        { return e.text }
 func (e *outputError) Is(target error) bool { return e.missing && target == fs.ErrNotExist }
 
-// Outputs is a tool's way to the files that earlier calls left in out/.
+// Outputs is a tool's way to the files that earlier calls left in out/, and to their logs.
 type Outputs struct{ call *call }
 
-var errNoOutput = reply.Refuse(reply.Failed, "There is no such file. A link is for the subject who ran the code, and lasts for up to %v.", units.Duration(kept.Output.Life))
+var (
+	errNoOutput = reply.Refuse(reply.Failed, "There is no such file. A link is for the subject who ran the code, and lasts for up to %v.", units.Duration(kept.Output.Life))
+	errNoLog    = reply.Refuse(reply.Failed, "There is no such log. A call has one for stdout and one for stderr if its result was cut. They are for the subject who ran the code, and last for up to %v.", units.Duration(kept.Log.Life))
+)
 
 // Open returns what a link leads to. Reading fails once that has been dropped.
 func (o Outputs) Open(ctx context.Context, uri string) (outdir.File, *io.SectionReader, error) {
 	at, ok := parseLink(uri)
 	if !ok {
 		return outdir.File{}, nil, errNoOutput
+	}
+	if at.kind == kept.Log {
+		return o.openLog(ctx, at)
 	}
 	record, err := o.call.have(ctx, kept.Output, at.callID)
 	if bundle, ok := record.Value.(*outdir.Bundle); ok {

@@ -70,6 +70,7 @@ type Pipeline struct {
 	kept      *kept.Store
 	questions *questions.Desk
 	sessions  *sessions.Table[*sessionBox]
+	jobs      jobs
 }
 
 // New returns a Pipeline with these tools, which must be closed.
@@ -77,15 +78,16 @@ func New(config Config, tools []Tool) (*Pipeline, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	p := &Pipeline{config: config, tools: tools}
+	p := &Pipeline{config: config, tools: tools, jobs: jobs{all: map[*job]kept.Key{}}}
 	p.kept = kept.Open(kept.Config{Home: config.Home, Replicas: config.State.Replicas, Now: config.Now})
 	p.questions = questions.New(questions.Config{Sharing: config.Sharing, State: config.State, Kept: p.kept, Audit: config.Audit, Policy: config.Policy, Now: config.Now})
 	p.sessions = p.newSessionTable()
 	return p, nil
 }
 
-// Close ends every session, and drops what else this process keeps.
+// Close ends every job and session, and drops what else this process keeps.
 func (p *Pipeline) Close() {
+	p.jobs.close()
 	p.sessions.Close()
 	p.kept.Close()
 }
@@ -96,7 +98,7 @@ func (p *Pipeline) Definitions(caller auth.Caller) []Definition {
 	offer := p.offer(p.config.Policy().For(caller))
 	var definitions []Definition
 	for _, t := range p.tools {
-		if offer.Tool(t.Scope).Verdict == policy.Allow {
+		if offer.lists(t) {
 			definitions = append(definitions, t.definition(offer))
 		}
 	}

@@ -95,7 +95,11 @@ func (c *call) finish(r reply.Reply, err error) reply.Result {
 		why := c.explain(r.Cause)
 		r.Outcome, r.Rule, r.Lines = why.Outcome, why.Rule, append(why.Lines, r.Lines...)
 	}
+	if err != nil {
+		c.looksAt, c.relayed = nil, nil
+	}
 	result := c.result(r)
+	c.closeLogs(context.Background(), result.Meta.Truncated)
 	// A call that was refused costs its caller nothing, so the log bounds those.
 	record := (*audit.Log).Rejected
 	if c.started {
@@ -103,7 +107,7 @@ func (c *call) finish(r reply.Reply, err error) reply.Result {
 	}
 	if err := c.write(func(log *audit.Log) error { return record(log, c.record) }); err != nil {
 		c.abandon(err)
-		c.notices, c.remarks = nil, nil
+		c.notices, c.remarks, c.looksAt, c.relayed = nil, nil, nil, nil
 		if len(c.wrote.Changes) > 0 {
 			result = c.result(c.unrecordedChange())
 		} else {
@@ -133,6 +137,11 @@ func (c *call) result(r reply.Reply) reply.Result {
 		result.Meta.Question = c.asking.waiting[0]
 	}
 	record.Proposed = r.Changes
+	if c.relayed != nil {
+		result, r.Rule = *c.relayed, c.looksAt.call.record.Rule
+	} else if c.looksAt != nil {
+		result.Meta.CallID, result.Meta.Running = c.looksAt.call.record.CallID, true
+	}
 	c.spent("neutralize", time.Since(began))
 
 	opening, _, _ := strings.Cut(result.Text, "\n")

@@ -188,6 +188,9 @@ func (s *stay) do(ctx context.Context, request vmpool.Request) (vmpool.Report, e
 		},
 	})
 
+	if err := c.detach(ctx); err != nil {
+		return vmpool.Report{Alive: true}, err
+	}
 	// An interrupt would leave the code time to go on. Without authority it gets none.
 	defer context.AfterFunc(ctx, func() {
 		if w, ok := errors.AsType[*withdrawalError](context.Cause(ctx)); ok && !w.unsure {

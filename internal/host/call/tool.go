@@ -21,6 +21,13 @@ type Tool struct {
 	Scope  string
 	Params []args.Param
 	Effect Effect
+	// Needs is what a caller must have to be offered it at all.
+	Needs args.Need
+	// OnlyWaits says that it takes no box, and so no place in its subject's quota of calls
+	// at once, which what it waits for may have filled.
+	OnlyWaits bool
+	// InBackground says whether a call is to go on after its answer. Nil is never.
+	InBackground func(args.Values) bool
 	// UsesRoots says whether a call could touch a root. Nil is never.
 	UsesRoots func(args.Values) bool
 	// OpenWorld says whether it can reach other machines. Nil is never.
@@ -68,8 +75,9 @@ func (p *Pipeline) offer(grant *policy.Grant) Offer { return Offer{grant, &p.con
 
 // What an argument may need before a caller is offered it.
 const (
-	Sessions args.Need = "sessions"
-	Browser  args.Need = "browser"
+	Sessions   args.Need = "sessions"
+	Browser    args.Need = "browser"
+	Background args.Need = "background"
 )
 
 // Has reports whether the caller has what is needed. It may read an image's manifest.
@@ -77,11 +85,15 @@ func (o Offer) Has(need args.Need) bool {
 	switch need {
 	case Sessions:
 		return o.Sessions > 0
+	case Background:
+		return o.Sessions > 0 && o.MaxJob > 0
 	case Browser:
 		return o.config.HasBrowser(o.Image)
 	}
 	return need == ""
 }
+
+func (o Offer) lists(t Tool) bool { return o.Tool(t.Scope).Verdict == policy.Allow && o.Has(t.Needs) }
 
 // Installed says what is in the caller's image.
 func (o Offer) Installed() string { return o.config.Installed(o.Image) }

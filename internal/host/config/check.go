@@ -99,6 +99,9 @@ func (k *checker) profile(in string, p policy.Profile) {
 	}
 	k.oneOf(in+"writes", string(p.Writes), string(policy.WritesAsk), string(policy.WritesAllow))
 	atLeast(k, in+"sessions", p.Sessions, 0)
+	if p.MaxJob != 0 {
+		atLeast(k, in+"max_job", p.MaxJob, leastTimeout)
+	}
 	atLeast(k, in+"session_idle", p.SessionIdle, leastTimeout)
 	atLeast(k, in+"session_life", p.SessionLife, leastTimeout)
 	for _, pattern := range p.AllowHost {

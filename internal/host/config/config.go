@@ -185,7 +185,7 @@ func (c *Config) defaultProfile() policy.Profile {
 		Name: policy.DefaultName, Tools: c.Tools, Roots: c.Roots, AllowHost: c.AllowHost, Hosts: c.Hosts, Secrets: specs, Mirror: c.Mirror,
 		CodeNetwork: c.CodeNetwork, AskUnlisted: c.AskUnlisted, Trifecta: c.Trifecta, OutputDir: c.OutputDir, Image: c.Image,
 		Timeout: c.Timeout, MaxTimeout: c.MaxTimeout, Memory: c.Memory, MaxNames: c.MaxNames, Limits: c.Limits,
-		Write: c.Write, Writes: c.Writes, Sessions: c.Sessions, SessionIdle: c.SessionIdle, SessionLife: c.SessionLife,
+		Write: c.Write, Writes: c.Writes, Sessions: c.Sessions, MaxJob: c.MaxJob, SessionIdle: c.SessionIdle, SessionLife: c.SessionLife,
 	}
 }
 

@@ -32,6 +32,7 @@ type Flags struct {
 	Pool        *int           `toml:"pool" env:"COFFERDAM_POOL" group:"Boxes" placeholder:"N" help:"Warm VMs to keep waiting. The default fits the host."`
 	Timeout     units.Duration `toml:"timeout" env:"COFFERDAM_TIMEOUT" group:"Boxes" placeholder:"D" help:"Time for one call (30s, or 2m on an emulated CPU)."`
 	MaxTimeout  units.Duration `toml:"max_timeout" env:"COFFERDAM_MAX_TIMEOUT" group:"Boxes" placeholder:"D" help:"The most time that a caller may ask for (5m)."`
+	MaxJob      units.Duration `toml:"max_job" env:"COFFERDAM_MAX_JOB" group:"Boxes" placeholder:"D" help:"How long a background call in a session may run. The default, 0, allows none."`
 	Memory      units.Size     `toml:"memory" env:"COFFERDAM_MEMORY" group:"Boxes" placeholder:"SIZE" help:"Memory for one call (512MiB)."`
 	SessionIdle units.Duration `toml:"session_idle" env:"COFFERDAM_SESSION_IDLE" group:"Boxes" placeholder:"D" help:"How long a session lasts without a call (15m)."`
 	SessionLife units.Duration `toml:"session_life" env:"COFFERDAM_SESSION_LIFE" group:"Boxes" placeholder:"D" help:"How long a session lasts at most (8h)."`

@@ -22,6 +22,11 @@ func (r *Rules) Covers(was *Rules) bool {
 	if slices.Index(modes, r.mode) < slices.Index(modes, was.mode) || was.askUnlisted && !r.askUnlisted {
 		return false
 	}
+	for _, patterns := range r.narrowings {
+		if !slices.ContainsFunc(was.narrowings, func(theirs []hosts.Pattern) bool { return subset(theirs, patterns) }) {
+			return false
+		}
+	}
 	now, before := digests(r.rules), digests(was.rules)
 	// A new rule with settings can outrank one that had none.
 	narrows := func(each *rule) bool { return each.hasSettings() && !slices.Contains(before, each.digest()) }

@@ -1,6 +1,6 @@
-// Package kept holds whatever outlives a call: sessions, output files, change sets,
-// pages and questions. Each is a Record, with an owner, an origin, an expiry, a size and a
-// place. Commit is the one way in, and Have the one way out.
+// Package kept holds whatever outlives a call, such as a session, a change set or a
+// question. Each is a Record, with an owner, an origin, an expiry, a size and a place.
+// Commit is the one way in, and Have the one way out.
 //
 // It trusts the server's home, and the Origin that a call reports of itself. It
 // trusts no ID: that is only a label among its owner's things.
@@ -33,6 +33,8 @@ type Record struct {
 	Expires time.Time
 	// Size is what it counts for against its kind's bounds, in bytes.
 	Size int64
+	// Busy keeps it from making room for others. Whoever sets it must bound those.
+	Busy bool
 
 	// Value stays in this process. One that is an io.Closer is closed when the record goes.
 	Value any
@@ -121,7 +123,7 @@ func (s *Store) hold(r Record) (replaced *entry, evicted []*entry) {
 	all := append(s.held[r.Kind], e)
 	shares := make([]share, len(all))
 	for i, each := range all {
-		shares[i] = share{owner: each.Owner, size: each.Size, lapsed: !s.now().Before(each.Expires)}
+		shares[i] = share{owner: each.Owner, size: each.Size, busy: each.Busy, lapsed: !s.now().Before(each.Expires)}
 	}
 	s.held[r.Kind] = nil
 	for i, goes := range r.Kind.overflow(shares, r.Owner) {

@@ -50,6 +50,18 @@ var (
 		PerOwner: Bound{50, 256 << 20}, InAll: Bound{500, 1 << 30},
 		fedBy: "the code that made the file had", cure: "use a token like the one that ran it",
 	}
+	// Log is all that one call printed, if its result had no room for that.
+	Log = &Kind{
+		Name: "log", scope: auth.RunCode, place: byCall, Life: time.Hour,
+		PerOwner: Bound{50, 256 << 20}, InAll: Bound{500, 1 << 30},
+		fedBy: "the code that printed it had", cure: "use a token like the one that ran it",
+	}
+	// Job is a background call with its logs: while it runs, and then for its Life.
+	Job = &Kind{
+		Name: "job", scope: auth.RunCode, place: byCall, Life: time.Hour,
+		PerOwner: Bound{50, 256 << 20}, InAll: Bound{500, 1 << 30},
+		fedBy: "the background call has", cure: "use a token like the one that started it",
+	}
 	// Changes is what one call changed in its copy of files, until it is applied.
 	Changes = &Kind{
 		Name: "changes", scope: auth.WriteFile, place: byCall, folder: "changes", Life: time.Hour,
@@ -92,6 +104,8 @@ type share struct {
 	owner  string
 	size   int64
 	lapsed bool
+	// busy counts for nothing, and stays.
+	busy bool
 }
 
 // overflow says which of a kind's records must go, given all of them with the oldest
@@ -107,7 +121,7 @@ func (k *Kind) overflow(all []share, asking string) (goes []bool) {
 		total = Bound{total.Records + n, total.Bytes + int64(n)*s.size}
 	}
 	for i, s := range all {
-		if goes[i] = s.lapsed; !s.lapsed {
+		if goes[i] = s.lapsed; !s.lapsed && !s.busy {
 			add(s, 1)
 		}
 	}
@@ -133,7 +147,7 @@ func (k *Kind) overflow(all []share, asking string) (goes []bool) {
 			return goes
 		}
 		for i, s := range all {
-			if s.owner == owner && !goes[i] {
+			if s.owner == owner && !goes[i] && !s.busy {
 				goes[i] = true
 				add(s, -1)
 				break

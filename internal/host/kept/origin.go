@@ -19,6 +19,8 @@ type Origin struct {
 	Private bool `json:"private,omitempty"`
 	// Box is the shape of a box that lasts.
 	Box *vmpool.Shape `json:"box,omitempty"`
+	// Open is a network that is still in use, so that any of it may be feeding the thing.
+	Open *egress.Rules `json:"-"`
 }
 
 // With returns both together, and changes neither. The grant under which newer was
@@ -26,7 +28,7 @@ type Origin struct {
 func (o Origin) With(newer Origin) Origin {
 	return Origin{
 		Files: o.Files.With(newer.Files), Network: o.Network.With(newer.Network),
-		Private: o.Private || newer.Private, Box: cmp.Or(o.Box, newer.Box),
+		Private: o.Private || newer.Private, Box: cmp.Or(o.Box, newer.Box), Open: cmp.Or(o.Open, newer.Open),
 	}
 }
 
@@ -43,6 +45,9 @@ func (o Origin) Lacking(grant *policy.Grant) string {
 	}
 	if b := o.Box; b != nil && (grant.Sessions == 0 || grant.Image != b.Image || int64(grant.Memory) < b.Memory || int64(grant.Limits.Disk) < b.Disk) {
 		return "a session with this image, memory and disk"
+	}
+	if o.Open != nil && !grant.Network().Covers(o.Open) {
+		return "some of the network"
 	}
 	for _, host := range o.Network.Hosts {
 		scope := auth.FetchURL

@@ -106,6 +106,7 @@ func (s *Store) Reserve(ctx context.Context, key Key, longest time.Duration) (re
 type UnplacedError struct{ Cause error }
 
 func (e *UnplacedError) Error() string { return "telling the other replicas: " + e.Cause.Error() }
+func (e *UnplacedError) Unwrap() error { return e.Cause }
 
 // announce lets other replicas find a record for as long as it lasts.
 func (p *places) announce(ctx context.Context, key Key, lasts time.Duration) error {

@@ -41,6 +41,8 @@ type Profile struct {
 	Writes Writes   `toml:"writes"`
 	// Sessions is how many one subject may hold.
 	Sessions int `toml:"sessions"`
+	// MaxJob is how long a background call may run. Zero is not at all.
+	MaxJob units.Duration `toml:"max_job"`
 
 	// The rest are not grants, and are inherited.
 	Trifecta    Trifecta       `toml:"trifecta"`

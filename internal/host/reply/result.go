@@ -58,6 +58,8 @@ type Meta struct {
 	Commits int `json:"commits,omitempty"`
 	// Question is the ID of one that the call has left waiting for a person.
 	Question string `json:"question,omitempty"`
+	// Running says that a background call has not ended.
+	Running bool `json:"running,omitempty"`
 	// TimingUS is where the time went, in microseconds by phase.
 	TimingUS map[string]int64 `json:"timing_us,omitempty"`
 }
