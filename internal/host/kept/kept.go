@@ -120,7 +120,7 @@ func (s *Store) hold(r Record) (replaced *entry, evicted []*entry) {
 		return e, nil
 	}
 	replaced = s.take(r.Key)
-	all := append(s.held[r.Kind], e)
+	all := slices.Concat(s.held[r.Kind], []*entry{e})
 	shares := make([]share, len(all))
 	for i, each := range all {
 		shares[i] = share{owner: each.Owner, size: each.Size, busy: each.Busy, lapsed: !s.now().Before(each.Expires)}
