@@ -36,6 +36,7 @@ func (*auditCommand) Help() string {
 
     cofferdam audit --follow
     cofferdam audit --subject alice --tool fetch_url --outcome denied --since 2h
+    cofferdam audit --sent --since today
     cofferdam audit --session analysis
     cofferdam audit show 1b9d6bcd
     cofferdam audit verify
@@ -64,7 +65,8 @@ func (c *auditCommand) read(logs *audit.Merged, visit func(audit.Entry) error) e
 }
 
 type auditList struct {
-	Follow  bool     `short:"f" help:"Go on printing records as they are written."`
+	Sent    bool     `xor:"sum" help:"Sum up what left the machine, by host: calls, methods, bytes sent and secrets used."`
+	Follow  bool     `xor:"sum" short:"f" help:"Go on printing records as they are written."`
 	Last    *int     `short:"n" placeholder:"N" help:"Begin with the last N records. --follow takes 20, unless --since is given."`
 	Subject []string `placeholder:"S" sep:"none" help:"Only this subject. Repeatable."`
 	Tool    []string `placeholder:"NAME" help:"Only this tool. Repeatable."`
@@ -72,7 +74,7 @@ type auditList struct {
 	Alerts  bool     `help:"Only calls that raised an alert."`
 	Session string   `placeholder:"NAME" help:"Only the calls of sessions with this name or ID."`
 	Changes bool     `help:"Only calls that changed files on the host."`
-	Since   moment   `placeholder:"WHEN" help:"Only from this time on: 15m, 7d, 2026-01-31, \"2026-01-31 09:00\" or RFC 3339."`
+	Since   moment   `placeholder:"WHEN" help:"Only from this time on: today, yesterday, 15m, 7d, 2026-01-31, \"2026-01-31 09:00\" or RFC 3339."`
 	Until   moment   `placeholder:"WHEN" help:"Only before this time."`
 }
 
@@ -90,6 +92,9 @@ func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config
 	if err != nil {
 		return err
 	}
+	if c.Sent {
+		return parent.printSent(ctx, reader)
+	}
 	out := bufio.NewWriter(os.Stdout)
 	list := view.NewList(out, term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "")
 	visit := func(e audit.Entry) error {
@@ -106,9 +111,7 @@ func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config
 		if err := errors.Join(parent.read(reader, visit), list.Flush(), out.Flush()); err != nil && ctx.Err() == nil {
 			return err
 		}
-		if n := reader.Unreadable(); n > 0 {
-			fmt.Fprintf(os.Stderr, "cofferdam: passed over %d lines that are not records; run `cofferdam audit verify`\n", n)
-		}
+		warnOfUnreadable(reader)
 		if !c.Follow {
 			if !parent.JSON && list.Empty() {
 				fmt.Fprintf(os.Stderr, "No such records in the audit log of %s.\n", strings.Join(homes, ", "))
@@ -121,6 +124,37 @@ func (c *auditList) Run(ctx context.Context, parent *auditCommand, places config
 		case <-time.After(followInterval):
 		}
 	}
+}
+
+func warnOfUnreadable(logs *audit.Merged) {
+	if n := logs.Unreadable(); n > 0 {
+		fmt.Fprintf(os.Stderr, "cofferdam: passed over %d lines that are not records; run `cofferdam audit verify`\n", n)
+	}
+}
+
+func (c *auditCommand) printSent(ctx context.Context, logs *audit.Merged) error {
+	var sent view.Sent
+	if err := logs.Read(func(e audit.Entry) error {
+		sent.Add(e)
+		return ctx.Err()
+	}); err != nil {
+		return err
+	}
+	warnOfUnreadable(logs)
+	hosts := sent.Hosts()
+	switch {
+	case c.JSON:
+		for _, host := range hosts {
+			if err := safejson.Print(os.Stdout, host); err != nil {
+				return err
+			}
+		}
+	case len(hosts) == 0:
+		fmt.Fprintln(os.Stderr, "Nothing left the machine in the calls on record.")
+	default:
+		fmt.Print(view.SentTable(hosts))
+	}
+	return nil
 }
 
 func (c *auditList) open(homes []string) (*audit.Merged, error) {
@@ -137,10 +171,15 @@ func (c *auditList) open(homes []string) (*audit.Merged, error) {
 	return reader, nil
 }
 
-// A moment is a time as people type it: how long ago, or a date in the local zone.
+// A moment is a time as people type it: how long ago, or the start of a day in the local zone.
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) (err error) {
+	if days := slices.Index([]string{"today", "yesterday"}, strings.ToLower(string(text))); days >= 0 {
+		year, month, day := time.Now().Date()
+		m.at = time.Date(year, month, day-days, 0, 0, 0, 0, time.Local)
+		return nil
+	}
 	var ago units.Duration
 	if ago.UnmarshalText(text) == nil {
 		m.at = time.Now().Add(-time.Duration(ago))
@@ -151,7 +190,7 @@ func (m *moment) UnmarshalText(text []byte) (err error) {
 			return nil
 		}
 	}
-	return fmt.Errorf("%q is not a time; write it like 15m, 7d, 2026-01-31 or \"2026-01-31 09:00\"", text)
+	return fmt.Errorf("%q is not a time; write it like today, yesterday, 15m, 7d, 2026-01-31 or \"2026-01-31 09:00\"", text)
 }
 
 type auditVerify struct {

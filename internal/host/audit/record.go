@@ -120,6 +120,8 @@ type Destination struct {
 	Status        int    `json:"status,omitempty"`
 	BytesSent     int64  `json:"bytes_sent,omitempty"`
 	BytesReceived int64  `json:"bytes_received,omitempty"`
+	// Secrets names those that the request carried, with spaces between.
+	Secrets string `json:"secrets,omitempty"`
 	// Count is how many like requests this entry stands for, when more than one.
 	Count int `json:"count,omitempty"`
 }

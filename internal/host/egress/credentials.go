@@ -45,6 +45,7 @@ func (c *Call) addSecrets(ctx context.Context, x *request) error {
 					return err
 				}
 				values[i] = swap(value, secret.Placeholder(), actual)
+				x.secrets = append(x.secrets, secret.Name)
 				c.record.secretUsed(secret.Name)
 			}
 		}

@@ -70,8 +70,8 @@ func TestTheValueGoesOnlyInItsHeaderOverHTTPSToItsHost(t *testing.T) {
 		if got := api.Requests()[len(api.Requests())-1].Header.Get("Authorization"); got != want || strings.Contains(r.body, want[12:24]) {
 			t.Errorf("the API got %q and the guest %q", got, r.body)
 		}
-		if used := c.end().SecretsUsed; !slices.Equal(used, []string{"KEY"}) {
-			t.Errorf("used %v", used)
+		if report := c.end(); !slices.Equal(report.SecretsUsed, []string{"KEY"}) || report.Destinations[0].Secrets != "KEY" {
+			t.Errorf("reported %+v", report)
 		}
 	}
 }

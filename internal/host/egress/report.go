@@ -72,6 +72,7 @@ func (r *recorder) request(x *request, err error) {
 	d := audit.Destination{
 		Host: x.target.Host, Port: int(x.target.Port), Method: r.text(x.method), URL: r.text(x.url.String()),
 		Decision: audit.Allowed, Status: x.status, BytesSent: used.sent, BytesReceived: used.received,
+		Secrets: strings.Join(slices.Compact(slices.Clone(x.secrets)), " "),
 	}
 	if x.rule != nil {
 		d.Rule = x.rule.name

@@ -44,6 +44,7 @@ type request struct {
 	allowed allowance
 	rule    *rule
 	address string
+	secrets []string
 	private bool
 	status  int
 	meter   meter

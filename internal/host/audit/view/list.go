@@ -86,9 +86,10 @@ func logColumn(e audit.Entry, text string) string {
 	return fmt.Sprintf("%-12s  ", column(strings.ToValidUTF8(text[max(0, len(text)-maxColumn):], "")))
 }
 
-// column quotes a value with spaces, which could otherwise pass for the next columns.
-func column(value string) string {
-	shown := shorten(neutralize.Printable(value), maxColumn)
+func column(value string) string { return oneColumn(shorten(neutralize.Printable(value), maxColumn)) }
+
+// oneColumn quotes a value with spaces, which could otherwise pass for the next columns.
+func oneColumn(shown string) string {
 	if len(strings.Fields("|"+shown+"|")) > 1 {
 		return strconv.Quote(shown)
 	}

@@ -163,7 +163,7 @@ func (s *story) activity(r audit.Record) {
 		}
 		return join(fmt.Sprintf("%-8s %s", d.Decision, strings.TrimSpace(d.Method+" "+cmp.Or(d.URL, where))),
 			labelled("at", d.Address), number("status", d.Status), size("sent", d.BytesSent), size("received", d.BytesReceived),
-			number("times", d.Count), labelled("rule", d.Rule), d.Reason)
+			labelled("with", d.Secrets), number("times", d.Count), labelled("rule", d.Rule), d.Reason)
 	})
 	section(s, "Secrets used", r.SecretsUsed, itself)
 }
