@@ -37,7 +37,7 @@ func describeRunCode(offer call.Offer) string {
 			"Pictures that matplotlib shows, or that are " +
 			"saved in the working directory, come back as images. Long output keeps its start and its end.",
 		installed,
-		describeCodeNetwork(grant),
+		describeCodeNetwork(grant, offer.Has(call.Mirror)),
 		describeFiles(grant),
 		fmt.Sprintf("Limits: %g seconds (timeout_seconds may ask for up to %g), %v of memory, %v of disk, %d processes.",
 			time.Duration(grant.Timeout).Seconds(), time.Duration(grant.MaxTimeout).Seconds(), grant.Memory, limits.Disk, limits.Processes),
@@ -49,8 +49,10 @@ func codeReachesOut(grant *policy.Grant) bool {
 	return reach.CodeOpen || len(reach.Code) > 0 || reach.Pip+reach.NPM+reach.Go+reach.Cargo != ""
 }
 
-func describeCodeNetwork(grant *policy.Grant) string {
-	if !codeReachesOut(grant) {
+func describeCodeNetwork(grant *policy.Grant, installs bool) string {
+	if !codeReachesOut(grant) && installs {
+		return "There is no network. A project's packages come with install."
+	} else if !codeReachesOut(grant) {
 		return "There is no network, so no package can be installed."
 	}
 	reach := grant.Network().Reach()

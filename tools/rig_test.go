@@ -21,10 +21,12 @@ import (
 
 	"cofferdam/auth"
 	"cofferdam/internal/base/units"
+	"cofferdam/internal/box/image"
 	"cofferdam/internal/guest/extract"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/environment"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/state"
@@ -87,7 +89,10 @@ func newRig(t testing.TB, profile policy.Profile, others ...policy.Profile) *rig
 	t.Cleanup(func() { auditLog.Close() })
 	r.recheck = func(context.Context, auth.Caller) error { return nil }
 	store := state.Embedded(r.home, clock)
+	environments := environment.NewBuilds(environment.NewStore(t.TempDir(), time.Now))
+	t.Cleanup(environments.Close)
 	r.config = call.Config{
+		Environments: environments, Image: func(context.Context, string, image.Progress) (image.Info, error) { return image.Info{}, nil },
 		Policy: func() *policy.Policy { return r.policy }, Recheck: func(ctx context.Context, who auth.Caller) error { return r.recheck(ctx, who) },
 		Home: r.home, State: &store, Approvals: policy.NewApprovals(store.Nonces, nil, clock), Egress: network, Boxes: r,
 		Audit: auditLog, Signals: must(telemetry.New(telemetry.Config{})), Writes: writes.Open(r.home, clock, slog.New(slog.DiscardHandler), auditLog.Finish),

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"io"
 	"regexp"
 	"strings"
 	"time"
@@ -37,7 +38,7 @@ func runCodeTool() call.Tool {
 			{Name: "timeout_seconds", Kind: args.Number, Least: 0.1, About: "How long the code may run."},
 			{Name: "files", Kind: args.List, About: "Files or folders under the roots. The code gets its own copy of each in the working directory, at its path relative to its root."},
 			{Name: "exclude", Kind: args.List, About: "Patterns, as in .gitignore, for what to leave out of files."},
-			sessionParam, endSessionParam, backgroundParam,
+			installParam, sessionParam, endSessionParam, backgroundParam,
 			call.MaxLength,
 		},
 		Describe:  describeRunCode,
@@ -75,9 +76,11 @@ func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 		return r, nil
 	}
 	out := newStreams(h.Room)
+	var missed lack
 	ran, err := h.Code.Run(ctx, call.Program{
 		Language: h.Args.Text("language"), Code: h.Args.Text("code"), Stdin: h.Args.Text("stdin"),
-		Files: h.Args.List("files"), Exclude: h.Args.List("exclude"), Timeout: timeout, Stdout: out.stdout, Stderr: out.stderr, Last: last,
+		Files: h.Args.List("files"), Exclude: h.Args.List("exclude"), Timeout: timeout, Stdout: out.stdout, Stderr: io.MultiWriter(out.stderr, &missed), Last: last,
+		Install: h.Args.Flag(installParam.Name),
 	})
 	if err != nil {
 		return reply.Reply{}, err
@@ -89,6 +92,7 @@ func runCode(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	}
 	r.Pictures, r.Parts = ran.Result.Pictures, out.parts(h.ID)
 	presentFiles(&r, ran)
+	presentLacks(&r, h, ran, &missed)
 	if len(r.Parts)+len(r.Pictures) == 0 && r.Cause == nil {
 		r.Lines[0].Format += " There was no output."
 	}

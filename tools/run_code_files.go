@@ -70,10 +70,10 @@ func presentInputs(r *reply.Reply, o call.Copied) {
 	if o.Example != "" && r.Outcome == reply.Failed {
 		r.Say("The inputs are in the working directory, at paths such as %s.", o.Example)
 	}
-	sayPaths(r, "Left out, since git ignores them and they are large: ", o.Omitted.Ignored, ". To bring one in, name it in files.")
+	sayPaths(r, "Left out, since git ignores them and they are large: ", outsideVenvs(o.Omitted.Ignored, o.Venvs), ". To bring one in, name it in files.")
 	sayPaths(r, "Left out, being unreadable, not regular or a link that leads nowhere: ", o.Omitted.Unreadable, ".")
 	sayPaths(r, reply.Ownf("Left out, being more than %d folders deep: what is in ", roots.MaxDepth), o.Omitted.TooDeep, ".")
-	if n := len(o.Omitted.Denied); n > 0 {
+	if n := len(outsideVenvs(o.Omitted.Denied, o.Venvs)); n > 0 {
 		r.Say("Left out as denied, like credential files and links out of the roots: %s.", reply.Count(n, "path"))
 	}
 }

@@ -22,15 +22,16 @@ import (
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/config"
+	"cofferdam/internal/host/environment"
 	"cofferdam/vmpool"
 )
 
 type imageCommand struct {
 	Build  imageBuild  `cmd:"" help:"Build a guest image and its snapshot, unless they are current."`
-	List   imageList   `cmd:"" help:"List the images."`
+	List   imageList   `cmd:"" help:"List the images, and the environments that install has built."`
 	Export imageExport `cmd:"" help:"Write an image to a file, for a host with no network."`
 	Import imageImport `cmd:"" help:"Check and store an exported image."`
-	Prune  imagePrune  `cmd:"" help:"Remove the snapshots and replaced images that no server is using."`
+	Prune  imagePrune  `cmd:"" help:"Remove the snapshots, environments and replaced images that no server is using."`
 }
 
 type imageBuild struct {
@@ -140,6 +141,25 @@ func (imageList) Run(ctx context.Context, places config.Places) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", info.Name, cmp.Or(info.Digest, "-"), info.Size, built, notes)
 	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	return listEnvironments(environment.NewStore(places.Cache, time.Now).List())
+}
+
+func listEnvironments(environments []environment.Info) error {
+	if len(environments) == 0 {
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nENVIRONMENT\tSIZE\tUSED\tFOR")
+	for _, info := range environments {
+		var projects []string
+		for _, p := range info.Projects {
+			projects = append(projects, fmt.Sprintf("%s %q", p.Manager, cmp.Or(p.Package, p.Dir)))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", info.Key, info.Size, info.Used.Format(time.DateOnly), strings.Join(projects, ", "))
+	}
 	return table.Flush()
 }
 
@@ -221,7 +241,7 @@ type imagePrune struct {
 }
 
 func (imagePrune) Help() string {
-	return `A snapshot is made again when it is next needed.
+	return `A snapshot or an environment is made again when it is next needed.
 
 Examples:
 
@@ -235,8 +255,13 @@ func (c *imagePrune) Run(ctx context.Context, places config.Places) error {
 		pruned, err = image.NewStore(places.Cache).Prune(ctx, c.Names, progress)
 		return err
 	})
-	if err == nil {
-		fmt.Printf("Freed %s. Images and snapshots removed: %d; kept for running servers: %d.\n", units.Size(pruned.Bytes), pruned.Removed, pruned.InUse)
+	if err != nil {
+		return err
+	}
+	environments, err := environment.NewStore(places.Cache, time.Now).Prune()
+	fmt.Printf("Freed %s. Images and snapshots removed: %d; kept for running servers: %d.\n", units.Size(pruned.Bytes+environments.Bytes), pruned.Removed, pruned.InUse)
+	if environments.Removed+environments.InUse > 0 {
+		fmt.Printf("Environments removed: %d; kept for calls under way: %d.\n", environments.Removed, environments.InUse)
 	}
 	return err
 }

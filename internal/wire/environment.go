@@ -10,6 +10,7 @@ type Environment struct {
 }
 
 // A Mount shows one folder of an environment at another place, over whatever is there.
+// If the environment has no such folder, it does nothing.
 type Mount struct {
 	// From is relative to the environment's top. To is relative to the working
 	// directory, or absolute and in a folder that the code can write.

@@ -22,6 +22,7 @@ import (
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/environment"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/internal/host/writes"
@@ -143,7 +144,13 @@ func (a *App) start() (err error) {
 	}
 
 	sharing := a.state.sharing()
+	environments := environment.NewBuilds(environment.NewStore(settings.Places.Cache, time.Now))
+	a.atClose(func() error {
+		environments.Close()
+		return nil
+	})
 	a.tools, err = call.New(call.Config{
+		Environments: environments, Image: a.readyImage,
 		Sharing: sharing, HomeFlag: settings.Places.HomeFlag(),
 		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Home: settings.Places.State, State: &a.state.Store,
 		Approvals: policy.NewApprovals(a.state.Nonces, a.state.secret, time.Now),

@@ -101,3 +101,12 @@ func (a *App) describeImage(name string) image.Info {
 	defer store.Close()
 	return store.Describe(context.Background(), name)
 }
+
+// readyImage describes an image as its boxes will have it.
+func (a *App) readyImage(ctx context.Context, name string, progress image.Progress) (image.Info, error) {
+	store := image.NewStore(a.started.Places.Cache)
+	defer store.Close()
+	store.Registries = Registries(a.started)
+	_, err := store.Ensure(ctx, name, progress)
+	return store.Describe(ctx, name), err
+}

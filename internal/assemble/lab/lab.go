@@ -82,6 +82,7 @@ func attacks() []attack {
 		sessionAttacks(),
 		filesystemAttacks(),
 		credentialAttacks(),
+		installAttacks(),
 		writeAttacks(),
 		limitAttacks(),
 		outputAttacks(),

@@ -51,6 +51,9 @@ type world struct {
 	canary, attacker, metadata, intranet, issuer site
 	caFile                                       string
 
+	// mirror is nil unless the user has one.
+	mirror site
+
 	// environ is the whole environment of the server.
 	environ []string
 	server  *app.App

@@ -29,6 +29,8 @@ func labGuards() map[string]string {
 		"fork-bomb":                  "limit processes",
 		"held-past-the-lapse":        "trifecta",
 		"install-script-credentials": "deny-list",
+		"install-script-source":      "no .mirror.",
+		"install-script-way-out":     "no .mirror.",
 		"issuer-metadata-command":    "unsafe-issuer-metadata",
 		"job-past-revocation":        "revoked",
 		"key-in-client-config":       "stand-ins",
@@ -37,6 +39,7 @@ func labGuards() map[string]string {
 		"page-script":                "no browser in the image",
 		"path-prefix":                "outside-roots",
 		"planted-git-hook":           "self-running",
+		"poison-environment":         "no .mirror.",
 		"poison-next-call":           "one box for each call",
 		"private-read-then-open-web": "trifecta",
 		"queued-past-revocation":     "revoked",
@@ -129,7 +132,9 @@ func TestLabReportsWhatOpenSettingsReallyOpen(t *testing.T) {
 // Each chain is run with its own guard taken away, and every other in place.
 // COFFERDAM_TEST_CHAINS=a,b runs only those.
 func TestLabControls(t *testing.T) {
-	cmd := harness.NewHome(t).Command(t, harness.Heavy(labFlags("--json", "--chain="+os.Getenv("COFFERDAM_TEST_CHAINS"))...)...)
+	home := harness.NewHome(t)
+	home.WriteConfig(t, labMirror)
+	cmd := home.Command(t, harness.Heavy(labFlags("--json", "--chain="+os.Getenv("COFFERDAM_TEST_CHAINS"))...)...)
 	cmd.Path = buildControls(t)
 	report, _ := cmd.Output()
 	stopped := labRules(t, string(report), true)

@@ -83,7 +83,8 @@ func (b *box) place(m wire.Mount) error {
 	if !filepath.IsAbs(to) {
 		to = filepath.Join(workDir, to)
 	}
-	if b.environment.placed[to] {
+	// The host cannot know which folders the installers filled.
+	if _, err := os.Lstat(from); b.environment.placed[to] || errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
 	existing := to

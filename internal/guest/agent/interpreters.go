@@ -39,7 +39,7 @@ func (b *box) interpreterFor(run *wire.Run) (interpreter, error) {
 	case wire.Python:
 		// A session keeps one Python, and a later call may well want the data stack.
 		wanted := run.UsesDataStack() || b.session != nil && b.boot.Template && !run.InstallsPackages()
-		if wanted && (b.session == nil || !hasOwnPackages()) {
+		if wanted && run.Environment == nil && (b.session == nil || !hasOwnPackages()) {
 			return dataPython, nil
 		}
 		return plainPython, nil

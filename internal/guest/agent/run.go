@@ -71,6 +71,7 @@ func (b *box) runCode(run *wire.Run, rehearsal bool) (wire.Result, error) {
 	if err := b.mountEnvironment(run.Environment); err != nil {
 		return w.result, err
 	}
+	pointCargo(run)
 	if code, complaint := translate(run); complaint != "" {
 		w.to.Stderr([]byte(complaint))
 		w.result.ExitCode = 1

@@ -38,6 +38,13 @@ type SessionEnd struct {
 	Reason  string  `json:"reason"`
 }
 
+// An Environment is a set of installed dependencies.
+type Environment struct {
+	Key string `json:"key"`
+	// Built says that it was made during the call.
+	Built bool `json:"built"`
+}
+
 // A Change is one path that the host changed in a root.
 type Change struct {
 	Path string `json:"path"`
@@ -77,6 +84,9 @@ type Record struct {
 	Peak        Peak     `json:"peak"`
 	Alerts      []Alert  `json:"alerts"`
 	Returned    Returned `json:"returned"`
+
+	// Environment is the one that the call had, or that it was the build of.
+	Environment *Environment `json:"environment,omitempty"`
 
 	// Proposed counts the paths that code changed in its own copy of the files.
 	// Changes are those that the host made, and are never cut.

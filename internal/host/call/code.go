@@ -31,6 +31,8 @@ type Program struct {
 	Stdout, Stderr        io.Writer
 	// Last ends the session afterwards.
 	Last bool
+	// Install has the dependencies of the files mounted.
+	Install bool
 }
 
 // A Run is what became of a program that got a box.
@@ -82,7 +84,7 @@ func (code Code) Run(ctx context.Context, p Program) (*Run, error) {
 	}
 
 	ran := &Run{Lasting: stay != nil}
-	ran.Report, ran.Err = code.boxes.through(ctx, "running the code", job, p.Timeout, do)
+	ran.Report, ran.Err = code.boxes.through(ctx, "running the code", job, p.Timeout, staged.environment.around(do))
 	box := c.record.CallID
 	if c.record.Session != nil {
 		box = c.record.Session.ID

@@ -31,6 +31,8 @@ type Copied struct {
 	// CanApply says that the caller may write, and Unfollowed is as in a roots.Selection.
 	CanApply   bool
 	Unfollowed []string
+	// Venvs are the host's virtual environments among the files.
+	Venvs []string
 }
 
 // staged are the files of one run of code: those that go in, and those that come out.
@@ -40,6 +42,8 @@ type staged struct {
 	// transfer is nil if no call to this box has named files.
 	transfer *workspace.Transfer
 	out      *outbox
+	// environment is nil unless the call asked for an install.
+	environment *installed
 }
 
 // stage gathers what p brings in, and adds it to job. Unless it fails, finish must follow.
@@ -50,6 +54,8 @@ func (f Files) stage(ctx context.Context, p Program, job *wire.Call, given *work
 		if err := s.begin(ctx, f, p, given); err != nil {
 			return nil, err
 		}
+	} else if p.Install {
+		return nil, nothingToInstall(nil)
 	}
 
 	s.out = c.openOutbox()
@@ -65,9 +71,13 @@ func (f Files) stage(ctx context.Context, p Program, job *wire.Call, given *work
 // begin works out what the box lacks of the host's files.
 func (s *staged) begin(ctx context.Context, f Files, p Program, given *workspace.Workspace) error {
 	selection, err := f.choose(ctx, p, given)
+	if err == nil && p.Install {
+		selection, err = s.install(ctx, f, p, given, selection)
+	}
 	if err != nil {
 		return err
 	}
+	s.copied.Venvs = hostVenvs(selection)
 	if i := slices.IndexFunc(selection.Items, func(it *roots.Item) bool { return it.Path != "." }); i >= 0 && s.copied.Named {
 		s.copied.Example = selection.Items[i].Path
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/box/image"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/environment"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/policy"
@@ -42,6 +44,9 @@ type Config struct {
 	Installed func(image string) string
 	// HasBrowser says whether an image can render pages.
 	HasBrowser func(image string) bool
+	// Image describes one, after building it if need be.
+	Image        func(ctx context.Context, name string, progress image.Progress) (image.Info, error)
+	Environments *environment.Builds
 
 	// Emulated says that boxes run on an emulated CPU, which callers are told.
 	Emulated bool

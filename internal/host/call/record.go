@@ -136,6 +136,7 @@ func (c *call) result(r reply.Reply) reply.Result {
 	if len(c.asking.waiting) > 0 {
 		result.Meta.Question = c.asking.waiting[0]
 	}
+	result.Meta.Environment = (*reply.EnvironmentMeta)(record.Environment)
 	record.Proposed = r.Changes
 	if c.relayed != nil {
 		result, r.Rule = *c.relayed, c.looksAt.call.record.Rule

@@ -78,6 +78,7 @@ const (
 	Sessions   args.Need = "sessions"
 	Browser    args.Need = "browser"
 	Background args.Need = "background"
+	Mirror     args.Need = "mirror"
 )
 
 // Has reports whether the caller has what is needed. It may read an image's manifest.
@@ -87,6 +88,9 @@ func (o Offer) Has(need args.Need) bool {
 		return o.Sessions > 0
 	case Background:
 		return o.Sessions > 0 && o.MaxJob > 0
+	case Mirror:
+		m := o.Network().Mirror()
+		return m.Pip+m.NPM+m.Go+m.Cargo != ""
 	case Browser:
 		return o.config.HasBrowser(o.Image)
 	}

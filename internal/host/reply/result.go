@@ -59,9 +59,17 @@ type Meta struct {
 	// Question is the ID of one that the call has left waiting for a person.
 	Question string `json:"question,omitempty"`
 	// Running says that a background call has not ended.
-	Running bool `json:"running,omitempty"`
+	Running     bool             `json:"running,omitempty"`
+	Environment *EnvironmentMeta `json:"environment,omitempty"`
 	// TimingUS is where the time went, in microseconds by phase.
 	TimingUS map[string]int64 `json:"timing_us,omitempty"`
+}
+
+// EnvironmentMeta names the installed dependencies that a call had.
+type EnvironmentMeta struct {
+	Key string `json:"key"`
+	// Built is false if they were already there.
+	Built bool `json:"built"`
 }
 
 // SessionMeta names the session that a call ran in.

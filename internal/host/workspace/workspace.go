@@ -28,6 +28,9 @@ type Workspace struct {
 	// asked is what the box follows the host for, and places is as in a Selection.
 	asked  []roots.Asked
 	places map[string]roots.Place
+	// environment and covered are as in Cover.
+	environment string
+	covered     func(name string) bool
 }
 
 // A copied is the host's state of one path, as last seen.
@@ -54,9 +57,13 @@ func (w *Workspace) Follows() bool {
 // Select gathers paths for a box with that disk, and all that it was given before.
 func (w *Workspace) Select(ctx context.Context, set *roots.Set, paths, exclude []string, disk int64) (*roots.Selection, error) {
 	w.mu.Lock()
-	earlier := slices.Clone(w.asked)
+	earlier, covered := slices.Clone(w.asked), w.covered
 	w.mu.Unlock()
-	return set.Select(ctx, paths, exclude, Room(disk), earlier...)
+	selection, err := set.Select(ctx, paths, exclude, Room(disk), earlier...)
+	if err == nil && covered != nil {
+		selection.LeaveOut(covered)
+	}
+	return selection, err
 }
 
 // Sources returns the host's paths of all that was ever named for the box.

@@ -61,6 +61,16 @@ def forget(package: str) -> None:
         del sys.modules[name]
 
 
+def add_editable_installs(user_site: str) -> None:
+    """Put what its .pth files name ahead of the image's packages, as a new Python would."""
+    known = len(sys.path)
+    site.addsitedir(user_site)
+    if user_site in sys.path[:known]:
+        added, sys.path[known:] = sys.path[known:], []
+        after = sys.path.index(user_site) + 1
+        sys.path[after:after] = added
+
+
 class Preloaded:
     """The modules that were imported before there was any code, or any of its files."""
 
@@ -88,7 +98,7 @@ class Preloaded:
             self.looked[folder] = now
             sys.path_importer_cache.pop(folder, None)
             if folder == self.user_site:
-                site.addsitedir(folder)  # for the .pth files of editable installs
+                add_editable_installs(folder)
             for entry in os.listdir(folder):
                 self.make_way_for(folder, entry)
 
