@@ -24,7 +24,7 @@ func prepareTree(dir string) error {
 		return err
 	}
 	defer tree.Close()
-	for _, name := range []string{".", "dev", "etc", "home", "home/user", "proc", "run", "sys", "tmp", "work"} {
+	for _, name := range []string{".", "dev", "etc", "home", "home/user", "proc", "run", "sys", "tmp", "var", "var/tmp", "work"} {
 		if err := makeFolder(tree, name); err != nil {
 			return err
 		}

@@ -114,6 +114,7 @@ func TestAuditTrail(t *testing.T) {
 			t.Errorf("the code ran: %+v", r)
 		}
 		must(t, errors.Join(os.Remove(folder), os.Rename(folder+".aside", folder)))
+		c.Call(t, "read_file", harness.Args{"path": "."}) // a sync that failed meanwhile costs the next call
 		c.Call(t, "run_code", code).Want(t, tools.OK, "42000")
 		auditRun(t, s.Home, "verify", 0)
 	})

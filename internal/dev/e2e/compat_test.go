@@ -32,7 +32,7 @@ func TestCompatFilesystem(t *testing.T) {
 	long := strings.Repeat("строка of a long file\n", 1500)
 	files := map[string]string{
 		"root/a.txt": "one\ntwo\nthree\n", "root/src/b.js": "let b", "root/.env": "canary", "root/out": "-> ../outside", "outside/c.js": "canary",
-		"root/media/dot.png": dot.String(), "root/media/long.txt": long, "root/media/song.mp3": "ID3\x04\x00\x00\x00\x00\x00\x00\xff\xfb\x90\x00",
+		"root/media/dot.png": dot.String(), "root/media/long.txt": long, "root/media/song.mp3": "ID3\x04\x00\x00\x00\x00\x00\x02\x00\x00\xff\xfb",
 	}
 	for i := range 1000 {
 		files[fmt.Sprintf("many/file-%04d", i)] = ""
