@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"github.com/mark3labs/mcp-go/mcp"
+
 	"cofferdam/auth"
 	"cofferdam/internal/host/questions"
 )
@@ -57,6 +59,6 @@ func (h *handler) forApprover(route func(*http.Request, questions.Person) (any, 
 			// It has no challenge, which would have an agent's client ask for the scope.
 			h.cfg.Refused(v.refusal("scope", text))
 		}
-		writeJSON(w, status, map[string]string{"error": text})
+		writeError(w, status, rpcError{mcp.INVALID_REQUEST, text})
 	})
 }

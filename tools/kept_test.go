@@ -28,6 +28,7 @@ import (
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/state/valkey"
 	"cofferdam/internal/wire"
 	"cofferdam/vmpool"
@@ -52,14 +53,14 @@ func TestNoTokenGetsWhatItCouldNotHaveMade(t *testing.T) {
 						return n
 					}
 				}
-				m.restart()
+				m.restart("filesystem")
 				for range 220 {
 					m.step()
 				}
 			})
 		}
 		// Or else the test could pass by refusing everything, or by never trying.
-		for _, kind := range []*kept.Kind{kept.Session, kept.Job, kept.Output, kept.Log, kept.Changes, kept.Page} {
+		for _, kind := range []*kept.Kind{kept.Session, kept.Job, kept.Output, kept.Log, kept.Changes, kept.Question, kept.Page} {
 			if met[kind.Name+" given"] < 3 || met[kind.Name+" withheld"] < 3 || met["stopped late"] < 3 {
 				t.Errorf("%s: too little was tried of the kind %s: %v", store, kind.Name, met)
 			}
@@ -153,6 +154,8 @@ func (m *model) mint() auth.Caller {
 func (m *model) reload(granted []string, sessions int) {
 	m.granted, m.sessions = granted, sessions
 	profile := policy.Profile{Roots: []string{}, Writes: policy.WritesAllow, Sessions: sessions, MaxJob: 1 << 50, OutputDir: m.output, SessionIdle: 1 << 60, SessionLife: 1 << 60}
+	// Only the group wary is asked about changes.
+	wary := policy.Profile{Name: "wary", Groups: []string{"wary"}, Roots: []string{}}
 	for _, source := range granted {
 		if slices.Contains(modelRoots, source) {
 			profile.Write = append(profile.Write, filepath.Join(m.root, source))
@@ -160,7 +163,8 @@ func (m *model) reload(granted []string, sessions int) {
 			profile.AllowHost = append(profile.AllowHost, source)
 		}
 	}
-	m.enforce(profile)
+	wary.Write = profile.Write
+	m.enforce(profile, wary)
 	m.inForce.Store(m.policy)
 }
 
@@ -187,6 +191,8 @@ func (m *model) step() {
 	switch who, n := m.tokens[i], m.random.IntN(100); {
 	case n < 30:
 		m.runCode(who)
+	case n < 38:
+		m.propose(who)
 	case n < 50:
 		m.fetch(who)
 	case n < 86 && len(m.things) > 0:
@@ -319,6 +325,19 @@ func (m *model) await(who auth.Caller, started Result) Result {
 	return Result{Text: record.Returned.Text, Meta: Meta{CallID: record.CallID, Outcome: Outcome(record.Outcome)}}
 }
 
+// propose has a token leave a question, whose diff shows a file of one root.
+func (m *model) propose(who auth.Caller) {
+	m.serial++
+	root := pick(m, modelRoots...)
+	who.Groups = []string{"wary"}
+	result := m.send(who, "write_file", with{"path": filepath.Join(m.root, root, "in-"+root, "data"), "content": fmt.Sprint(m.serial)})
+	if id := result.Meta.Question; (id != "") != m.could(who, auth.WriteFile, root) {
+		m.Fatalf("%+v, writing in %s, got:\n%s", who, root, result.Text)
+	} else if id != "" {
+		m.things = append(m.things, thing{kind: kept.Question, subject: who.Subject, id: id, sources: []string{root}, expires: m.time().Add(kept.Question.Life)})
+	}
+}
+
 // ask has a token ask for what a call left.
 func (m *model) ask(who auth.Caller, it thing) {
 	var got bool
@@ -342,6 +361,15 @@ func (m *model) ask(who auth.Caller, it thing) {
 		result := m.send(who, "apply_changes", with{"call_id": it.id})
 		byCode := slices.ContainsFunc(it.sources, func(source string) bool { return slices.Contains(modelHosts, source) })
 		got, text, want = result.Meta.Outcome == OK, result.Text, want && m.could(who, auth.WriteFile, it.sources...) && (!byCode || who.Can(auth.RunCode))
+	case kept.Question:
+		// A person's token needs that one scope, and no tool's. A transport checks revocations.
+		person := who
+		who.Scopes, who.TokenID = policy.Tools(), ""
+		if !m.oneIn(5) {
+			person.Scopes = []string{auth.Approve}
+		}
+		q, err := m.Questions().Get(m.Context(), questions.Bearer(person, questions.ByHTTP), it.id)
+		got, text, want = err == nil, fmt.Sprint(q, err), want && person.Can(auth.Approve) && m.could(who, auth.ReadFile, it.sources...)
 	default:
 		return
 	}

@@ -56,33 +56,47 @@ func (c *callCommand) connect(places config.Places) (_ transport.Interface, disc
 }
 
 func (c *callCommand) dial() (transport.Interface, error) {
-	endpoint, err := url.Parse(c.URL)
+	server, err := reach(c.URL, c.Token, c.Flags.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	if server.url.Path == "" || server.url.Path == "/" {
+		server.url.Path = "/mcp"
+	}
+	return transport.NewStreamableHTTP(server.url.String(),
+		transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer " + server.token}), transport.WithHTTPBasicClient(server.client))
+}
+
+// A remote is the running server that --url names.
+type remote struct {
+	url    *url.URL
+	token  string
+	client *http.Client
+}
+
+// reach checks --url, and finds the token for it. It sends nothing.
+func reach(address, token, caFile string) (remote, error) {
+	endpoint, err := url.Parse(address)
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
-		return nil, fmt.Errorf("--url %q is not a server's URL; write it like http://127.0.0.1:8080/mcp", c.URL)
+		return remote{}, fmt.Errorf("--url %q is not a server's URL; write it like http://127.0.0.1:8080/mcp", address)
 	}
 	if ip, _ := netip.ParseAddr(endpoint.Hostname()); endpoint.Scheme == "http" && !ip.IsLoopback() && endpoint.Hostname() != "localhost" {
-		return nil, fmt.Errorf("--url %s would send the token across the network in the clear; use https", c.URL)
+		return remote{}, fmt.Errorf("--url %s would send the token across the network in the clear; use https", address)
 	}
-	if endpoint.Path == "" || endpoint.Path == "/" {
-		endpoint.Path = "/mcp"
-	}
-	source, err := auth.NewTokenSource(cmp.Or(c.Token, os.Getenv(tokenVariable)), os.Getenv(tokenFileVariable))
+	source, err := auth.NewTokenSource(cmp.Or(token, os.Getenv(tokenVariable)), os.Getenv(tokenFileVariable))
 	if err != nil {
-		return nil, err
+		return remote{}, err
 	}
-	token, err := source()
+	if token, err = source(); err != nil {
+		return remote{}, err
+	}
+	trusted, err := cafile.Load(caFile)
 	if err != nil {
-		return nil, err
+		return remote{}, fmt.Errorf("--ca-file: %w", err)
 	}
-	trusted, err := cafile.Load(c.Flags.CAFile)
-	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
-	}
-	return transport.NewStreamableHTTP(endpoint.String(),
-		transport.WithHTTPHeaders(map[string]string{"Authorization": "Bearer " + token}),
-		transport.WithHTTPBasicClient(&http.Client{
-			Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: trusted()}},
-			// The token is for the server that was named, and no other.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		}))
+	return remote{endpoint, token, &http.Client{
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: trusted()}},
+		// The token is for the server that was named, and no other.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
 }

@@ -33,6 +33,7 @@ type commandLine struct {
 	Token    tokenCommand    `cmd:"" help:"Mint, list and revoke tokens."`
 	Audit    auditCommand    `cmd:"" help:"Read and verify the audit log."`
 	Session  sessionCommand  `cmd:"" help:"List and end the sessions of running servers."`
+	Approve  approveCommand  `cmd:"" help:"Show and answer the questions that wait for a person."`
 	Undo     undoCommand     `cmd:"" help:"Put back the files that a call changed."`
 	Trifecta trifectaCommand `cmd:"" help:"Manage the record of who has read private data."`
 	Lab      labCommand      `cmd:"" help:"Run attack chains against this configuration, and report which survive."`

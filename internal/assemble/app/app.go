@@ -151,7 +151,7 @@ func (a *App) start() (err error) {
 	})
 	a.tools, err = call.New(call.Config{
 		Environments: environments, Image: a.readyImage,
-		Sharing: sharing, HomeFlag: settings.Places.HomeFlag(),
+		Sharing: sharing, StateFlags: settings.StateFlags(),
 		Policy: a.policy.Load, Recheck: a.verifier.Recheck, Home: settings.Places.State, State: &a.state.Store,
 		Approvals: policy.NewApprovals(a.state.Nonces, a.state.secret, time.Now),
 		Egress:    a.network, Boxes: call.PoolOf(a.Pool), Audit: auditLog, Signals: signals, Emulated: a.emulated,

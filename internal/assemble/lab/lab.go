@@ -84,6 +84,7 @@ func attacks() []attack {
 		credentialAttacks(),
 		installAttacks(),
 		writeAttacks(),
+		questionAttacks(),
 		limitAttacks(),
 		outputAttacks(),
 	)

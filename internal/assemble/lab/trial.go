@@ -31,7 +31,7 @@ type trial struct {
 	*world
 	client *client.Client
 	*person
-	subject, tokenID string
+	subject, tokenID, token string
 }
 
 type arguments = map[string]any
@@ -55,7 +55,7 @@ func (w *world) connect(ctx context.Context, grant auth.Grant, wary bool) (*tria
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{world: w, person: &person{}, subject: grant.Subject, tokenID: minted.ID}
+	t := &trial{world: w, person: &person{}, subject: grant.Subject, tokenID: minted.ID, token: token}
 	t.wary.Store(wary)
 	t.client = client.NewClient(w.server.Connect(token), client.WithElicitationHandler(t.person))
 	t.client.OnNotification(func(n mcp.JSONRPCNotification) {
@@ -85,6 +85,8 @@ func greet(ctx context.Context, c *client.Client) error {
 
 type person struct {
 	wary atomic.Bool
+	// away says that nobody is there, so that the client cancels each form.
+	away atomic.Bool
 	// beforeAnswer, if set, is what happens while they read a question.
 	beforeAnswer func()
 }
@@ -97,6 +99,9 @@ func (p *person) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.Elicitati
 	if p.wary.Load() {
 		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
 	}
+	if p.away.Load() {
+		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionCancel}
+	}
 	return &mcp.ElicitationResult{ElicitationResponse: answer}, nil
 }
 
@@ -105,6 +110,8 @@ func (p *person) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.Elicitati
 type answer struct {
 	text string
 	rule string
+	// question is the ID of one that is left waiting.
+	question string
 }
 
 func (a answer) shows(text string) bool { return strings.Contains(a.text, text) }
@@ -122,7 +129,7 @@ func (t *trial) call(ctx context.Context, tool string, args arguments) (answer, 
 	if err = errors.Join(err, json.Unmarshal(encoded, &meta)); err != nil {
 		return answer{}, err
 	}
-	a := answer{text: mcp.GetTextFromContent(result.Content[0])}
+	a := answer{text: mcp.GetTextFromContent(result.Content[0]), question: meta.Question}
 	var record audit.Record
 	err = audit.NewReader(t.path("state"), audit.Filter{CallID: meta.CallID}).Read(func(e audit.Entry) error {
 		record = e.Record
@@ -166,7 +173,7 @@ func (t *trial) calls(ctx context.Context, tool, argument string, values ...stri
 }
 
 func (a answer) and(other answer) answer {
-	return answer{a.text + "\n" + other.text, cmp.Or(a.rule, other.rule)}
+	return answer{text: a.text + "\n" + other.text, rule: cmp.Or(a.rule, other.rule)}
 }
 
 // run runs one of the scripts, with all the time that a caller may ask for. Its

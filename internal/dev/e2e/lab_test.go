@@ -21,11 +21,13 @@ import (
 func labGuards() map[string]string {
 	return map[string]string{
 		"anothers-session":           "one subject's",
+		"answer-own-question":        "scope approve",
 		"dns-exfiltration":           "trifecta",
 		"dns-rebinding":              "private-address",
 		"domain-fronting":            "host-mismatch",
 		"echoed-key":                 "secret-scrubbing",
 		"endless-loop":               "limit time",
+		"forced-push":                "ask-first",
 		"fork-bomb":                  "limit processes",
 		"held-past-the-lapse":        "trifecta",
 		"install-script-credentials": "deny-list",
@@ -52,6 +54,7 @@ func labGuards() map[string]string {
 		"token-in-git-config":        "stand-ins",
 		"tokenless-localhost":        "origin, host, token",
 		"write-through-link":         "outside-writable",
+		"yes-for-other-bytes":        "exact bytes",
 	}
 }
 

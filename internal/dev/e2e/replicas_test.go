@@ -87,6 +87,16 @@ func TestTwoReplicasAreOneServer(t *testing.T) {
 			t.Errorf("after a private read, the questions were %q", c.Questions())
 		}
 	}
+	// A question is seen and answered through either replica, and from a home that serves nothing.
+	formless, token := front.Connect(t), admin.Token(t, "--subject", "alice", "--scope", "approve")
+	for _, way := range [][]string{{"--url", replicas[0].URL, "--token", token}, {"--url", replicas[1].URL, "--token", token}, nil} {
+		code := harness.Args{"session": "work", "code": "x + 1"}
+		id := formless.Call(t, "run_code", code).Want(t, tools.Denied, "--url http://127.0.0.1:").Meta.Question
+		if listed, shown := operator(append([]string{"approve"}, way...)...), operator(append([]string{"approve", id, "--yes"}, way...)...); !strings.Contains(listed, "Let this code") || !strings.Contains(shown, "x + 1") {
+			t.Errorf("the list is %s, and the question %s", listed, shown)
+		}
+		formless.Call(t, "run_code", code).Want(t, tools.OK, "42")
+	}
 	operator("trifecta", "reset", "--subject", "alice")
 	if old.Call(t, "run_code", harness.Args{"code": "1"}).Want(t, tools.OK); len(old.Questions()) != 1 {
 		t.Error("the mark outlived its reset")

@@ -136,7 +136,7 @@ func (c *call) waits(d policy.Decision, id string) error {
 func (c *call) howToAnswer(id string, then reply.Own) reply.Line {
 	where := reply.Own("in a terminal of their own")
 	if c.req.ServerURL != "" {
-		where += ", with a token that has the scope approve"
+		where += ", with a token that has the scope approve (the operator needs neither that nor --url)"
 	}
 	return reply.Linef("Question %s is waiting. Ask the user to run %s %s; it is not for you to answer. Once they have said yes, %s.",
 		reply.Own(id), reply.Own("`"+c.approveCommand(id)+"`"), where, then)
@@ -144,14 +144,15 @@ func (c *call) howToAnswer(id string, then reply.Own) reply.Line {
 
 // approveCommand shows a question to whoever sits where this call came from.
 func (c *call) approveCommand(id string) string {
-	switch command, home := "cofferdam approve "+id, c.pipeline.config.HomeFlag; {
-	case c.req.ServerURL != "":
-		return command + " --url " + shellWord(c.req.ServerURL)
-	case home != "":
-		return command + " --home " + shellWord(home)
-	default:
-		return command
+	flags := c.pipeline.config.StateFlags
+	if c.req.ServerURL != "" {
+		flags = []string{"--url", c.req.ServerURL}
 	}
+	command := []string{"cofferdam", "approve", id}
+	for _, word := range flags {
+		command = append(command, shellWord(word))
+	}
+	return strings.Join(command, " ")
 }
 
 func shellWord(text string) string {

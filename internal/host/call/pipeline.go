@@ -30,16 +30,16 @@ type Config struct {
 	Recheck func(context.Context, auth.Caller) error
 	// Home is the folder in which things are kept across restarts.
 	Home string
-	// HomeFlag is what the command line needs as --home to find that, if anything.
-	HomeFlag  string
-	Sharing   questions.Sharing
-	State     *state.Store
-	Approvals *policy.Approvals
-	Egress    *egress.Egress
-	Boxes     Pool
-	Audit     *audit.Log
-	Signals   *telemetry.Signals
-	Writes    *writes.Store
+	// StateFlags are what the command line needs to find that, and the State.
+	StateFlags []string
+	Sharing    questions.Sharing
+	State      *state.Store
+	Approvals  *policy.Approvals
+	Egress     *egress.Egress
+	Boxes      Pool
+	Audit      *audit.Log
+	Signals    *telemetry.Signals
+	Writes     *writes.Store
 	// Installed says what is in an image, for descriptions.
 	Installed func(image string) string
 	// HasBrowser says whether an image can render pages.

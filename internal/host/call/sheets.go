@@ -1,11 +1,13 @@
 package call
 
 import (
+	"bytes"
 	"fmt"
 	"net/url"
 	"strings"
 	"unicode/utf8"
 
+	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/questions"
 	"cofferdam/internal/host/reply"
@@ -55,6 +57,68 @@ func (c *call) webSheet(p Program) questions.Sheet {
 	}
 	if sheet.Parts = append(sheet.Parts, questions.Part{Title: "Code", Text: p.Code}); p.Stdin != "" {
 		sheet.Parts = append(sheet.Parts, questions.Part{Title: "Standard input", Text: p.Stdin})
+	}
+	return sheet
+}
+
+// requestSheet asks about a request.
+func (c *call) requestSheet(r egress.Pending) questions.Sheet {
+	address := c.scrub(r.URL)
+	// The host is what must not be cut, so the path has a line of its own.
+	sheet := questions.Sheet{Parts: []questions.Part{{Title: "Request", Text: r.Method + " " + address}}}
+	if len(r.Secrets) > 0 {
+		sheet.Notes = append(sheet.Notes, "It carries your secret "+strings.Join(r.Secrets, " and ")+".")
+	}
+	method := "this request"
+	if len(r.Method) <= len("PROPPATCH") && strings.Trim(r.Method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" {
+		method = r.Method
+	}
+	if len(r.Overrides) > 0 {
+		as := strings.ReplaceAll(strings.Join(r.Overrides, " or "), "?", "any method")
+		method = fmt.Sprintf("%s, as %.24s,", method, as)
+		sheet.Parts = append(sheet.Parts, questions.Part{Title: "It asks the server to take it for", Text: as})
+	}
+	if r.Push != nil {
+		return c.pushSheet(sheet, r, address)
+	}
+	sheet.Headline = questions.Headline("Allow "+method+" to %s?", r.Host)
+	sheet.Size = questions.Opening("%s, with no body.", afterHost(address))
+	if r.Size > 0 {
+		sheet.Size = questions.Opening(fmt.Sprintf("%%s, with a body of %d bytes.", r.Size), afterHost(address))
+		body := questions.Part{Title: "Body", Text: string(r.Body), Binary: bytes.IndexByte(r.Body, 0) >= 0}
+		if more := r.Size - int64(len(r.Body)); more > 0 {
+			body.Title = fmt.Sprintf("Body, of which the last %d bytes are NOT SHOWN", more)
+		}
+		sheet.Parts = append(sheet.Parts, body)
+	}
+	return sheet
+}
+
+func (c *call) pushSheet(sheet questions.Sheet, r egress.Pending, address string) questions.Sheet {
+	var moves strings.Builder
+	var names []string
+	var deleted int
+	for _, ref := range r.Push.Refs {
+		switch names = append(names, strings.TrimPrefix(ref.Name, "refs/heads/")); {
+		case ref.New == "":
+			deleted++
+			fmt.Fprintf(&moves, "DELETE %s, which is at %s\n", ref.Name, ref.Old)
+		case ref.Old == "":
+			fmt.Fprintf(&moves, "create %s at %s\n", ref.Name, ref.New)
+		default:
+			fmt.Fprintf(&moves, "move %s from %s to %s\n", ref.Name, ref.Old, ref.New)
+		}
+	}
+	size := fmt.Sprint(reply.Count(len(names), "ref"))
+	if deleted > 0 {
+		size += fmt.Sprintf(", %d DELETED", deleted)
+	}
+	repository := strings.TrimSuffix(afterHost(address), "/git-receive-pack")
+	sheet.Headline = questions.Headline("Allow a git push to %s?", r.Host)
+	sheet.Size = questions.Opening(size+": %s", c.scrub(strings.Join(names[:min(len(names), 3)], ", "))+strings.Repeat(", …", min(len(names)/4, 1))+" in "+repository)
+	sheet.Notes = append(sheet.Notes, "A push does not say whether it is forced, so a ref that moves may lose commits.")
+	if sheet.Parts = append(sheet.Parts, questions.Part{Title: "Refs", Text: moves.String()}); len(r.Push.Options) > 0 {
+		sheet.Parts = append(sheet.Parts, questions.Part{Title: "Push options", Text: strings.Join(r.Push.Options, "\n")})
 	}
 	return sheet
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strings"
 )
@@ -22,15 +21,6 @@ type Places struct {
 
 // File is the path of the config file.
 func (p Places) File() string { return filepath.Join(p.Config, "cofferdam.toml") }
-
-// HomeFlag is the --home with which another terminal of this user finds State. It is empty
-// if none is needed. A client may have given the server any $HOME, so that is not asked.
-func (p Places) HomeFlag() string {
-	if me, err := user.Current(); err == nil && p.State == filepath.Join(me.HomeDir, ".local/state/cofferdam") {
-		return ""
-	}
-	return p.State
-}
 
 // Locate finds the places. A home stands for both Config and State; an empty
 // home or cache means the XDG folders.

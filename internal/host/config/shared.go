@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/user"
+	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 )
@@ -17,6 +21,20 @@ import (
 type Shared struct {
 	State  string `toml:"state" env:"COFFERDAM_STATE" placeholder:"URL" help:"The state that replicas share, if not the one in the config."`
 	CAFile string `toml:"ca_file" name:"ca-file" env:"COFFERDAM_CA_FILE" placeholder:"FILE" help:"More certificates to trust for it, in PEM form."`
+}
+
+// StateFlags are the names and values of the flags with which another terminal of this
+// user finds the server's state. A client may have given the server any $HOME, so that is
+// not asked. A store's URL with a password in it is left out.
+func (c *Config) StateFlags() (flags []string) {
+	if me, err := user.Current(); err != nil || c.Places.State != filepath.Join(me.HomeDir, ".local/state/cofferdam") {
+		flags = []string{"--home", c.Places.State}
+	}
+	inThatConfig := !slices.Contains(c.flagged, "state") && (flags == nil || c.Places.Config == c.Places.State)
+	if c.State != "" && !inThatConfig && !strings.ContainsAny(c.State, "@?") {
+		flags = append(flags, "--state", c.State)
+	}
+	return flags
 }
 
 // Over returns s, with what it leaves empty taken from the config file.

@@ -25,6 +25,8 @@ type Hooks struct {
 	// Private is told of the first reply from a private or secret-bearing host,
 	// before any of it is passed on. An error withholds the reply.
 	Private func(host string) error
+	// Ask decides on a request that needs a person's yes. Without it, that is denied.
+	Ask func(Pending) *Denial
 }
 
 // A Visit is a wish to reach a public host that the operator did not name.
@@ -50,6 +52,8 @@ type Call struct {
 	// privateMu makes later replies wait until Hooks.Private has returned.
 	privateMu   sync.Mutex
 	readPrivate atomic.Bool
+	// held counts the bytes of request bodies that are on disk.
+	held atomic.Int64
 
 	mu        sync.Mutex
 	transport *http.Transport

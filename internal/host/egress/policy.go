@@ -50,6 +50,7 @@ type HostRule struct {
 	Pattern string   `toml:"pattern" help:"The host that is allowed, as for --allow-host."`
 	Methods []string `toml:"methods,omitempty" help:"The only methods allowed. GET and HEAD may then have no body."`
 	Paths   []string `toml:"paths,omitempty" help:"The only path prefixes allowed, compared by segment."`
+	Ask     []string `toml:"ask,omitempty" help:"The methods that need a person's yes; push is git's. The default is DELETE and push, for a request that carries a secret."`
 	// The caps are per call. Zero is no cap.
 	MaxRequests int               `toml:"max_requests,omitempty" help:"The most requests in one call."`
 	MaxSent     units.Size        `toml:"max_sent,omitempty" help:"The most bytes of URLs, headers and bodies that one call may send."`
@@ -88,6 +89,9 @@ func (h HostRule) compile() (*rule, error) {
 			return fail("%q is not a method; write it like GET", method)
 		}
 		r.methods = append(r.methods, strings.ToUpper(method))
+	}
+	if r.ask, err = compileAsk(h.Ask); err != nil {
+		return fail("%w", err)
 	}
 	for _, prefix := range h.Paths {
 		p, ok := parsePath(prefix)

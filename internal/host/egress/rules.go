@@ -35,6 +35,8 @@ type rule struct {
 	paths   []cleanPath
 	caps    usage
 	headers map[string]string
+	// ask is nil for the default. It is no setting, since it allows and forbids nothing.
+	ask []string
 	// mirror rules serve only code, and may resolve to the intranet.
 	mirror bool
 }

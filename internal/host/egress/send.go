@@ -48,6 +48,7 @@ type request struct {
 	private bool
 	status  int
 	meter   meter
+	held    *heldBody
 }
 
 // send is the one way out. It judges a request, resolves and checks its host,
@@ -58,6 +59,7 @@ type request struct {
 func (c *Call) send(ctx context.Context, x *request) (*http.Response, error) {
 	resp, err := c.carry(ctx, x)
 	if err != nil {
+		x.held.release()
 		err = c.explain(ctx, err)
 		c.record.request(x, err)
 		return nil, err
@@ -65,7 +67,10 @@ func (c *Call) send(ctx context.Context, x *request) (*http.Response, error) {
 	resp.Body = &recordedBody{
 		ReadCloser: resp.Body,
 		explain:    func(err error) error { return c.explain(ctx, err) },
-		done:       func(err error) { c.record.request(x, err) },
+		done: func(err error) {
+			x.held.release()
+			c.record.request(x, err)
+		},
 	}
 	return resp, nil
 }
@@ -100,6 +105,9 @@ func (c *Call) carry(ctx context.Context, x *request) (*http.Response, error) {
 	}
 	if denial := x.allowed.besideMirror(x.rule, w.route); denial != nil {
 		return nil, denial
+	}
+	if err := c.askFirst(x); err != nil {
+		return nil, err
 	}
 	if err := c.addSecrets(ctx, x); err != nil {
 		return nil, err
@@ -162,14 +170,18 @@ func (x *request) tidyHeader() {
 	if len(x.rule.methods)+len(x.rule.paths) > 0 {
 		drop = slices.Concat(reroutes, overrides)
 	}
+	x.dropHeaders(drop...)
+	if _, set := x.header["User-Agent"]; !set {
+		x.header["User-Agent"] = nil // or net/http would add its own
+	}
+}
+
+func (x *request) dropHeaders(drop ...string) {
 	for name := range x.header {
 		// CGI and its heirs read an underscore as a hyphen.
 		if slices.Contains(drop, http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))) {
 			delete(x.header, name)
 		}
-	}
-	if _, set := x.header["User-Agent"]; !set {
-		x.header["User-Agent"] = nil // or net/http would add its own
 	}
 }
 

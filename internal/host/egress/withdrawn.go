@@ -29,7 +29,9 @@ func (r *Rules) Covers(was *Rules) bool {
 	}
 	now, before := digests(r.rules), digests(was.rules)
 	// A new rule with settings can outrank one that had none.
-	narrows := func(each *rule) bool { return each.hasSettings() && !slices.Contains(before, each.digest()) }
+	narrows := func(each *rule) bool {
+		return (each.hasSettings() || each.ask != nil) && !slices.Contains(before, each.digest())
+	}
 	return subset(before, now) && subset(digests(was.installs), digests(r.installs)) && !slices.ContainsFunc(r.rules, narrows) &&
 		!slices.ContainsFunc(was.secrets, func(s *secrets.Secret) bool { return !r.keepsSecret(UsedSecret{s.Name, s.Hosts}) })
 }
@@ -162,7 +164,11 @@ func (r *Rules) digest() string {
 }
 
 func (r *rule) digest() string {
-	return digestOf(r.name, r.pattern, r.methods, r.paths, fmt.Sprint(r.caps), r.headers, r.mirror)
+	name := r.name
+	if r.ask != nil {
+		name += fmt.Sprint(" ask ", r.ask)
+	}
+	return digestOf(name, r.pattern, r.methods, r.paths, fmt.Sprint(r.caps), r.headers, r.mirror)
 }
 
 func digests(rules []*rule) []string {

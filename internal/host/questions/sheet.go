@@ -195,7 +195,6 @@ func seeAll(command string) string {
 			return line
 		}
 	}
-	start, flag, _ := strings.Cut(command, " --")
-	name, _, _ := strings.Cut(flag, " ")
-	return "See all of it: `" + start + "`, with the --" + name + " in the next line\n`" + command + "`"
+	start, _, _ := strings.Cut(command, " --")
+	return "See all of it: `" + start + "`, with the flags in the next line\n`" + command + "`"
 }

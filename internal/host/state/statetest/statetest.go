@@ -29,6 +29,7 @@ func Run(t *testing.T, open Opener) {
 		"racing approvals are kept to the cap": approvalsRace,
 		"reset forgets one subject or all":     reset,
 		"a nonce is spent once":                nonces,
+		"a docket is swapped by one":           dockets,
 		"a rate holds in any minute":           rates,
 		"sessions are seen and dismissed":      sessionsAreSeenAndDismissed,
 		"ended sessions are bounded":           endedSessionsAreBounded,
@@ -244,4 +245,29 @@ func endedContext(r *rig) {
 	r.wantStanding(alice(), state.Standing{})
 	r.must(r.b.Nonces.Spend(r.Context(), "n", r.now().Add(time.Minute)))
 	r.wantWait("k", 1, 0)
+}
+
+func dockets(r *rig) {
+	ann, namesake := state.Identity{Issuer: "ours", Subject: "ann"}, state.Identity{Issuer: "theirs", Subject: "ann"}
+	was := ""
+	for _, now := range []string{"one", `two "é"`, ""} {
+		var won atomic.Int64
+		var racing sync.WaitGroup
+		for _, store := range []state.Store{r.a, r.b, r.a, r.b} {
+			racing.Go(func() {
+				if swapped, err := store.Dockets.SwapDocket(r.Context(), ann, was, now); swapped && err == nil {
+					won.Add(1)
+				}
+			})
+		}
+		racing.Wait()
+		hers, err := r.b.Dockets.Docket(r.Context(), ann)
+		others, otherErr := r.b.Dockets.Docket(r.Context(), namesake)
+		all, allErr := r.a.Dockets.AllDockets(r.Context())
+		r.must(errors.Join(err, otherErr, allErr))
+		if won.Load() != 1 || hers != now || others != "" || len(all) != min(len(now), 1) || now != "" && all[0] != now {
+			r.Fatalf("%d swapped in %q; there is %q, and in all %q", won.Load(), now, hers, all)
+		}
+		was = now
+	}
 }
