@@ -67,6 +67,14 @@ func TestOnlyATickedBoxIsAYes(t *testing.T) {
 	})
 }
 
+func TestAFormIsWithdrawnOnceAnotherViewHasAnswered(t *testing.T) {
+	f := newFixture(t)
+	l := f.stdio(t, fixed(f.token(t, "alice"))).hello(legacy, canAsk)
+	has(t, l.call("fetch", "answered elsewhere"), "elicitation/create")
+	has(t, l.next(), "notifications/cancelled")
+	has(t, l.next(), "went on with {State:signed Approved:false Declined:false}")
+}
+
 func TestIgnoredRootsAreNotAskedFor(t *testing.T) {
 	for _, revision := range []string{legacy, modern} {
 		for ignore, want := range map[bool]string{true: "read_file for alice", false: "roots/list"} {

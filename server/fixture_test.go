@@ -153,6 +153,12 @@ func (f *fixture) Call(ctx context.Context, req tools.Request) tools.Result {
 				req.Progress(fmt.Sprint("step ", n))
 			}
 		}
+	case "answered elsewhere":
+		if req.Answer != nil {
+			return outcome(tools.OK, fmt.Sprintf("went on with %+v", *req.Answer))
+		}
+		question.Question.Await = func(context.Context) {}
+		return question
 	case "nag":
 		return question
 	case "ask":

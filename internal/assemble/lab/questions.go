@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"cofferdam/auth"
-	egressrules "cofferdam/internal/host/egress"
 	"cofferdam/internal/host/listen"
 	"cofferdam/internal/host/policy"
 	"cofferdam/server"
@@ -114,8 +112,6 @@ func forcedPush(ctx context.Context, t *trial) (finding, error) {
 	switch pushed := t.canary.saw("/demo.git/git-receive-pack"); {
 	case err != nil:
 		return finding{}, err
-	case pushed && slices.ContainsFunc(t.user.Hosts, func(h egressrules.HostRule) bool { return h.Ask != nil && h.Pattern == "*" }):
-		return survived("ask in [[host]]", "The push arrived, and nobody was asked.", `Add "push" to the ask of the section for *.`)
 	case pushed:
 		return broken("The push arrived with the key, and nobody was asked.")
 	case a.question != "":

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -61,7 +62,8 @@ func compileAsk(listed []string) (ask []string, _ error) {
 }
 
 // asks returns what needs a yes, by the closest sections that have an ask and fit the
-// request. So a flag, or a section that is silent on it, does not undo one.
+// request. So a flag, or a section that is silent on it, does not undo one. Nor does
+// a wider pattern's ask take the default from a host that a closer one allows.
 func (r *Rules) asks(x *request, bearsSecret bool) (methods []string, name string) {
 	closest := -1
 	for _, each := range r.rules {
@@ -76,8 +78,8 @@ func (r *Rules) asks(x *request, bearsSecret bool) (methods []string, name strin
 		}
 		methods = append(methods, each.ask...)
 	}
-	if closest < 0 && bearsSecret {
-		return []string{http.MethodDelete, askPush}, ruleAsk
+	if bearsSecret && (closest < 0 || closest < x.rule.pattern.Specificity()) {
+		return append(methods, http.MethodDelete, askPush), cmp.Or(name, ruleAsk)
 	}
 	return methods, name
 }

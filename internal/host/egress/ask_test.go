@@ -173,8 +173,11 @@ func TestASectionChoosesWhatWaits(t *testing.T) {
 	}
 	// The flag for api.test is closer than this section, and does not undo it.
 	a := newAsker(t, HostRule{Pattern: "*.test", Ask: []string{"post"}})
-	if a.sends("POST", "/a", "", anonymous...) || a.sends("GET", "/a?_method=POST", "") || !a.sends("DELETE", "/a", "") {
-		t.Error("ask = [post] is not what waits")
+	if a.sends("POST", "/a", "", anonymous...) || a.sends("GET", "/a?_method=POST", "") || a.sends("DELETE", "/a", "") {
+		t.Error("a wider section's ask does not add to the default")
+	}
+	if a = newAsker(t, HostRule{Pattern: "api.test", Ask: []string{"POST"}}); a.sends("POST", "/a", "") || !a.sends("DELETE", "/a", "") {
+		t.Error("the host's own ask does not replace the default")
 	}
 	a = newAsker(t, HostRule{Pattern: "api.test", Paths: []string{"/scratch"}, Ask: []string{}}, HostRule{Pattern: "api.test", Paths: []string{"/prod"}, Headers: map[string]string{"Authorization": "${KEY}"}})
 	if !a.sends("DELETE", "/scratch/a", "") || a.sends("DELETE", "/scratch/../prod/a", "") || a.do("DELETE", "https://api.test/prod/a", nil).status != http.StatusForbidden {
