@@ -111,7 +111,8 @@ func (c *approveCommand) attend(ctx context.Context, d desk) error {
 	}
 	yes, answered := c.Yes, c.Yes || c.No
 	if asks {
-		yes, answered = askYesOrNo(ctx, q)
+		fmt.Printf("\n%s\n", neutralize.Printable(q.Headline))
+		yes, answered = askYesOrNo(ctx)
 	}
 	if !answered {
 		fmt.Fprintln(os.Stderr, "\nNot answered: the question is still waiting. Answer it in a terminal, or add --yes or --no.")

@@ -66,8 +66,8 @@ func questionText(q questions.Question, coloured bool) string {
 }
 
 // askYesOrNo takes anything but a plain yes or no for no answer.
-func askYesOrNo(ctx context.Context, q questions.Question) (yes, answered bool) {
-	fmt.Printf("\n%s\nType y or n; anything else leaves it waiting: ", neutralize.Printable(q.Headline))
+func askYesOrNo(ctx context.Context) (yes, answered bool) {
+	fmt.Fprint(os.Stderr, "Type y or n; anything else leaves it waiting: ")
 	typed := make(chan string, 1)
 	go func() { // it ends with the program
 		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')

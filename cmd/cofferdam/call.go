@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -171,21 +170,10 @@ func (c *callCommand) print(result *mcp.CallToolResult) error {
 type terminalAsker struct{}
 
 func (terminalAsker) Elicit(ctx context.Context, request mcp.ElicitationRequest) (*mcp.ElicitationResult, error) {
-	fmt.Fprintf(os.Stderr, "%s\nAllow it? [y/N] ", neutralize.Clean(request.Params.Message, neutralize.Keep))
-	// A read cannot be interrupted. If it is left waiting, the program is ending.
-	typed := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-		typed <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionDecline}
-	select {
-	case word := <-typed:
-		if word == "y" || word == "yes" {
-			answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{"allow": true}}
-		}
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	fmt.Fprintln(os.Stderr, neutralize.Clean(request.Params.Message, neutralize.Keep))
+	answer := mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionCancel}
+	if yes, answered := askYesOrNo(ctx); answered {
+		answer = mcp.ElicitationResponse{Action: mcp.ElicitationResponseActionAccept, Content: map[string]any{"allow": yes}}
 	}
 	return &mcp.ElicitationResult{ElicitationResponse: answer}, nil
 }

@@ -84,6 +84,9 @@ func TestAPersonApprovesFromAnotherTerminal(t *testing.T) {
 	if out := home.Run(t, "audit", "show", asked.Meta.CallID); !strings.Contains(out.Stdout, "Answered") || home.Run(t, "audit", "verify").Code != 0 {
 		t.Errorf("the story is %.900s", out.Stdout)
 	}
+	if out := home.Run(t, "audit"); !strings.Contains(out.Stdout, "yes to question "+id+", from operator") {
+		t.Errorf("the log is %s", out.Stdout)
+	}
 	if out := home.Run(t, "approve", id, "--yes"); out.Code != 1 || !strings.Contains(out.Stderr, "no question") {
 		t.Errorf("a second yes got %+v", out)
 	}

@@ -127,7 +127,7 @@ func (c *call) waits(d policy.Decision, id string) error {
 		why = "nobody answered the form"
 	}
 	c.asking.waiting = append(c.asking.waiting, id)
-	r := reply.Refuse(reply.Denied, "Denied for now by rule %s: %s, and %s. Nothing was done.", reply.Ownf("%q", d.Rule), reply.Sentence(d.Reason), why)
+	r := reply.Refuse(reply.Denied, "Denied by rule %s: %s, and %s. Nothing was done.", reply.Ownf("%q", d.Rule), reply.Sentence(d.Reason), why)
 	r.Rule, r.Lines = d.Rule, append(r.Lines, c.howToAnswer(id, "make the same call again, with the same arguments"))
 	r.Say("To do without such questions, the operator can use a client that supports elicitation; or %s.", reply.Sentence(d.Cure))
 	return r

@@ -36,8 +36,23 @@ func (l *List) Add(e audit.Entry) error {
 		l.started[e.CallID] = e
 		return nil
 	}
-	delete(l.started, e.CallID)
+	if aside(e) == "" {
+		delete(l.started, e.CallID)
+	}
 	return l.print(e)
+}
+
+// aside words a line that does not stop its call: an answer, or a question about a request.
+func aside(e audit.Entry) string {
+	switch {
+	case e.Event == audit.EventAnswered && len(e.Approvals) > 0:
+		a := e.Approvals[0]
+		return map[bool]string{true: "yes", false: "no"}[a.Approved] + " to question " + a.QuestionID + ", from " + a.By
+	case e.Event == audit.EventAsked && string(e.Arguments) == "null":
+		headline, _, _ := strings.Cut(e.Question, "\n")
+		return headline
+	}
+	return ""
 }
 
 // Flush prints the calls that have started and not ended: they are running, or
@@ -116,6 +131,9 @@ func (l *List) paint(status string) string {
 
 // detail puts the server's remarks first, where no argument can push them out of sight.
 func detail(e audit.Entry) string {
+	if text := aside(e); text != "" {
+		return shorten(neutralize.Printable(text), maxDetail)
+	}
 	var remarks []string
 	if e.Limit != "" {
 		remarks = append(remarks, e.Limit+" limit")
