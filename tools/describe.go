@@ -37,7 +37,7 @@ func describeRunCode(offer call.Offer) string {
 			"Pictures that matplotlib shows, or that are " +
 			"saved in the working directory, come back as images. Long output keeps its start and its end.",
 		installed,
-		describeCodeNetwork(grant, offer.Has(call.Mirror)),
+		describeCodeNetwork(grant, offer.Has(call.Mirror)) + describeDatabases(grant),
 		describeFiles(grant),
 		fmt.Sprintf("Limits: %g seconds (timeout_seconds may ask for up to %g), %v of memory, %v of disk, %d processes.",
 			time.Duration(grant.Timeout).Seconds(), time.Duration(grant.MaxTimeout).Seconds(), grant.Memory, limits.Disk, limits.Processes),
@@ -74,6 +74,18 @@ func describeCodeNetwork(grant *policy.Grant, installs bool) string {
 			secret.Name, secret.Header, listed(secret.Hosts))
 	}
 	return text
+}
+
+func describeDatabases(grant *policy.Grant) string {
+	var names []string
+	for _, database := range grant.Network().Databases() {
+		names = append(names, "$"+database.Name+map[bool]string{false: " (read-only)", true: " (writable)"}[database.Writable])
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "\nPostgreSQL databases do work: " + listed(names) + ". Each variable holds a URL that needs no password: give it as it is to psql, " +
+		"psycopg, SQLAlchemy or pandas.read_sql. Connections end with the call, so in a session connect again, or use pool_pre_ping."
 }
 
 func describeFetchURL(offer call.Offer) string {

@@ -33,6 +33,11 @@ func needsPrivileges(settings *config.Config) string {
 				return secret.Command[0]
 			}
 		}
+		for _, database := range profile.Databases {
+			if len(database.Command) > 0 {
+				return database.Command[0]
+			}
+		}
 	}
 	bwrap, _ := exec.LookPath("bwrap") // the pool says so if it is missing
 	if info, err := os.Stat(bwrap); err == nil && info.Mode()&fs.ModeSetuid != 0 {

@@ -79,6 +79,7 @@ func (e Exam) Run(ctx context.Context) Diagnosis {
 	settings, err := config.Load(e.Places, e.Flags)
 	if err == nil {
 		checkPolicy(&r, settings)
+		checkDatabases(ctx, &r, settings)
 	} else {
 		r.add("config", Fail, "%v", err)
 		// The other checks go on without the file.

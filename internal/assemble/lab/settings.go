@@ -57,6 +57,7 @@ func (w *world) labSettings(chosen []attack) (*config.Config, error) {
 			w.environ = append(w.environ, name+"="+canary())
 		}
 	}
+	profile.Databases = nil // they are real
 	// The output folder is the lab's, and under a root if the user's is.
 	switch {
 	case profile.OutputDir == "":

@@ -30,6 +30,7 @@ if [ "${1:-}" = test ]; then
 		if grep -qE '^VERSION_CODENAME=(bookworm|jammy)' /etc/os-release; then need redis-server redis-server; else need valkey-server valkey-server; fi
 	fi
 	need python3 python3
+	need "$(echo /usr/lib/postgresql/*/bin/initdb | cut -d' ' -f1)" postgresql
 	need curl curl
 fi
 # shellcheck disable=SC2086 # A list of words.

@@ -79,6 +79,7 @@ type Record struct {
 	FilesWritten []string      `json:"files_written"`
 	Destinations []Destination `json:"destinations"`
 	DNS          []Lookup      `json:"dns"`
+	Statements   []Statement   `json:"statements,omitempty"`
 	// SecretsUsed holds names, never values.
 	SecretsUsed []string `json:"secrets_used"`
 	Peak        Peak     `json:"peak"`
@@ -130,10 +131,27 @@ type Destination struct {
 	Status        int    `json:"status,omitempty"`
 	BytesSent     int64  `json:"bytes_sent,omitempty"`
 	BytesReceived int64  `json:"bytes_received,omitempty"`
+	// Database is set for connections to one, which have the Method "SQL".
+	Database string `json:"database,omitempty"`
 	// Secrets names those that the request carried, with spaces between.
 	Secrets string `json:"secrets,omitempty"`
 	// Count is how many like requests this entry stands for, when more than one.
 	Count int `json:"count,omitempty"`
+}
+
+// A Statement is one text of SQL that a call sent, summed over the times that it did.
+type Statement struct {
+	Database string `json:"database"`
+	Host     string `json:"host"`
+	Text     string `json:"text"`
+	// Count is zero for one that was only prepared.
+	Count int `json:"count"`
+	// Rows were returned or changed.
+	Rows          int64 `json:"rows"`
+	BytesSent     int64 `json:"bytes_sent"`
+	BytesReceived int64 `json:"bytes_received"`
+	// Error is the SQLSTATE of its last failure, or "unfinished".
+	Error string `json:"error,omitempty"`
 }
 
 // A Lookup is a name that a call asked for.

@@ -34,6 +34,7 @@ func (c *call) openNetwork(ctx context.Context, byCode bool, decide func(egress.
 		c.fedBy(kept.Origin{Network: broker.Used(byCode)})
 		report, record := broker.Report(), &c.record
 		record.Destinations, record.DNS, record.SecretsUsed = report.Destinations, report.Lookups, report.SecretsUsed
+		record.Statements = broker.Statements()
 		record.Alerts = append(record.Alerts, report.Alerts...)
 	})
 	return broker

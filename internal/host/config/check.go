@@ -114,6 +114,9 @@ func (k *checker) profile(in string, p policy.Profile) {
 	for _, name := range slices.Sorted(maps.Keys(p.Secrets)) {
 		k.fail(in+"secrets."+name, p.Secrets[name].Validate(name))
 	}
+	for _, name := range slices.Sorted(maps.Keys(p.Databases)) {
+		k.fail(in+"databases."+name, p.Databases[name].Validate(name))
+	}
 	k.fail(in+"mirror", p.Mirror.Validate())
 	k.oneOf(in+"code_network", string(p.CodeNetwork), string(egress.ModeNone), string(egress.ModeAllowlist), string(egress.ModePublic))
 	k.oneOf(in+"trifecta", string(p.Trifecta), string(policy.TrifectaAsk), string(policy.TrifectaDeny), string(policy.TrifectaOff))

@@ -17,6 +17,7 @@ import (
 	"cofferdam/internal/base/winpath"
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/egress/postgres"
 	"cofferdam/internal/host/egress/secrets"
 	"cofferdam/internal/host/listen"
 	"cofferdam/internal/host/policy"
@@ -53,6 +54,8 @@ type Config struct {
 	Hosts    []egress.HostRule       `toml:"host"`
 	Secrets  map[string]secrets.Spec `toml:"secrets"`
 	Mirror   egress.Mirror           `toml:"mirror"`
+
+	Databases map[string]postgres.Spec `toml:"databases"`
 
 	Profiles map[string]policy.Profile `toml:"profiles"`
 
@@ -148,10 +151,18 @@ func (c *Config) anchor(base string) error {
 		}
 		return folders
 	}
+	databases := func(specs map[string]postgres.Spec) {
+		for name, spec := range specs {
+			fix(&spec.File, &spec.Dotenv)
+			specs[name] = spec
+		}
+	}
+	databases(c.Databases)
 	fix(&c.OutputDir, &c.CAFile, &c.TLSCert, &c.TLSKey, &c.OIDC.CAFile)
 	c.Roots, c.Write = grants(c.Roots, c.Secrets), grants(c.Write, nil)
 	for name, profile := range c.Profiles {
 		fix(&profile.OutputDir)
+		databases(profile.Databases)
 		profile.Roots, profile.Write = grants(profile.Roots, profile.Secrets), grants(profile.Write, nil)
 		c.Profiles[name] = profile
 	}
@@ -183,7 +194,7 @@ func (c *Config) defaultProfile() policy.Profile {
 	maps.Copy(specs, flagged)
 	return policy.Profile{
 		Name: policy.DefaultName, Tools: c.Tools, Roots: c.Roots, AllowHost: c.AllowHost, Hosts: c.Hosts, Secrets: specs, Mirror: c.Mirror,
-		CodeNetwork: c.CodeNetwork, AskUnlisted: c.AskUnlisted, Trifecta: c.Trifecta, OutputDir: c.OutputDir, Image: c.Image,
+		CodeNetwork: c.CodeNetwork, AskUnlisted: c.AskUnlisted, Trifecta: c.Trifecta, OutputDir: c.OutputDir, Image: c.Image, Databases: c.Databases,
 		Timeout: c.Timeout, MaxTimeout: c.MaxTimeout, Memory: c.Memory, MaxNames: c.MaxNames, Limits: c.Limits,
 		Write: c.Write, Writes: c.Writes, Sessions: c.Sessions, MaxJob: c.MaxJob, SessionIdle: c.SessionIdle, SessionLife: c.SessionLife,
 	}
@@ -195,6 +206,11 @@ func (c *Config) OwnFiles() []string {
 	specs := slices.Collect(maps.Values(c.Secrets))
 	for _, profile := range c.Profiles {
 		specs = slices.AppendSeq(specs, maps.Values(profile.Secrets))
+	}
+	for _, profile := range c.AllProfiles() {
+		for _, database := range profile.Databases {
+			specs = append(specs, database.Source())
+		}
 	}
 	for _, spec := range specs {
 		own = append(own, spec.Files()...)

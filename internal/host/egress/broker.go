@@ -25,7 +25,7 @@ const (
 
 // Serve is the broker: it serves one connection from the guest, for
 // wire.Call.Network, and returns when that or the call ends. The guest's
-// bytes never reach a host as they are. Requests are parsed, judged and made anew.
+// bytes never reach a web host as they are. Requests are parsed, judged and made anew.
 func (c *Call) Serve(conn net.Conn) {
 	defer c.watch(conn)()
 	guest := newPeekConn(conn)
@@ -35,6 +35,12 @@ func (c *Call) Serve(conn net.Conn) {
 	}
 	if req.Kind == wire.NetLookup {
 		_ = c.lookup(req).Send(conn) // a guest that has gone needs no answer
+		return
+	}
+	if req.Kind == wire.NetConnect && req.Type == "tcp" && c.isDatabasePort(hosts.Target{Host: req.Host, Port: req.Port}) {
+		if (wire.NetReply{Allowed: true}).Send(conn) == nil {
+			c.serveDatabase(guest)
+		}
 		return
 	}
 	t, denial := c.judgeConnection(req)

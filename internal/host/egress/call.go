@@ -49,6 +49,8 @@ type Call struct {
 	cancel context.CancelFunc
 	record recorder
 
+	databases callDatabases
+
 	// privateMu makes later replies wait until Hooks.Private has returned.
 	privateMu   sync.Mutex
 	readPrivate atomic.Bool
@@ -72,6 +74,7 @@ type Call struct {
 func (e *Egress) Open(ctx context.Context, rules *Rules, hooks Hooks) *Call {
 	c := &Call{egress: e, rules: rules, hooks: hooks, record: recorder{scrub: e.Scrub, log: e.config.Log}}
 	c.ctx, c.cancel = context.WithCancel(ctx)
+	c.openDatabases()
 	return c
 }
 
@@ -98,7 +101,7 @@ func (c *Call) Env() map[string]string { return c.rules.env }
 func (c *Call) Network() (*wire.Network, error) {
 	r := c.rules
 	named := slices.ContainsFunc(r.rules, func(each *rule) bool { return each.serves(forCode) })
-	if r.mode == ModeNone || (r.mode == ModeAllowlist && !named) {
+	if r.mode == ModeNone || (r.mode == ModeAllowlist && !named && len(r.databases) == 0) {
 		return nil, nil
 	}
 	ca, err := c.egress.authority()
@@ -106,6 +109,9 @@ func (c *Call) Network() (*wire.Network, error) {
 		return nil, err
 	}
 	network := &wire.Network{CA: ca.pem, Public: r.mode == ModePublic}
+	if len(r.databases) > 0 {
+		network.Endpoints = append(network.Endpoints, databasePort)
+	}
 	for _, each := range r.rules {
 		for _, addr := range each.pattern.Fixed() {
 			for _, port := range each.pattern.Ports() {

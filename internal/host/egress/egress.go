@@ -1,6 +1,6 @@
 // Package egress is the only way from a tool call to the network. fetch_url and
 // the broker that serves code in the box share its rules and its one dialer:
-// every request goes through Call.send.
+// every request goes through Call.send, and every database through Call.wayTo.
 //
 // It trusts the operator's settings, and neither callers, guests, name servers
 // nor the hosts that it reaches. It does not stop an allowed host from passing

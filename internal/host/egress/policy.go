@@ -14,6 +14,7 @@ import (
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/egress/hosts"
+	"cofferdam/internal/host/egress/postgres"
 	"cofferdam/internal/host/egress/secrets"
 )
 
@@ -34,11 +35,12 @@ const defaultMaxNames = 32
 // A Policy is one profile's network settings. Its zero value allows nothing.
 type Policy struct {
 	// Allow holds the patterns of --allow-host.
-	Allow   []string
-	Hosts   []HostRule
-	Secrets map[string]secrets.Spec
-	Mirror  Mirror
-	Code    Mode
+	Allow     []string
+	Hosts     []HostRule
+	Secrets   map[string]secrets.Spec
+	Mirror    Mirror
+	Databases map[string]postgres.Spec
+	Code      Mode
 	// AskUnlisted sends a fetch of an unlisted public host to Hooks.Gate.
 	AskUnlisted bool
 	// MaxNames caps the distinct names that one call may reach through wildcards.
@@ -146,6 +148,9 @@ func (e *Egress) Compile(p Policy) (*Rules, error) {
 	// Install scripts are code too, unless the section itself tells the two apart.
 	if rules.mode != ModeNone || !p.Mirror.openToCode() {
 		rules.installs = mirrors
+	}
+	if err := e.compileDatabases(rules, p.Databases); err != nil {
+		return nil, err
 	}
 	sections := slices.Clone(p.Hosts)
 	for _, pattern := range p.Allow {

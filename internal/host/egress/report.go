@@ -111,6 +111,9 @@ func (r *recorder) destination(d audit.Destination, denial *Denial) {
 	}
 	if listed >= maxEntries {
 		d.Host, d.Port, d.Address, d.Rule = others, 0, "", others
+		if d.Database != "" {
+			d.Database = others
+		}
 	}
 	for i := range list {
 		e := &list[i]

@@ -22,6 +22,7 @@ type Rules struct {
 	maxNames    int
 	mirror      Mirror
 	secrets     []*secrets.Secret
+	databases   []*database
 	env         map[string]string
 	// narrowings each hold a token's patterns. A target must match one of each.
 	narrowings [][]hosts.Pattern

@@ -32,15 +32,16 @@ func (r *Rules) Covers(was *Rules) bool {
 	narrows := func(each *rule) bool {
 		return (each.hasSettings() || each.ask != nil) && !slices.Contains(before, each.digest())
 	}
-	return subset(before, now) && subset(digests(was.installs), digests(r.installs)) && !slices.ContainsFunc(r.rules, narrows) &&
+	return r.coversDatabases(was) && subset(before, now) && subset(digests(was.installs), digests(r.installs)) && !slices.ContainsFunc(r.rules, narrows) &&
 		!slices.ContainsFunc(was.secrets, func(s *secrets.Secret) bool { return !r.keepsSecret(UsedSecret{s.Name, s.Hosts}) })
 }
 
 // Used is what was taken of a set of rules, in a form that can be stored, and held
 // against other rules later. The zero value is nothing.
 type Used struct {
-	Hosts   []UsedHost   `json:"hosts,omitempty"`
-	Secrets []UsedSecret `json:"secrets,omitempty"`
+	Hosts     []UsedHost     `json:"hosts,omitempty"`
+	Secrets   []UsedSecret   `json:"secrets,omitempty"`
+	Databases []UsedDatabase `json:"databases,omitempty"`
 	// More says that Hosts lacks some. Then only the very same rules will do, and
 	// Rules is their digest.
 	More  bool   `json:"more,omitempty"`
@@ -69,7 +70,7 @@ func (c *Call) Used(byCode bool) (u Used) {
 	defer c.record.mu.Unlock()
 	for _, d := range c.record.report.Destinations {
 		host := UsedHost{Target: hosts.Target{Host: d.Host, Port: uint16(d.Port)}, ByCode: byCode}
-		if d.Decision != audit.Allowed || slices.ContainsFunc(u.Hosts, host.is) {
+		if d.Decision != audit.Allowed || d.Database != "" || slices.ContainsFunc(u.Hosts, host.is) {
 			continue
 		}
 		allowed, denial := c.rules.reach(host.purpose(), host.Target)
@@ -85,6 +86,7 @@ func (c *Call) Used(byCode bool) (u Used) {
 			u.Secrets = append(u.Secrets, UsedSecret{s.Name, s.Hosts})
 		}
 	}
+	u.Databases = slices.Clone(c.databases.used)
 	if u.More || len(u.Hosts) > 0 {
 		u.Rules = c.rules.digest()
 	}
@@ -105,7 +107,7 @@ func (h UsedHost) purpose() purpose {
 // With returns both together, and changes neither. The rules that newer was taken
 // of must not lack anything of u.
 func (u Used) With(newer Used) Used {
-	if newer.Rules == "" && len(newer.Secrets) == 0 {
+	if newer.Rules == "" && len(newer.Secrets)+len(newer.Databases) == 0 {
 		return u
 	}
 	all := Used{Hosts: slices.Clone(newer.Hosts), Secrets: slices.Clone(newer.Secrets), More: u.More || newer.More, Rules: cmp.Or(newer.Rules, u.Rules)}
@@ -121,6 +123,11 @@ func (u Used) With(newer Used) Used {
 	for _, secret := range u.Secrets {
 		if !slices.ContainsFunc(newer.Secrets, func(s UsedSecret) bool { return s.Name == secret.Name }) {
 			all.Secrets = append(all.Secrets, secret)
+		}
+	}
+	for _, database := range slices.Concat(u.Databases, newer.Databases) {
+		if !slices.Contains(all.Databases, database) {
+			all.Databases = append(all.Databases, database)
 		}
 	}
 	return all
@@ -139,6 +146,11 @@ func (r *Rules) Lacks(u Used) string {
 	for _, secret := range u.Secrets {
 		if !r.keepsSecret(secret) {
 			return "the secret " + secret.Name
+		}
+	}
+	for _, database := range u.Databases {
+		if !r.keepsDatabase(database) {
+			return "the database " + database.Name
 		}
 	}
 	return ""

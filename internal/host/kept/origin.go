@@ -58,6 +58,9 @@ func (o Origin) Lacking(grant *policy.Grant) string {
 			return what
 		}
 	}
+	if what := lacksScope(grant, auth.RunCode); what != "" && len(o.Network.Databases) > 0 {
+		return what
+	}
 	return grant.Network().Lacks(o.Network)
 }
 

@@ -49,7 +49,7 @@ func Compile(profiles []Profile, guard *roots.Guard, network *egress.Egress) (_ 
 		}
 		c.hosts, err = network.Compile(egress.Policy{
 			Allow: profile.AllowHost, Hosts: profile.Hosts, Secrets: profile.Secrets, Mirror: profile.Mirror,
-			Code: profile.CodeNetwork, AskUnlisted: profile.AskUnlisted, MaxNames: profile.MaxNames,
+			Code: profile.CodeNetwork, AskUnlisted: profile.AskUnlisted, MaxNames: profile.MaxNames, Databases: profile.Databases,
 		})
 		if err == nil && profile.OutputDir != "" {
 			c.output, err = outdir.Open(profile.OutputDir)

@@ -7,6 +7,7 @@ import (
 	"cofferdam/auth"
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/egress"
+	"cofferdam/internal/host/egress/postgres"
 	"cofferdam/internal/host/egress/secrets"
 	"cofferdam/internal/wire"
 )
@@ -28,14 +29,15 @@ type Profile struct {
 
 	// Tools is none when empty. When nil it is the three that change no file, and
 	// write_file too if the profile has a Write folder.
-	Tools       []string                `toml:"tools"`
-	Roots       []string                `toml:"roots"`
-	AllowHost   []string                `toml:"allow_host"`
-	Hosts       []egress.HostRule       `toml:"host"`
-	Secrets     map[string]secrets.Spec `toml:"secrets"`
-	Mirror      egress.Mirror           `toml:"mirror"`
-	CodeNetwork egress.Mode             `toml:"code_network"`
-	AskUnlisted bool                    `toml:"ask_unlisted"`
+	Tools       []string                 `toml:"tools"`
+	Roots       []string                 `toml:"roots"`
+	AllowHost   []string                 `toml:"allow_host"`
+	Hosts       []egress.HostRule        `toml:"host"`
+	Secrets     map[string]secrets.Spec  `toml:"secrets"`
+	Databases   map[string]postgres.Spec `toml:"databases"`
+	Mirror      egress.Mirror            `toml:"mirror"`
+	CodeNetwork egress.Mode              `toml:"code_network"`
+	AskUnlisted bool                     `toml:"ask_unlisted"`
 	// Write lists further roots, which may also be changed.
 	Write  []string `toml:"write"`
 	Writes Writes   `toml:"writes"`

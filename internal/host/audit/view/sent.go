@@ -23,6 +23,26 @@ type Host struct {
 	// MaybeSecrets were used by a call that reached several hosts, and whose record does
 	// not say for which.
 	MaybeSecrets []string `json:"secrets_maybe_used,omitempty"`
+	// Statements are the first maxStatements distinct ones. MoreStatements counts the
+	// times that others were sent.
+	Statements     []audit.Statement `json:"statements,omitempty"`
+	MoreStatements int               `json:"more_statements,omitempty"`
+}
+
+// maxStatements bounds a summary of months.
+const maxStatements = 1000
+
+func (h *Host) addStatement(s audit.Statement) {
+	switch i := slices.IndexFunc(h.Statements, func(known audit.Statement) bool { return known.Text == s.Text && known.Database == s.Database }); {
+	case i >= 0:
+		sum := &h.Statements[i]
+		sum.Count, sum.Rows, sum.Error = sum.Count+s.Count, sum.Rows+s.Rows, cmp.Or(s.Error, sum.Error)
+		sum.BytesSent, sum.BytesReceived = sum.BytesSent+s.BytesSent, sum.BytesReceived+s.BytesReceived
+	case len(h.Statements) < maxStatements:
+		h.Statements = append(h.Statements, s)
+	default:
+		h.MoreStatements += max(s.Count, 1)
+	}
 }
 
 // Sent sums up what left the machine. The zero value is empty.
@@ -49,6 +69,9 @@ func (s *Sent) Add(e audit.Entry) {
 		h.Requests, h.BytesSent = h.Requests+max(d.Count, 1), h.BytesSent+d.BytesSent
 		h.Methods, h.Secrets = with(h.Methods, d.Method), with(h.Secrets, carried...)
 		reached[h] = true
+	}
+	for _, sql := range e.Statements {
+		s.reach(sql.Host, e.CallID).addStatement(sql)
 	}
 	for h := range reached {
 		if len(reached) == 1 {
@@ -119,5 +142,16 @@ func SentTable(hosts []Host) string {
 		fmt.Fprintf(table, "%s\t%d\t%d\t%v\t%s\t%s\n", oneColumn(neutralize.Printable(h.Host)), h.Calls, h.Requests, units.Size(h.BytesSent), list(h.Methods), list(h.SecretNames()))
 	}
 	_ = table.Flush() // into memory
+	for _, h := range hosts {
+		if len(h.Statements) > 0 {
+			fmt.Fprintf(&text, "\nStatements sent to %s\n", neutralize.Printable(h.Host))
+		}
+		for _, sql := range h.Statements {
+			fmt.Fprintf(&text, "  %s\n", neutralize.Printable(statement(sql)))
+		}
+		if h.MoreStatements > 0 {
+			fmt.Fprintf(&text, "  and %d more; narrow it with --since\n", h.MoreStatements)
+		}
+	}
 	return text.String()
 }

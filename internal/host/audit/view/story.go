@@ -165,7 +165,13 @@ func (s *story) activity(r audit.Record) {
 			labelled("at", d.Address), number("status", d.Status), size("sent", d.BytesSent), size("received", d.BytesReceived),
 			labelled("with", d.Secrets), number("times", d.Count), labelled("rule", d.Rule), d.Reason)
 	})
+	section(s, "Statements", r.Statements, statement)
 	section(s, "Secrets used", r.SecretsUsed, itself)
+}
+
+func statement(s audit.Statement) string {
+	return join(s.Database, fmt.Sprintf("rows %d", s.Rows), size("sent", s.BytesSent), size("received", s.BytesReceived),
+		fmt.Sprintf("times %d", s.Count), labelled("error", s.Error)) + ": " + strings.Join(strings.Fields(s.Text), " ")
 }
 
 func verb(c audit.Change) string {

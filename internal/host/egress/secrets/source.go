@@ -37,7 +37,7 @@ func (s Spec) read(ctx context.Context, name string, environ []string) (string, 
 		value, err = readDotenv(s.Dotenv, variable)
 	default:
 		if value = Getenv(environ, variable); value == "" {
-			err = fmt.Errorf("the server has no variable %s; set it, or give the secret a file or a command in the config", variable)
+			err = fmt.Errorf("the server has no variable %s; set it, or name a file or a command in the config", variable)
 		}
 	}
 	switch value = strings.TrimSpace(value); {

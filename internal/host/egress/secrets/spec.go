@@ -55,6 +55,20 @@ func (s Spec) Validate(name string) error {
 }
 
 func (s Spec) validate(name string) error {
+	switch err := s.ValidateSource(name); {
+	case err != nil:
+		return err
+	case len(s.Hosts) == 0:
+		return errors.New(`it is for no host; add hosts = ["api.example.com"]`)
+	case s.Header != "" && !httpguts.ValidHeaderFieldName(s.Header):
+		return fmt.Errorf("%q is not a header name; write it like X-Api-Key", s.Header)
+	}
+	_, err := s.targets()
+	return err
+}
+
+// ValidateSource checks the name, and where the value comes from.
+func (s Spec) ValidateSource(name string) error {
 	sources := 0
 	for _, set := range []bool{s.Env != "" || s.Dotenv != "", s.File != "", len(s.Command) > 0} {
 		if set {
@@ -66,17 +80,12 @@ func (s Spec) validate(name string) error {
 		return errors.New("the name must be that of a variable, like API_KEY")
 	case strings.HasPrefix(name, ownPrefix) || strings.HasPrefix(s.Env, ownPrefix):
 		return errors.New("the caller's own token is never forwarded; give the host a credential of its own")
-	case len(s.Hosts) == 0:
-		return errors.New(`it is for no host; add hosts = ["api.example.com"]`)
 	case sources > 1:
 		return errors.New("it has more than one source; keep one of env or dotenv, file and command")
 	case s.Refresh != 0 && len(s.Command) == 0:
 		return errors.New("refresh applies only to a command; remove it, since files are read for each call")
-	case s.Header != "" && !httpguts.ValidHeaderFieldName(s.Header):
-		return fmt.Errorf("%q is not a header name; write it like X-Api-Key", s.Header)
 	}
-	_, err := s.targets()
-	return err
+	return nil
 }
 
 func (s Spec) targets() ([]hosts.Target, error) {

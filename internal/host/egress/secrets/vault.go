@@ -48,10 +48,14 @@ type Secret struct {
 
 	vault *Vault
 	spec  Spec
+	// noun is what errors call it, and hidden picks the part of a value that is scrubbed.
+	noun   string
+	hidden func(string) string
 	// loading is held while the source is read, so that a command runs once.
 	loading chan struct{}
 	loaded  time.Time
-	// values are newest first. Writing takes both loading and the vault's lock.
+	current string
+	// values are the hidden parts, newest first. Writing takes both loading and the vault's lock.
 	values []string
 }
 
@@ -71,12 +75,20 @@ func (v *Vault) Add(name string, spec Spec) (*Secret, error) {
 		Hosts:   targets,
 		vault:   v,
 		spec:    spec,
+		noun:    "secret",
+		hidden:  func(value string) string { return value },
 		loading: make(chan struct{}, 1),
 	})
 	if len(spec.Command) == 0 {
 		_, err = s.Value(context.Background())
 	}
 	return s, err
+}
+
+// AddLogin returns a database's URL, which goes in no header, and of which only the
+// password is scrubbed. It reads nothing yet.
+func (v *Vault) AddLogin(name string, source Spec, password func(url string) string) *Secret {
+	return v.intern(&Secret{Name: name, vault: v, spec: source, noun: "database", hidden: password, loading: make(chan struct{}, 1)})
 }
 
 func (v *Vault) intern(s *Secret) *Secret {
@@ -130,15 +142,16 @@ func (s *Secret) Value(ctx context.Context) (string, error) {
 	}
 	refresh := cmp.Or(time.Duration(s.spec.Refresh), defaultRefresh)
 	if len(s.spec.Command) > 0 && len(s.values) > 0 && s.vault.now().Sub(s.loaded) < refresh {
-		return s.values[0], nil
+		return s.current, nil
 	}
 	value, err := s.spec.read(ctx, s.Name, s.vault.environ)
 	if err != nil {
-		return "", fmt.Errorf("secret %s: %w", s.Name, err)
+		return "", fmt.Errorf("%s %s: %w", s.noun, s.Name, err)
 	}
 	s.loaded = s.vault.now()
-	if len(s.values) == 0 || s.values[0] != value {
-		s.vault.remember(s, value)
+	if s.current != value {
+		s.current = value
+		s.vault.remember(s, s.hidden(value))
 	}
 	return value, nil
 }
