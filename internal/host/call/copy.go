@@ -70,6 +70,9 @@ func (f Files) stage(ctx context.Context, p Program, job *wire.Call, given *work
 
 // begin works out what the box lacks of the host's files.
 func (s *staged) begin(ctx context.Context, f Files, p Program, given *workspace.Workspace) error {
+	if p.Install { // The host's own may be too large even to list.
+		p.Exclude = append([]string{"/node_modules/", "/.venv/"}, p.Exclude...)
+	}
 	selection, err := f.choose(ctx, p, given)
 	if err == nil && p.Install {
 		selection, err = s.install(ctx, f, p, given, selection)

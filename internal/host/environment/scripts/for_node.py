@@ -71,7 +71,15 @@ def with_pnpm(folder: Path) -> None:
         settings["auto-install-peers"] = peers[1]
     write(HOME / ".config/pnpm/rc", "".join(f"{key}={value}\n" for key, value in settings.items()))
     frozen = "--frozen-lockfile" if lock else "--no-frozen-lockfile"
-    run("pnpm", "install", frozen, "--reporter=append-only", "--config.engine-strict=false", cwd=folder)
+    run(
+        "pnpm",
+        "install",
+        frozen,
+        "--reporter=append-only",
+        "--loglevel=warn",
+        "--config.engine-strict=false",
+        cwd=folder,
+    )
 
 
 def install(manager: str, folders: list[Path], package: str | None) -> None:

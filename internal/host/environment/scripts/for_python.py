@@ -62,7 +62,11 @@ class Wanted:
         content = read_toml(folder / "pyproject.toml")
         if "project" not in content and dig(content, "tool.poetry", None) and not self.files:
             raise Failure("pyproject.toml has only Poetry's own tables; export them to requirements.txt")
-        members = [found for pattern in dig(content, "tool.uv.workspace.members", []) for found in folder.glob(pattern)]
+        members = [
+            found
+            for pattern in dig(content, "tool.uv.workspace.members", [])
+            for found in folder.glob(pattern)
+        ]
         self.own.update(dict.fromkeys(members))
         for package in [folder, *members]:
             self.add_folder(package, FOR_TESTS)
@@ -71,12 +75,14 @@ class Wanted:
         self.add_requirements(folder, iter(dig(content, "tool.uv.dev-dependencies", [])))
 
     def take_out_folders(self, file: Path, top: Path) -> None:
-        """Rewrite a requirements file, and those that it names, without what needs source or another index."""
+        """Rewrite a requirements file and those that it names, without folders or other indexes."""
         if (file, "") in self.seen or not file.exists():
             return
         self.seen.add((file, ""))
         data, kept = file.read_bytes(), []
-        for line in data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace").splitlines():
+        for line in data.decode(
+            "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"
+        ).splitlines():
             if local := LOCAL.fullmatch(line.strip()):
                 if not local[1].endswith((".whl", ".gz", ".zip")):
                     self.add_folder((top / local[1]).resolve(), tuple(re.findall(r"[\w.-]+", local[2] or "")))
@@ -91,15 +97,21 @@ class Wanted:
     def add_folder(self, folder: Path, extras: tuple[str, ...]) -> None:
         self.own.setdefault(folder, None)
         project = read_toml(folder / "pyproject.toml").get("project", {})
-        optional = {canonical(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
+        optional = {
+            canonical(name): lines for name, lines in project.get("optional-dependencies", {}).items()
+        }
         for extra in ("", *map(canonical, extras)):
             if (folder, extra) not in self.seen:
                 self.seen.add((folder, extra))
-                self.add_requirements(folder, iter(optional.get(extra, []) if extra else project.get("dependencies", [])))
+                self.add_requirements(
+                    folder, iter(optional.get(extra, []) if extra else project.get("dependencies", []))
+                )
 
     def add_requirements(self, folder: Path, lines: Iterator[str]) -> None:
         sources = dig(read_toml(folder / "pyproject.toml"), "tool.uv.sources", {})
-        local = {canonical(dig(read_toml(own / "pyproject.toml"), "project.name", "")): own for own in self.own}
+        local = {
+            canonical(dig(read_toml(own / "pyproject.toml"), "project.name", "")): own for own in self.own
+        }
         for name, source in sources.items():
             if path := dig(source, "path", None):
                 local[canonical(name)] = (folder / path).resolve()
@@ -138,7 +150,10 @@ def link(folder: Path, version: str | None) -> None:
         *dig(content, "tool.setuptools.packages.find.where", []),
         dig(content, "tool.setuptools.package-dir", {}).get("", "src"),
         dig(content, "tool.maturin.python-source", "src"),
-        *(os.path.dirname(package) for package in dig(content, "tool.hatch.build.targets.wheel.packages", [])),
+        *(
+            os.path.dirname(package)
+            for package in dig(content, "tool.hatch.build.targets.wheel.packages", [])
+        ),
         ".",
     ]
     name = canonical(project.get("name", folder.name)).replace("-", "_")
@@ -149,9 +164,15 @@ def link(folder: Path, version: str | None) -> None:
     version = project.get("version") or version or "0.0.0"
     info = packages / f"{name}-{version}.dist-info"
     write(info / "METADATA", f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {version}\n")
-    write(info / "RECORD", f"_{name}.pth,,\n{info.name}/METADATA,,\n{info.name}/entry_points.txt,,\n{info.name}/RECORD,,\n")
+    write(
+        info / "RECORD",
+        f"_{name}.pth,,\n{info.name}/METADATA,,\n{info.name}/entry_points.txt,,\n{info.name}/RECORD,,\n",
+    )
     groups = {"console_scripts": project.get("scripts", {}), **project.get("entry-points", {})}
-    sections = (f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in points.items()) for group, points in groups.items())
+    sections = (
+        f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in points.items())
+        for group, points in groups.items()
+    )
     write(info / "entry_points.txt", "".join(sections))
     for command, target in groups["console_scripts"].items():
         start = f"import pkgutil, sys\nsys.exit(pkgutil.resolve_name({target!r})())\n"
@@ -183,7 +204,11 @@ def install(folders: list[Path], package: str | None) -> None:
     files = [file for file in wanted.files if file not in files]
     if files or wanted.loose:
         locked = listed("locked.txt", [pin.partition(" --hash")[0] for pin in wanted.locked])
-        pip("-c", locked, *(f"--requirement={file}" for file in [*files, listed("pyproject.txt", wanted.loose)]))
+        pip(
+            "-c",
+            locked,
+            *(f"--requirement={file}" for file in [*files, listed("pyproject.txt", wanted.loose)]),
+        )
     for folder, version in wanted.own.items():
         link(folder, version)
     for folder in folders:

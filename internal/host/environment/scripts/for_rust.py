@@ -38,7 +38,9 @@ def without_source(manifest: Path) -> None:
 def compile_ahead(folder: Path) -> None:
     succeeds("cargo", "test", "--quiet", "--no-run", "--workspace", cwd=folder, timeout=AHEAD_SECONDS)
     # What was made of the empty files is newer than the source, and would be taken for its build.
-    packages = json.loads(output("cargo", "metadata", "--format-version=1", cwd=folder) or "{}").get("packages", [])
+    packages = json.loads(output("cargo", "metadata", "--format-version=1", cwd=folder) or "{}").get(
+        "packages", []
+    )
     own = [f"--package={package['name']}" for package in packages if package["source"] is None]
     if not own or not succeeds("cargo", "clean", "--quiet", *own, cwd=folder):
         shutil.rmtree(folder / "target", ignore_errors=True)

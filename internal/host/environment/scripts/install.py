@@ -47,7 +47,14 @@ def pack(names: list[str]) -> None:
     run("rm", "-rf", HOME / ".npm", HOME / ".cache")  # the room is needed
     # Extended inodes keep each file's time, by which compilers judge their caches.
     # gVisor cannot map a file whose end is stored in its inode.
-    options = ["--quiet", "-b4096", "-x-1", "-Eforce-inode-extended,noinline_data", "--force-uid=1000", "--force-gid=1000"]
+    options = [
+        "--quiet",
+        "-b4096",
+        "-x-1",
+        "-Eforce-inode-extended,noinline_data",
+        "--force-uid=1000",
+        "--force-gid=1000",
+    ]
     run("mkfs.erofs", *options, WORK / "out/environment.erofs", top)
 
 

@@ -15,13 +15,17 @@ def holds(marker: str | None) -> bool:
 
 def pin(package: dict[str, Any]) -> str:
     if "registry" not in package["source"]:
-        raise Failure(f"uv.lock has {package['name']} from {package['source']}, and only the mirror can be reached")
+        raise Failure(
+            f"uv.lock has {package['name']} from {package['source']}, and only the mirror can be reached"
+        )
     files = [package.get("sdist", {}), *package.get("wheels", [])]
     hashes = "".join(f" --hash={file['hash']}" for file in files if "hash" in file)
     return f"{package['name']}=={package['version']}{hashes}"
 
 
-def pins(lock: dict[str, Any], top: Path, for_tests: tuple[str, ...], own: dict[Path, str | None]) -> list[str]:
+def pins(
+    lock: dict[str, Any], top: Path, for_tests: tuple[str, ...], own: dict[Path, str | None]
+) -> list[str]:
     """Follow the graph from the workspace's members. The packages that are folders go into own."""
     if lock.get("version") != 1:
         raise Failure(f"uv.lock has version {lock.get('version')}, and only 1 is known")
@@ -30,7 +34,11 @@ def pins(lock: dict[str, Any], top: Path, for_tests: tuple[str, ...], own: dict[
         by_name.setdefault(package["name"], []).append(package)
 
     def folder_of(package: dict[str, Any]) -> Path | None:
-        paths = [package["source"][kind] for kind in ("editable", "virtual", "directory") if kind in package["source"]]
+        paths = [
+            package["source"][kind]
+            for kind in ("editable", "virtual", "directory")
+            if kind in package["source"]
+        ]
         return (top / paths[0]).resolve() if paths else None
 
     manifest = lock.get("manifest", {})
@@ -38,7 +46,9 @@ def pins(lock: dict[str, Any], top: Path, for_tests: tuple[str, ...], own: dict[
     for package in lock.get("package", []):
         if package["name"] in manifest.get("members", []) or folder_of(package) == top:
             edges.append({"name": package["name"], "extra": for_tests})
-            edges += [edge for group in for_tests for edge in package.get("dev-dependencies", {}).get(group, [])]
+            edges += [
+                edge for group in for_tests for edge in package.get("dev-dependencies", {}).get(group, [])
+            ]
 
     found, seen = [], set()
     while edges:
