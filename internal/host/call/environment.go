@@ -96,11 +96,9 @@ func (c *call) environment(ctx context.Context, plan environment.Plan) (*install
 	}
 
 	began := time.Now()
-	waiting, done := c.announce("building the environment")
-	defer done()
 	build := c.buildFor(key, plan)
 	e, err := c.pipeline.config.Environments.Get(ctx, environment.Order{
-		Key: key, Subject: fmt.Sprint(c.req.Caller.Identity()), Projects: plan.Projects, Progress: waiting,
+		Key: key, Subject: fmt.Sprint(c.req.Caller.Identity()), Projects: plan.Projects, Progress: c.req.Progress,
 		Make: func(ctx context.Context, out io.Writer, step func(string)) error {
 			return build.build(ctx, plan, out, step)
 		},

@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from steps import AHEAD_SECONDS, HOME, output, run, succeeds, write
+from steps import HOME, output, run, succeeds, write
 
 BUILD_CACHE = HOME / ".cache/go-build"
 # Go touches each entry that it uses unless that was done lately, which would copy it to the box's disk.
@@ -21,7 +21,7 @@ def compile_ahead(module: Path) -> None:
     usable = output("go", "list", "-e", "-f", template, "testing", *direct, cwd=module).split()
     imports = "".join(f'import _ "{name}"\n' for name in usable)
     write(module / "ahead/ahead_test.go", "package ahead\n" + imports)
-    succeeds("go", "test", "-exec=true", "./ahead", cwd=module, timeout=AHEAD_SECONDS)
+    succeeds("go", "test", "-exec=true", "./ahead", cwd=module, ahead=True)
     shutil.rmtree(module / "ahead")
 
 

@@ -65,6 +65,7 @@ def with_pnpm(folder: Path) -> None:
         "manage-package-manager-versions": "false",
         "package-manager-strict": "false",
         "update-notifier": "false",
+        "network-concurrency": "16",
     }
     # The lockfile repeats what .npmrc had, and is refused if the two differ.
     if peers := re.search(r"(?m)^ +autoInstallPeers: (true|false)", lock):

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import tomllib
-from steps import AHEAD_SECONDS, HOME, manifests, output, run, stand_in, succeeds
+from steps import HOME, manifests, output, run, stand_in, succeeds
 
 FOLDERS = {"bin": "src/bin", "test": "tests", "bench": "benches", "example": "examples"}
 
@@ -36,7 +36,7 @@ def without_source(manifest: Path) -> None:
 
 
 def compile_ahead(folder: Path) -> None:
-    succeeds("cargo", "test", "--quiet", "--no-run", "--workspace", cwd=folder, timeout=AHEAD_SECONDS)
+    succeeds("cargo", "test", "--quiet", "--no-run", "--workspace", cwd=folder, ahead=True)
     # What was made of the empty files is newer than the source, and would be taken for its build.
     packages = json.loads(output("cargo", "metadata", "--format-version=1", cwd=folder) or "{}").get(
         "packages", []

@@ -60,7 +60,10 @@ def pack(names: list[str]) -> None:
 
 def main() -> None:
     plan = json.loads(Path(__file__).with_name("plan.json").read_text())
-    os.environ["CI"] = "true"
+    # A box that is busy unpacking may leave a download waiting for longer than these allow by default.
+    os.environ.update(
+        CI="true", npm_config_fetch_timeout="600000", PIP_TIMEOUT="600", CARGO_HTTP_TIMEOUT="600"
+    )
     for manager in dict.fromkeys(project["manager"] for project in plan["projects"]):
         print(manager, flush=True)
         projects = [project for project in plan["projects"] if project["manager"] == manager]

@@ -5,24 +5,25 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 WORK = Path("/work")
 HOME = Path.home()
 
-# How long compiling ahead may take. It only saves later boxes time.
-AHEAD_SECONDS = 600
+# Compiling ahead only saves later boxes time, so it must not use up the build's.
+AHEAD_UNTIL = time.monotonic() + 900
 
 
 class Failure(Exception):
     """The build cannot go on, for a reason that its caller can read."""
 
 
-def succeeds(*command: str | Path, cwd: Path = WORK, timeout: float | None = None) -> bool:
+def succeeds(*command: str | Path, cwd: Path = WORK, ahead: bool = False) -> bool:
     words = [str(word) for word in command]
-    if timeout:  # unlike subprocess, it also ends the command's children
-        words = ["timeout", "--signal=KILL", str(timeout), *words]
+    if ahead:  # unlike subprocess, it also ends the command's children
+        words = ["timeout", "--signal=KILL", str(max(1, int(AHEAD_UNTIL - time.monotonic()))), *words]
     try:
         return subprocess.run(words, cwd=cwd, stdout=sys.stderr, check=False).returncode == 0
     except FileNotFoundError:
