@@ -56,7 +56,7 @@ func details(s roots.State) string {
 // Sheet is the question for a person, with the whole diff. It is yet to be made inert.
 func (p *Plan) Sheet(scrub func(string) string) questions.Sheet {
 	sheet := questions.Sheet{Notes: []string{"`cofferdam undo` can put this back."}}
-	var added, removed, binaries int
+	lines, binaries := map[questions.Style]int{}, 0
 	for _, s := range p.byPath() {
 		part := questions.Part{Title: s.summary(), Diff: true, Binary: s.binary()}
 		var text strings.Builder
@@ -73,11 +73,7 @@ func (p *Plan) Sheet(scrub func(string) string) questions.Sheet {
 			continue
 		}
 		for style := range part.Lines() {
-			if style == questions.Added {
-				added++
-			} else if style == questions.Removed {
-				removed++
-			}
+			lines[style]++
 		}
 	}
 
@@ -86,7 +82,7 @@ func (p *Plan) Sheet(scrub func(string) string) questions.Sheet {
 	if len(files) == 0 {
 		files = p.byPath()
 	}
-	size := fmt.Sprintf("+%d -%d lines", added, removed)
+	size := fmt.Sprintf("+%d -%d lines", lines[questions.Added], lines[questions.Removed])
 	if binaries > 0 {
 		size += fmt.Sprintf(", %d binary", binaries)
 	}

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"cofferdam/internal/host/audit"
@@ -111,24 +109,4 @@ type bound struct {
 	files int
 	bytes int64
 	age   time.Duration
-}
-
-// prune removes the oldest of the files in dir that match, until they are within most.
-func (s *Store) prune(dir, pattern string, most bound) {
-	entries, _ := os.ReadDir(dir) // what cannot be listed cannot be pruned
-	var files []fs.FileInfo
-	for _, entry := range entries {
-		if matches, _ := filepath.Match(pattern, entry.Name()); matches {
-			if info, err := entry.Info(); err == nil {
-				files = append(files, info)
-			}
-		}
-	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var bytes int64
-	for i, file := range files {
-		if bytes += file.Size(); i >= most.files || bytes > most.bytes || s.now().Sub(file.ModTime()) > most.age {
-			_ = os.Remove(filepath.Join(dir, file.Name())) // tried again next time
-		}
-	}
 }
