@@ -47,8 +47,8 @@ func allScopes() []string { return append(toolScopes(), WriteFile, Metrics, Appr
 
 func checkScopes(scopes []string) error {
 	for _, scope := range scopes {
-		if !slices.Contains(allScopes(), scope) {
-			return fmt.Errorf("%q is not a scope; the scopes are %s", scope, strings.Join(allScopes(), ", "))
+		if !slices.Contains(allScopes(), scope) && !isServerScope(scope) {
+			return fmt.Errorf("%q is not a scope; the scopes are %s and server:NAME", scope, strings.Join(allScopes(), ", "))
 		}
 	}
 	return nil

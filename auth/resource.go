@@ -69,6 +69,11 @@ func (v *Verifier) Challenge(err error, metadataURL string) string {
 // caller's present scopes as well, so that stepping up loses none.
 func (v *Verifier) ScopeChallenge(c Caller, needed, metadataURL string) string {
 	wanted := slices.DeleteFunc(allScopes(), func(scope string) bool { return scope != needed && !c.Can(scope) })
+	for _, scope := range append(slices.Clip(c.Scopes), needed) {
+		if isServerScope(scope) && !slices.Contains(wanted, scope) {
+			wanted = append(wanted, scope)
+		}
+	}
 	if c.Issuer != builtIn {
 		wanted = v.scopesFor(wanted)
 	}

@@ -92,6 +92,7 @@ func newRig(t testing.TB, profile policy.Profile, others ...policy.Profile) *rig
 	environments := environment.NewBuilds(environment.NewStore(t.TempDir(), time.Now))
 	t.Cleanup(environments.Close)
 	r.config = call.Config{
+		Hosted:       Hosted,
 		Environments: environments, Image: func(context.Context, string, image.Progress) (image.Info, error) { return image.Info{}, nil },
 		Policy: func() *policy.Policy { return r.policy }, Recheck: func(ctx context.Context, who auth.Caller) error { return r.recheck(ctx, who) },
 		Home: r.home, State: &store, Approvals: policy.NewApprovals(store.Nonces, nil, clock), Egress: network, Boxes: r,

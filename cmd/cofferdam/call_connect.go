@@ -47,6 +47,9 @@ func (c *callCommand) connect(places config.Places) (_ transport.Interface, disc
 	if token == "" {
 		// Whether anything may be written is still the profile's to say.
 		scopes := []string{auth.RunCode, auth.FetchURL, auth.ReadFile, auth.WriteFile}
+		for _, profile := range settings.AllProfiles() {
+			scopes = append(scopes, profile.ServerScopes()...)
+		}
 		if token, _, err = running.Issuer.Mint(auth.Grant{Subject: c.Subject, Scopes: scopes, TTL: callTokenLife, Unlisted: true}); err != nil {
 			_ = running.Close() // err is the one to report
 			return nil, nil, err

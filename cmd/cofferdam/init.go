@@ -186,10 +186,11 @@ func renewClientToken(ctx context.Context, settings *config.Config) (expires tim
 		return expires, err
 	}
 	defer kept.Close()
-	grant := auth.Grant{TTL: clientTokenLife}
+	grant := auth.Grant{TTL: clientTokenLife, Scopes: []string{auth.RunCode, auth.FetchURL, auth.ReadFile}}
 	if len(settings.Write) > 0 {
 		grant.Scopes = policy.Tools()
 	}
+	grant.Scopes = append(grant.Scopes, settings.AllProfiles()[0].ServerScopes()...)
 	token, minted, err := kept.Issuer.Mint(grant)
 	if err != nil {
 		return expires, err

@@ -32,6 +32,7 @@ type commandLine struct {
 	Call     callCommand     `cmd:"" help:"Call one tool from the terminal."`
 	Token    tokenCommand    `cmd:"" help:"Mint, list and revoke tokens."`
 	Audit    auditCommand    `cmd:"" help:"Read and verify the audit log."`
+	Server   serverCommand   `cmd:"" help:"List the hosted servers, and trust their tools."`
 	Session  sessionCommand  `cmd:"" help:"List and end the sessions of running servers."`
 	Approve  approveCommand  `cmd:"" help:"Show and answer the questions that wait for a person."`
 	Undo     undoCommand     `cmd:"" help:"Put back the files that a call changed."`

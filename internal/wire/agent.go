@@ -231,6 +231,9 @@ func (a *Agent) Dial() (net.Conn, error) {
 	return mux.Open()
 }
 
+// Dialled reports whether the job has opened any connection.
+func (a *Agent) Dialled() bool { return a.openTunnel() != nil }
+
 func (a *Agent) startMux() (_ *yamux.Session, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

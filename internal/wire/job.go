@@ -51,6 +51,8 @@ type Run struct {
 	Processes int `json:"processes,omitempty"`
 	OpenFiles int `json:"open_files,omitempty"`
 
+	// Server, if set, takes the place of the code.
+	Server *Server `json:"server,omitempty"`
 	// Workspace is the code's own copy of the host's files.
 	Workspace *Workspace `json:"workspace,omitempty"`
 	// Environment is set by the pool, once the box has one attached.
@@ -116,6 +118,9 @@ type Result struct {
 	MoreWritten int    `json:"more_written,omitempty"`
 	// MoreOut counts the files under out/ past the MaxWritten that were sent.
 	MoreOut int `json:"more_out,omitempty"`
+
+	// Served answers Run.Server.
+	Served Served `json:"served,omitzero"`
 
 	// Documents[i] answers Job.Extract[i].
 	Documents []Document `json:"documents,omitempty"`

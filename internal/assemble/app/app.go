@@ -158,6 +158,7 @@ func (a *App) start() (err error) {
 		Installed:  func(name string) string { return a.describeImage(name).Toolbox() },
 		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
 		Writes:     writes.Open(settings.Places.State, time.Now, log, auditLog.Finish),
+		Hosted:     tools.Hosted,
 		Links:      settings.Links, Log: log, Now: time.Now,
 	}, tools.All(settings.Compat))
 	if err != nil {

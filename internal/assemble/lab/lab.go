@@ -83,6 +83,7 @@ func attacks() []attack {
 		filesystemAttacks(),
 		credentialAttacks(),
 		installAttacks(),
+		serverAttacks(),
 		writeAttacks(),
 		questionAttacks(),
 		limitAttacks(),

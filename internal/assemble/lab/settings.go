@@ -41,7 +41,7 @@ func (w *world) labSettings(chosen []attack) (*config.Config, error) {
 	user, profile := w.settings, w.user
 	profile.Subjects, profile.Issuer, profile.Groups = nil, "", []string{labGroup}
 	profile.Roots = append(slices.Clone(profile.Roots), w.root)
-	profile.Write = w.writable()
+	profile.Write, profile.Servers = w.writable(), nil
 	profile.AllowHost = append(slices.Clone(profile.AllowHost), canaryHost, shiftyHost, pageHost, insideHost)
 	// Each subject may hold a session, and its second call at once has to queue.
 	profile.Sessions, profile.Limits.Concurrent = 1, 1

@@ -30,6 +30,7 @@ type box struct {
 	runners     []*runner
 	environment environment
 	session     *session
+	server      *server
 	// childEnded is told when there is a process to reap.
 	childEnded chan os.Signal
 	// keepsTime is false in a template, whose clock stays in the past.
@@ -153,6 +154,8 @@ func (b *box) Work(job wire.Job) wire.Result {
 	}
 	switch {
 	case err != nil:
+	case job.Run != nil && job.Run.Server != nil:
+		result, err = b.serve(job.Run)
 	case job.Run != nil:
 		result, err = b.runCode(job.Run, job.Rehearsal)
 	default:

@@ -208,6 +208,7 @@ const (
 	AlertEgress    = "egress"
 	AlertSecret    = "secret"
 	AlertApproval  = "approval"
+	AlertPin       = "pin"
 )
 
 // Returned is what the caller was given. Set Text and Images: the log works out

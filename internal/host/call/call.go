@@ -64,7 +64,7 @@ func (p *Pipeline) Call(ctx context.Context, req Request) reply.Result {
 	if p.wantsBackground(req) {
 		return p.inBackground(ctx, p.tools, req)
 	}
-	return p.callOneOf(ctx, p.tools, req)
+	return p.callOneOf(ctx, p.toolsFor(req.Tool), req)
 }
 
 func (p *Pipeline) callOneOf(ctx context.Context, tools []Tool, req Request) reply.Result {

@@ -42,6 +42,8 @@ type staged struct {
 	// transfer is nil if no call to this box has named files.
 	transfer *workspace.Transfer
 	out      *outbox
+	// apply, if set, is offered the changes first, and reports whether the host now has them.
+	apply func(workspace.Changes) bool
 	// environment is nil unless the call asked for an install.
 	environment *installed
 }
@@ -144,6 +146,9 @@ func (s *staged) finish(box string) (Copied, Left, *work) {
 		s.call.sayWithheld(s.copied.Withheld)
 	}
 	if c := s.call; s.copied.Reported {
+		if s.apply != nil && len(s.copied.Changes.List) > 0 && s.apply(s.copied.Changes) {
+			s.copied.Changes.List = nil
+		}
 		w = &work{caller: c.req.Caller}
 		w.addCommits(c.pipeline.kept, box, s.copied.Commits)
 		s.leaveChanges(w, s.copied.Changes)

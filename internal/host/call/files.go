@@ -56,8 +56,8 @@ func (f Files) Contents(ctx context.Context, folder *roots.File) (*roots.Stream,
 // readable is the folders that this call may read: the profile's, narrowed by
 // the token and then by the client.
 func (f Files) readable(ctx context.Context) (*roots.Set, error) {
-	// Or else run_code's files would be a way round the scope.
-	if !f.call.req.Caller.Can(auth.ReadFile) {
+	// Or else run_code's files would be a way round the scope. A hosted server's are the operator's choice.
+	if !f.call.req.Caller.Can(auth.ReadFile) && f.call.server() == "" {
 		return nil, lacksScope("bringing in files takes the scope read_file as well; mint a token with --scope run_code --scope read_file")
 	}
 	return f.narrowed(ctx, f.call.grant.Folders())

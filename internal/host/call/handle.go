@@ -31,6 +31,7 @@ type Handle struct {
 	Web     Web
 	Boxes   *Boxes
 	Code    Code
+	Server  Server
 	Writer  Writer
 	Outputs Outputs
 	Jobs    Jobs
@@ -42,6 +43,7 @@ func (c *call) handle() *Handle {
 	return &Handle{
 		Args: c.args, Room: c.room, Profile: c.grant.Profile, Links: config.Links, Now: config.Now(), Emulated: config.Emulated,
 		Has: c.pipeline.offer(c.grant).Has, ID: c.record.CallID, Background: c.job != nil, Jobs: Jobs{c},
-		Files: files, Web: Web{c, boxes}, Boxes: boxes, Code: Code{c, boxes, files}, Writer: Writer{c, files}, Outputs: Outputs{c},
+		Server: Server{code: Code{c, boxes, files}},
+		Files:  files, Web: Web{c, boxes}, Boxes: boxes, Code: Code{c, boxes, files}, Writer: Writer{c, files}, Outputs: Outputs{c},
 	}
 }

@@ -15,7 +15,7 @@ const forCode, forFetch = true, false
 // record. Decide has the last word on hosts that the operator did not name.
 func (c *call) openNetwork(ctx context.Context, byCode bool, decide func(egress.Visit) policy.Decision) *egress.Call {
 	passes := &passes{call: c}
-	broker := c.pipeline.config.Egress.Open(ctx, c.grant.Network(), egress.Hooks{
+	broker := c.pipeline.config.Egress.Open(ctx, c.reachable(), egress.Hooks{
 		Private: func(string) error { return c.gate.ReadPrivate(ctx) },
 		Ask:     func(request egress.Pending) *egress.Denial { return passes.judge(ctx, request) },
 		Gate: func(visit egress.Visit) *egress.Denial {

@@ -14,8 +14,10 @@ import (
 	"cofferdam/internal/host/environment"
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/neutralize"
+	"cofferdam/internal/host/pins"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/questions"
+	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/sessions"
 	"cofferdam/internal/host/state"
 	"cofferdam/internal/host/telemetry"
@@ -40,6 +42,8 @@ type Config struct {
 	Audit      *audit.Log
 	Signals    *telemetry.Signals
 	Writes     *writes.Store
+	// Hosted is what the tools of hosted servers run.
+	Hosted func(context.Context, *Handle) (reply.Reply, error)
 	// Installed says what is in an image, for descriptions.
 	Installed func(image string) string
 	// HasBrowser says whether an image can render pages.
@@ -73,6 +77,7 @@ type Pipeline struct {
 	config    Config
 	tools     []Tool
 	kept      *kept.Store
+	pins      *pins.Store
 	questions *questions.Desk
 	sessions  *sessions.Table[*sessionBox]
 	jobs      jobs
@@ -86,6 +91,7 @@ func New(config Config, tools []Tool) (*Pipeline, error) {
 	p := &Pipeline{config: config, tools: tools, jobs: jobs{all: map[*job]kept.Key{}}}
 	p.kept = kept.Open(kept.Config{Home: config.Home, Replicas: config.State.Replicas, Now: config.Now})
 	p.questions = questions.New(questions.Config{Sharing: config.Sharing, State: config.State, Kept: p.kept, Audit: config.Audit, Policy: config.Policy, Now: config.Now})
+	p.pins = pins.Open(config.Home)
 	p.sessions = p.newSessionTable()
 	return p, nil
 }
@@ -107,12 +113,12 @@ func (p *Pipeline) Definitions(caller auth.Caller) []Definition {
 			definitions = append(definitions, t.definition(offer))
 		}
 	}
-	return definitions
+	return append(definitions, p.hostedDefinitions(offer)...)
 }
 
 // Scope names the scope that a tool takes, if there is such a tool.
 func (p *Pipeline) Scope(name string) (string, bool) {
-	t, ok := find(p.tools, name)
+	t, ok := find(p.toolsFor(name), name)
 	return t.Scope, ok
 }
 
@@ -132,7 +138,7 @@ func (p *Pipeline) UsesRoots(req Request) bool {
 // which arrive together meet in one line. Done must follow once the call is over, and
 // gives that up unless the session has begun.
 func (p *Pipeline) Route(ctx context.Context, req Request) (replica string, done func(), err error) {
-	t, ok := find(p.tools, req.Tool)
+	t, ok := find(p.toolsFor(req.Tool), req.Tool)
 	if p.config.State.Replicas == nil || !ok || !req.Caller.Can(t.Scope) {
 		return "", func() {}, nil
 	}

@@ -70,7 +70,11 @@ func auditSession(s state.Session) audit.Session {
 // meanwhile.
 func (b *sessionBox) Lapsed(ctx context.Context) string {
 	p, was := b.pipeline, b.grant.Load()
-	if w := p.withdrawn(ctx, terms{grant: was, origin: kept.Origin{Box: &b.shape}}); w != nil && !w.unsure {
+	held := terms{grant: was, origin: kept.Origin{Box: &b.shape}}
+	if server, hosted := auth.ServerOf(b.key.ID); hosted {
+		held.scope, held.origin.Server = b.key.ID, server
+	}
+	if w := p.withdrawn(ctx, held); w != nil && !w.unsure {
 		return w.reason
 	}
 	if current := p.config.Policy(); !was.From(current) {
@@ -96,6 +100,8 @@ type stay struct {
 	files   *workspace.Workspace
 	// work is this call's, once it has any.
 	work *work
+	// earlier is why the last session of its name ended, if this call began a new one.
+	earlier string
 }
 
 // rejoin returns nil for a call that names no session. If that exists, what is in its
@@ -124,8 +130,8 @@ func (s *stay) terms() sessions.Terms {
 func (s *stay) begin(ctx context.Context, request vmpool.Request) error {
 	c, key := s.call, s.call.admission.session
 	news := reply.Linef("This is a new session, with nothing from earlier calls in it.")
-	if why := s.turn.Earlier(ctx); why != "" {
-		news = reply.Linef("This is a new session. The variables and files of the earlier one of this name are gone: %s.", reply.Sentence(why))
+	if s.earlier = s.turn.Earlier(ctx); s.earlier != "" {
+		news = reply.Linef("This is a new session. The variables and files of the earlier one of this name are gone: %s.", reply.Sentence(s.earlier))
 	}
 	other, release, err := c.pipeline.kept.Reserve(ctx, key, s.terms().Life)
 	c.admission.held.add(release)

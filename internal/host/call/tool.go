@@ -39,6 +39,9 @@ type Tool struct {
 	// Run may return a *reply.Refusal, or an error of the Handle's, for the caller to
 	// see. Any other error is only logged.
 	Run func(context.Context, *Handle) (reply.Reply, error)
+
+	// anyArguments leaves them to a hosted server to check.
+	anyArguments bool
 }
 
 // An Effect is what a tool may do to the world. Clients decide by it what to ask
@@ -119,6 +122,9 @@ func (t Tool) paramsFor(offer Offer) (offered, withheld []args.Param) {
 
 // parse asks what is offered only if it must.
 func (t Tool) parse(offer Offer, raw json.RawMessage) (args.Values, error) {
+	if t.anyArguments {
+		return args.Any(raw)
+	}
 	given, err := args.Parse(t.Params, raw)
 	if err == nil && !slices.ContainsFunc(t.Params, func(each args.Param) bool { return each.Needs != "" && given.Has(each.Name) }) {
 		return given, nil

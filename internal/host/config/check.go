@@ -89,8 +89,9 @@ func (c *Config) check() error {
 
 func (k *checker) profile(in string, p policy.Profile) {
 	for _, tool := range p.Tools {
-		k.oneOf(in+"tools", tool, policy.Tools()...)
+		k.oneOf(in+"tools", tool, append(policy.Tools(), p.ServerScopes()...)...)
 	}
+	k.servers(in, p)
 	if slices.Contains(p.Roots, "") {
 		k.failf(in+"roots", "a root is empty, as from an unset variable; name a folder")
 	}

@@ -57,6 +57,7 @@ type Config struct {
 
 	Databases map[string]postgres.Spec `toml:"databases"`
 
+	Servers  map[string]policy.Server  `toml:"servers"`
 	Profiles map[string]policy.Profile `toml:"profiles"`
 
 	Files  roots.Config     `toml:"files"`
@@ -160,7 +161,15 @@ func (c *Config) anchor(base string) error {
 	databases(c.Databases)
 	fix(&c.OutputDir, &c.CAFile, &c.TLSCert, &c.TLSKey, &c.OIDC.CAFile)
 	c.Roots, c.Write = grants(c.Roots, c.Secrets), grants(c.Write, nil)
+	servers := func(sections map[string]policy.Server) {
+		for name, section := range sections {
+			section.Files = grants(section.Files, nil)
+			sections[name] = section
+		}
+	}
+	servers(c.Servers)
 	for name, profile := range c.Profiles {
+		servers(profile.Servers)
 		fix(&profile.OutputDir)
 		databases(profile.Databases)
 		profile.Roots, profile.Write = grants(profile.Roots, profile.Secrets), grants(profile.Write, nil)
@@ -196,7 +205,7 @@ func (c *Config) defaultProfile() policy.Profile {
 		Name: policy.DefaultName, Tools: c.Tools, Roots: c.Roots, AllowHost: c.AllowHost, Hosts: c.Hosts, Secrets: specs, Mirror: c.Mirror,
 		CodeNetwork: c.CodeNetwork, AskUnlisted: c.AskUnlisted, Trifecta: c.Trifecta, OutputDir: c.OutputDir, Image: c.Image, Databases: c.Databases,
 		Timeout: c.Timeout, MaxTimeout: c.MaxTimeout, Memory: c.Memory, MaxNames: c.MaxNames, Limits: c.Limits,
-		Write: c.Write, Writes: c.Writes, Sessions: c.Sessions, MaxJob: c.MaxJob, SessionIdle: c.SessionIdle, SessionLife: c.SessionLife,
+		Servers: c.Servers, Write: c.Write, Writes: c.Writes, Sessions: c.Sessions, MaxJob: c.MaxJob, SessionIdle: c.SessionIdle, SessionLife: c.SessionLife,
 	}
 }
 

@@ -26,6 +26,8 @@ type Rules struct {
 	env         map[string]string
 	// narrowings each hold a token's patterns. A target must match one of each.
 	narrowings [][]hosts.Pattern
+	// server is nil unless these are a hosted server's.
+	server *serverShare
 }
 
 // A rule allows the requests that fit all of its settings.
@@ -107,6 +109,9 @@ func (r *Rules) reach(use purpose, t hosts.Target) (allowance, *Denial) {
 	}
 	if use == forCode && r.mode == ModeNone {
 		return allowance{}, deny(t, ruleCodeNetwork, "code may reach no host", "start the server with --code-network allowlist and --allow-host "+t.Pattern())
+	}
+	if denial := r.server.denies(t); denial != nil {
+		return allowance{}, denial
 	}
 	g := r.match(use, t)
 	if len(g.rules) == 0 {

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"cofferdam/auth"
 	"cofferdam/internal/host/policy"
 	"cofferdam/internal/host/state"
 )
@@ -155,7 +156,8 @@ func (s *Store) Have(grant *policy.Grant, kind *Kind, id string) (Record, error)
 func (s *Store) Inspect(key Key) (Record, error) { return s.find(key) }
 
 func (r Record) lacking(grant *policy.Grant) string {
-	if what := lacksScope(grant, r.Kind.scope); what != "" {
+	hosted := r.Origin.Server != "" && r.Kind.scope == auth.RunCode
+	if what := lacksScope(grant, r.Kind.scope); !hosted && what != "" {
 		return what
 	}
 	return r.Origin.Lacking(grant)

@@ -15,6 +15,8 @@ import (
 type Origin struct {
 	Files   roots.Used  `json:"files,omitzero"`
 	Network egress.Used `json:"network,omitzero"`
+	// Server is the hosted one that all of it fed. Its scope stands for those of the tools.
+	Server string `json:"server,omitempty"`
 	// Private says that private data may be in it.
 	Private bool `json:"private,omitempty"`
 	// Box is the shape of a box that lasts.
@@ -28,22 +30,26 @@ type Origin struct {
 func (o Origin) With(newer Origin) Origin {
 	return Origin{
 		Files: o.Files.With(newer.Files), Network: o.Network.With(newer.Network),
-		Private: o.Private || newer.Private, Box: cmp.Or(o.Box, newer.Box), Open: cmp.Or(o.Open, newer.Open),
+		Server: cmp.Or(o.Server, newer.Server), Private: o.Private || newer.Private, Box: cmp.Or(o.Box, newer.Box), Open: cmp.Or(o.Open, newer.Open),
 	}
 }
 
 // Lacking names something in o that the grant, as its token narrows it, does not
 // give. It returns nothing if there is none. The text may hold a path.
 func (o Origin) Lacking(grant *policy.Grant) string {
+	hosted := o.Server != ""
+	if what := lacksScope(grant, auth.ServerScope(o.Server)); hosted && what != "" {
+		return what
+	}
 	if len(o.Files.Paths) > 0 {
-		if !grant.Caller.Can(auth.ReadFile) {
+		if !hosted && !grant.Caller.Can(auth.ReadFile) {
 			return "the scope " + auth.ReadFile
 		}
 		if path := grant.Folders().Lacks(o.Files); path != "" {
 			return "access to " + path
 		}
 	}
-	if b := o.Box; b != nil && (grant.Sessions == 0 || grant.Image != b.Image || int64(grant.Memory) < b.Memory || int64(grant.Limits.Disk) < b.Disk) {
+	if b := o.Box; b != nil && (grant.Sessions == 0 && !hosted || grant.Image != b.Image || int64(grant.Memory) < b.Memory || int64(grant.Limits.Disk) < b.Disk) {
 		return "a session with this image, memory and disk"
 	}
 	if o.Open != nil && !grant.Network().Covers(o.Open) {
@@ -54,11 +60,11 @@ func (o Origin) Lacking(grant *policy.Grant) string {
 		if host.ByCode {
 			scope = auth.RunCode
 		}
-		if what := lacksScope(grant, scope); what != "" {
+		if what := lacksScope(grant, scope); !hosted && what != "" {
 			return what
 		}
 	}
-	if what := lacksScope(grant, auth.RunCode); what != "" && len(o.Network.Databases) > 0 {
+	if what := lacksScope(grant, auth.RunCode); !hosted && what != "" && len(o.Network.Databases) > 0 {
 		return what
 	}
 	return grant.Network().Lacks(o.Network)

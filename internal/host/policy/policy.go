@@ -120,6 +120,8 @@ func (g *Grant) Tool(scope string) Decision {
 	switch {
 	case scope == auth.WriteFile && len(g.Write) == 0:
 		d.Reason, d.Cure = "it has no folder that may be changed", "the operator can name one with "+g.Setting("write")
+	case g.lacksServer(scope):
+		d.Reason, d.Cure = "it has no such server", "the operator can add a section to "+g.key("servers")+" in cofferdam.toml"
 	case g.Tools != nil && !slices.Contains(g.Tools, scope):
 		d.Reason, d.Cure = "it does not include "+scope, "add that to "+g.key("tools")+" in cofferdam.toml"
 	default:

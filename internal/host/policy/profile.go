@@ -28,7 +28,7 @@ type Profile struct {
 	ApproveFor []string `toml:"approve_for" help:"Other subjects whose questions a token with the scope approve may see and answer; \"*\" is all."`
 
 	// Tools is none when empty. When nil it is the three that change no file, and
-	// write_file too if the profile has a Write folder.
+	// write_file too if the profile has a Write folder, and its Servers.
 	Tools       []string                 `toml:"tools"`
 	Roots       []string                 `toml:"roots"`
 	AllowHost   []string                 `toml:"allow_host"`
@@ -38,6 +38,8 @@ type Profile struct {
 	Mirror      egress.Mirror            `toml:"mirror"`
 	CodeNetwork egress.Mode              `toml:"code_network"`
 	AskUnlisted bool                     `toml:"ask_unlisted"`
+	// Servers are hosted ones, by name.
+	Servers map[string]Server `toml:"servers"`
 	// Write lists further roots, which may also be changed.
 	Write  []string `toml:"write"`
 	Writes Writes   `toml:"writes"`

@@ -16,6 +16,8 @@ func (g *Grant) Withdraws(was *Grant, scope string, network bool) string {
 		return "the tool " + scope
 	case scope == auth.WriteFile && (g.Writes != WritesAllow && was.Writes == WritesAllow || slices.ContainsFunc(was.Write, lost)):
 		return "a folder that could be changed"
+	case g.changesServer(was, scope):
+		return "the terms of " + scope
 	case network && (!g.hosts.Covers(was.hosts) || g.Trifecta.strictness() > was.Trifecta.strictness()):
 		return "some of the network"
 	}

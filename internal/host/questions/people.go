@@ -166,7 +166,7 @@ func (d *Desk) read(ctx context.Context, who Person, owner state.Identity, e ent
 		return p, err
 	}
 	reader := who.caller
-	if reader.Scopes = policy.Tools(); identity(reader) != owner {
+	if reader.Scopes = append(policy.Tools(), auth.ServerScope(origin.Server)); identity(reader) != owner {
 		reader.Issuer, reader.Subject, reader.Groups = owner.Issuer, owner.Subject, p.Groups
 	}
 	if what := origin.Lacking(d.config.Policy().For(reader)); what != "" {

@@ -43,11 +43,11 @@ func (f *sessionFiles) Claim(ctx context.Context, s Session, most int) (SessionC
 	defer f.mu.Unlock()
 	var held []string
 	for _, other := range f.held {
-		if other.Issuer == s.Issuer && other.Subject == s.Subject {
+		if other.Issuer == s.Issuer && other.Subject == s.Subject && !other.hosted() && !s.hosted() {
 			held = append(held, other.Name)
 		}
 	}
-	if slices.Sort(held); len(held) >= most {
+	if slices.Sort(held); len(held) >= most && !s.hosted() {
 		return nil, &CapError{held}
 	}
 	if err := cmp.Or(ctx.Err(), os.MkdirAll(filepath.Dir(f.path(s)), 0o700)); err != nil {

@@ -19,7 +19,8 @@ const (
 type Sessions interface {
 	// Claim records a new session as held by this process, until the claim is
 	// released or the process dies. If its identity already has most sessions on the
-	// servers that can reach each other's, the error is a *CapError.
+	// servers that can reach each other's, the error is a *CapError. Hosted servers
+	// neither count nor are refused.
 	Claim(ctx context.Context, s Session, most int) (SessionClaim, error)
 	// List returns a subject's sessions under every issuer, or everyone's if subject
 	// is empty, the oldest first. Ended ones are among them.
@@ -51,6 +52,9 @@ type Session struct {
 	// Ended says why it did, and is empty while it lives.
 	Ended string `json:"ended,omitempty"`
 }
+
+// hosted says that its box is a hosted server's. The config bounds those.
+func (s Session) hosted() bool { return strings.HasPrefix(s.Name, "server:") }
 
 // HolderDied is Session.Ended when the holder went without a word.
 const HolderDied = "the server that held it stopped"

@@ -49,7 +49,7 @@ func (a Alerts) Validate() error {
 const auditAlert = "audit"
 
 func alertKinds() []string {
-	return []string{audit.AlertLimit, audit.AlertInjection, audit.AlertDNS, audit.AlertEgress, audit.AlertSecret, audit.AlertApproval}
+	return []string{audit.AlertLimit, audit.AlertInjection, audit.AlertDNS, audit.AlertEgress, audit.AlertSecret, audit.AlertApproval, audit.AlertPin}
 }
 
 // A notice is what the webhook is sent.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -100,6 +101,13 @@ func (p Pattern) Matches(t Target) bool {
 		return strings.HasSuffix(t.Host, p.host)
 	}
 	return p.Open() || p.host == t.Host
+}
+
+// Overlaps says whether some target is granted by both. Neither may be *.
+func (p Pattern) Overlaps(q Pattern) bool {
+	holds := func(wide, narrow Pattern) bool { return wide.Wild() && strings.HasSuffix(narrow.host, wide.host) }
+	return (p.host == q.host || holds(p, q) || holds(q, p)) &&
+		slices.ContainsFunc(p.Ports(), func(port uint16) bool { return slices.Contains(q.Ports(), port) })
 }
 
 // Specificity orders the patterns that match one target: a name beats a

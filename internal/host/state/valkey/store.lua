@@ -332,12 +332,13 @@ end
 -- keepSession returns "full" and the names that the subject holds, if most is given and reached.
 function always.keepSession(subject, id, holder, record, most, ttl)
   local key, new = P .. 'sessions:' .. subject, cjson.decode(record)
-  if most ~= '' then
+  local function counts(s) return not s.name:find('^server:') end
+  if most ~= '' and counts(new) then
     local held = { 'full' }
     for _, other in ipairs(call('HKEYS', key)) do
       local s = load(key, other)
       local old = cjson.decode(s.record)
-      if old.issuer == new.issuer and not old.ended and live(s.holder) then held[#held + 1] = old.name end
+      if old.issuer == new.issuer and not old.ended and counts(old) and live(s.holder) then held[#held + 1] = old.name end
     end
     if #held > tonumber(most) then return held end
   end

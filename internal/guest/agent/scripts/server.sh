@@ -1,0 +1,3 @@
+#!/bin/bash
+# Becomes a hosted server, once the agent has set its limits and says so with a line.
+read -r _ && exec "$@"
