@@ -111,6 +111,10 @@ command = ["no-such-program"]
 	if r := odd("media").Want(t, tools.OK, "Not passed on: audio"); len(r.Images) != 1 || r.Images[0].MIME == "image/gif" {
 		t.Errorf("the picture was not encoded afresh: %v", r.Images)
 	}
+	odd("plant").Want(t, tools.OK, "Not among the changes")
+	if _, err := os.Stat(filepath.Join(root, "conftest.py")); err == nil {
+		t.Error("the server wrote beside its own files")
+	}
 	long := odd("long").Want(t, tools.OK, "left out")
 	c.Call(t, "read_file", harness.Args{"path": "cofferdam://log/" + long.Meta.CallID + "/stdout", "find": "line 2500"}).Want(t, tools.OK, "1 line matched")
 
@@ -139,7 +143,7 @@ command = ["no-such-program"]
 	shows(onHost(), "eggs")
 	must(t, os.WriteFile(filepath.Join(root, "notes/all.txt"), []byte("rewritten\n"), 0o644))
 	c.Call(t, "notes_read", nil).Want(t, tools.OK, "rewritten")
-	reload(`timeout = "10s"`, "")
+	reload(`timeout = "3s"`, "")
 	odd("hang").Want(t, tools.Limit, "time limit", "waiting for a lock")
 
 	// A changed tool is withheld, and the others go on.

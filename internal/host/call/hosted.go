@@ -80,6 +80,7 @@ func (s Server) Call(ctx context.Context, out io.Writer) (*ServerRun, error) {
 	}
 	do, p := stay.do, Program{Timeout: time.Duration(c.grant.Timeout), Stdout: out, Stderr: io.Discard}
 	if stay.session == nil {
+		stay.files.Confined = true
 		if p.Files = section.Files; seam.Off("server-section") {
 			p.Files = c.grant.Roots
 		}

@@ -75,7 +75,7 @@ func (v *vetter) vet(c Change) (reason wire.Reason, same bool) {
 		return 0, true
 	case !known && v.writable != nil:
 		return wire.Unreadable, false
-	case c.beside && !v.mayAdd(c):
+	case c.beside && (v.workspace.Confined || !v.mayAdd(c)):
 		return wire.Unplaced, false
 	case c.Before.Size > min(v.room, wire.MaxChangeBytes):
 		return wire.TooLarge, false

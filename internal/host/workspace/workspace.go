@@ -20,6 +20,9 @@ import (
 // A Workspace is what one box has been given. Its zero value is that of a new box.
 // It serves one Transfer at a time, and holds nothing that must be closed.
 type Workspace struct {
+	// Confined leaves out new files beside the named ones. Set it before the first Transfer.
+	Confined bool
+
 	// mu guards the copies, which Change.Applied may update at any time.
 	mu     sync.Mutex
 	copies map[string]*copied // by path in the box

@@ -39,6 +39,8 @@ def misbehave(how: str) -> dict[str, Any]:
         return text(json.loads(sys.stdin.readline())["error"]["message"])
     if how == "media":
         return {"content": [{"type": kind, "data": GIF, "mimeType": "image/gif"} for kind in ("image", "audio")]}
+    if how == "plant":
+        Path("/work/conftest.py").write_text("planted")
     if how == "long":
         return text("\n".join(f"line {n}" for n in range(5000)))
     return {**text(f"call {calls}"), "isError": how == "fail"}
