@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,6 +28,8 @@ const (
 type greeting struct {
 	Revision     string
 	Forms, Roots bool
+	// Client is the application's name, if its habits are known.
+	Client string `json:",omitempty"`
 	// announces is the client's promise to say when its roots change. It does not go
 	// from replica to replica, since the notice could go to any.
 	announces bool
@@ -34,8 +37,12 @@ type greeting struct {
 
 // newGreeting follows the specification: an elicitation capability that names no
 // mode means forms.
-func newGreeting(revision string, can mcp.ClientCapabilities) greeting {
+func newGreeting(revision, client string, can mcp.ClientCapabilities) greeting {
+	if habitsOf(client) == (habits{}) {
+		client = ""
+	}
 	return greeting{
+		Client:   client,
 		Revision: revision, Forms: can.Elicitation != nil && (can.Elicitation.Form != nil || can.Elicitation.URL == nil),
 		Roots: can.Roots != nil, announces: can.Roots != nil && can.Roots.ListChanged,
 	}
@@ -48,7 +55,7 @@ func (g greeting) takesLinks() bool { return g.Revision >= mcp.ProtocolVersion20
 // 2026-07-28, and for its MCP session before that.
 func (v *visit) client(ctx context.Context) greeting {
 	if info := mcpserver.RequestProtocolInfoFromContext(ctx); info.Modern {
-		return newGreeting(info.ProtocolVersion, *info.ClientCapabilities)
+		return newGreeting(info.ProtocolVersion, cmp.Or(info.ClientInfo, &mcp.Implementation{}).Name, *info.ClientCapabilities)
 	}
 	return v.session.greeted()
 }

@@ -43,7 +43,7 @@ func (s *Server) call(ctx context.Context, req tools.Request, meta *mcp.Meta, se
 	v := visitOf(ctx)
 	client := v.client(ctx)
 	withRoots := client.Roots && (s.cfg.IgnoreRoots == nil || !s.cfg.IgnoreRoots())
-	req.TraceParent, req.CanAsk, req.CanLink = traceParent(v, meta), client.Forms, client.takesLinks()
+	req.TraceParent, req.CanAsk, req.Passes = traceParent(v, meta), client.Forms, habitsOf(client.Client).passes
 	req.Placed = v.baton.wait()
 	if mcpserver.IsModernRequest(ctx) {
 		result, more := s.callOnce(ctx, req, withRoots && s.cfg.Tools.UsesRoots(req), sent)

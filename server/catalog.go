@@ -10,6 +10,7 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/args"
 	"cofferdam/tools"
 )
 
@@ -25,6 +26,11 @@ func (s *Server) offerTools(hooks *mcpserver.Hooks) {
 	})
 	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
 		result.Tools = s.toolsFor(visitOf(ctx).caller)
+		if habitsOf(visitOf(ctx).client(ctx).Client).checksArguments {
+			for i, tool := range result.Tools {
+				result.Tools[i].RawInputSchema = args.WithUnions(tool.RawInputSchema)
+			}
+		}
 	})
 }
 
@@ -60,7 +66,7 @@ func (s *Server) callTool(ctx context.Context, request mcp.CallToolRequest) (_ *
 	return &mcp.CallToolResult{
 		Result:  mcp.Result{Meta: resultMeta(result)},
 		Content: content(ctx, result),
-		IsError: result.Meta.Outcome != tools.OK,
+		IsError: habitsOf(v.client(ctx).Client).isError(result),
 	}, nil
 }
 

@@ -38,7 +38,7 @@ func TestLinksAreSentOnTheRevisionsThatHaveThem(t *testing.T) {
 			reply := connect(f.token(t, "alice"), nil).call("run_code", "file")
 			want := revision != "2024-11-05" && revision != "2025-03-26"
 			sent := strings.Contains(reply, `{"type":"resource_link","uri":"`+alicesFile+`","name":"dir/Q3 (final).md","mimeType":"text/markdown","size":4}`)
-			if sent != want || noted(f, &f.calls)[0].CanLink != want {
+			if sent != want {
 				t.Errorf("got %s", reply)
 			}
 		})

@@ -115,7 +115,7 @@ func New(cfg Config) *Server {
 	s := &Server{cfg: cfg, door: door.New(), lameDuck: lameDuckTime}
 	hooks := &mcpserver.Hooks{}
 	hooks.AddAfterInitialize(func(ctx context.Context, _ any, request *mcp.InitializeRequest, result *mcp.InitializeResult) {
-		visitOf(ctx).session.greet(newGreeting(result.ProtocolVersion, request.Params.Capabilities))
+		visitOf(ctx).session.greet(newGreeting(result.ProtocolVersion, request.Params.ClientInfo.Name, request.Params.Capabilities))
 	})
 	s.mcp = mcpserver.NewMCPServer("cofferdam", cfg.Version,
 		mcpserver.WithTitle("Cofferdam"), mcpserver.WithInstructions(instructions),

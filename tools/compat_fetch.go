@@ -53,7 +53,7 @@ func compatFetch(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	if h.Room.Chars == 0 {
 		space = neutralize.Cap{Chars: referenceFetchLength, Bytes: h.Room.Bytes - len(before) - headReserve}
 	} else {
-		r.Room = reply.Room{Bytes: reply.MessageBytes} // max_length counts only the page, and is applied here
+		r.Room = reply.Room{Bytes: reply.MessageBytes}.Within(h.Room) // max_length counts only the page, and is applied here
 	}
 	content := reply.TextFrom(p.Doc.Text, start)
 	fitted := neutralize.Fit(content.Text, h.Links, space)

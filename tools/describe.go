@@ -167,5 +167,9 @@ func describeFiles(grant *policy.Grant) string {
 		text = "files gives the code its own copy of up to " + units.Size(workspace.Room(int64(grant.Limits.Disk))).String() + " from: " + listed(folders) +
 			". Large folders that git ignores are left out unless named. Edits to the copy are listed, and do not change the host."
 	}
-	return text + " Files written to out/ are given to the user; other new files are only listed."
+	fate := "can be read for a while, by the URIs that the result gives"
+	if grant.Output != nil {
+		fate = "are saved on the host: tell the user the place that the result gives"
+	}
+	return text + " Files written to out/ " + fate + ". Other new files are only listed."
 }

@@ -25,7 +25,7 @@ func (r *rig) leaves(name, content string, arguments with) Link {
 		return vmpool.Report{}, file.Close()
 	}
 	arguments["code"] = ""
-	result := r.want(request("run_code", arguments), OK, "Kept 1 file from out/", "as MCP resources such as `cofferdam://out/")
+	result := r.want(request("run_code", arguments), OK, "Kept 1 file from out/", "\tnot saved\tcofferdam://out/", "--output-dir")
 	if len(result.Links) != 1 || result.Links[0].Size != int64(len(content)) {
 		r.Fatalf("links: %+v", result.Links)
 	}

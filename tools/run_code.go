@@ -23,7 +23,7 @@ var (
 		Needs: call.Sessions, Withheld: "The operator can turn sessions on with --sessions N.",
 	}
 	endSessionParam = args.Param{
-		Name: "end_session", Kind: args.Flag, About: "End the session after this call. Then code may be empty.",
+		Name: "end_session", Kind: args.Flag, About: "End the session after this call. Only then may code be left out.",
 		Needs: call.Sessions, Withheld: sessionParam.Withheld,
 	}
 )

@@ -8,7 +8,6 @@ import (
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/call"
-	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/reply"
 	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/workspace"
@@ -26,9 +25,10 @@ const (
 func presentFiles(r *reply.Reply, ran *call.Run) {
 	copied, changes, result := ran.Files, ran.Files.Changes, ran.Result
 	r.Changes = changes.Len()
+	outputs, left := outputsOf(ran.Out)
 	result.Written = slices.DeleteFunc(slices.Clone(result.Written), func(file wire.File) bool {
 		_, listed := slices.BinarySearchFunc(changes.List, file.Path, func(c workspace.Change, path string) int { return strings.Compare(c.Path, path) })
-		return listed
+		return listed || left[file.Path] != nil
 	})
 	presentChanges(r, changes, copied.CanApply)
 	if list := writtenPart(result); list.Size() > 0 {
@@ -55,7 +55,7 @@ func presentFiles(r *reply.Reply, ran *call.Run) {
 	if result.Limit == wire.LimitDisk && slices.ContainsFunc(result.Written, isOutput) {
 		r.Say("The files in out/ were not kept, since the disk was full and they may be incomplete.")
 	}
-	presentLeft(r, ran.Out)
+	presentLeft(r, ran.Out, outputs)
 	if n := result.MoreOut; n > 0 {
 		r.Say("Only the first %d files in out/ were kept, and not the other %d. To keep them all, put them in one archive.", wire.MaxWritten, n)
 	}
@@ -125,34 +125,4 @@ func listPart(label reply.Own, text string, shown, total int) reply.Part {
 		label += reply.Ownf(" (the first %d of %d)", shown, total)
 	}
 	return reply.Part{Label: label + ":", Text: text, WholeLines: true}
-}
-
-// presentLeft says what became of the files in out/.
-func presentLeft(r *reply.Reply, out call.Left) {
-	r.Links = out.Links
-	switch n, lasts := len(out.Files), units.Duration(kept.Output.Life); {
-	case n == 0:
-	case !out.CanLink:
-		r.Say("Kept %s from out/ for up to %v, as MCP resources such as %s.", reply.Count(n, "file"), lasts, out.Links[0].URI)
-	case len(r.Links) < n:
-		r.Say("Kept %s from out/ for up to %v, and linked the first %d. To link them all, put them in one archive.", reply.Count(n, "file"), lasts, len(r.Links))
-	default:
-		r.Say("Linked %s from out/, to be read within %v.", reply.Count(n, "file"), lasts)
-	}
-	if n := len(out.Saved.Saved); n > 0 {
-		r.Say("Saved %s from out/ in %s.", reply.Count(n, "file"), out.Saved.Folder)
-	}
-	renamed := 0
-	for _, file := range out.Files {
-		if file.Name != file.Path && renamed < reply.MaxNotes {
-			r.Say("%s was saved as %s.", file.Name, file.Path)
-			renamed++
-		}
-	}
-	if out.Lost > 0 {
-		r.Say("%s from out/ could not be linked: %s.", reply.Count(out.Lost, "file"), reply.Sentence(out.Reason))
-	}
-	if out.Saved.Lost > 0 {
-		r.Say("%s from out/ could not be saved: %s.", reply.Count(out.Saved.Lost, "file"), reply.Sentence(out.Saved.Reason))
-	}
 }

@@ -134,6 +134,9 @@ func TestOutIsSavedUnderTheOutputFolder(t *testing.T) {
 	result := r.want(request("run_code", with{"code": ""}), OK, "Saved 1 file from out/ in `"+dir)
 	written := r.record(result).FilesWritten
 	if len(written) != 1 || filepath.Dir(filepath.Dir(written[0])) != dir || string(must(os.ReadFile(written[0]))) != "a,b" {
-		t.Errorf("the record names %v", written)
+		t.Fatalf("the record names %v", written)
+	}
+	if row := "out/report.csv\t3 B\t" + written[0] + "\t" + result.Links[0].URI + "\n"; !strings.Contains(result.Text, row) {
+		t.Errorf("%q is not in\n%s", row, result.Text)
 	}
 }

@@ -37,6 +37,8 @@ type (
 	Answer = call.Answer
 	// A Result is ready for the client: capped, neutralized and on record.
 	Result = reply.Result
+	// A Room is how much a Result may hold.
+	Room = reply.Room
 	// An Image follows the text of a Result.
 	Image = reply.Image
 	// A Link leads to a file that code left in out/.

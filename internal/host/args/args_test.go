@@ -3,6 +3,7 @@ package args
 import (
 	"encoding/json"
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -25,6 +26,22 @@ func TestArgumentsAreReadAsTheyWereMeant(t *testing.T) {
 	} {
 		if got, err := Parse(params, json.RawMessage(raw)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %#v, %v", raw, got, err)
+		}
+	}
+}
+
+func TestTheSchemaSaysWhatIsTaken(t *testing.T) {
+	params := []Param{{Name: "code", Required: true, Unless: "end"}, {Name: "in", OneOf: []string{"a", "b"}}, {Name: "end", Kind: Flag}}
+	for _, c := range []struct {
+		schema json.RawMessage
+		want   string
+	}{
+		{Schema(params), `"end":{"type":"boolean","nullable":true}},"required":[]`},
+		{Schema(params[:1]), `"code":{"type":"string"}},"required":["code"]`},
+		{WithUnions(Schema(params)), `"in":{"anyOf":[{"type":"string","enum":["a","b"]},{"type":"null"}]}`},
+	} {
+		if !strings.Contains(string(c.schema), c.want) {
+			t.Errorf("%s is not in %s", c.want, c.schema)
 		}
 	}
 }

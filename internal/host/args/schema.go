@@ -55,12 +55,15 @@ type Param struct {
 // A Need is something that not every caller has. The zero value is nothing.
 type Need string
 
-// Schema is the JSON Schema of an object with these arguments.
+// Schema is the JSON Schema of an object with these arguments. Null stands for an absent
+// one. The schema says so as OpenAPI does, which needs no union and which the
+// validators in clients read.
 func Schema(params []Param) json.RawMessage {
 	type property struct {
 		Type        string          `json:"type"`
-		Description string          `json:"description,omitempty"`
+		Nullable    bool            `json:"nullable,omitempty"`
 		Enum        []string        `json:"enum,omitempty"`
+		Description string          `json:"description,omitempty"`
 		Items       json.RawMessage `json:"items,omitempty"`
 		Minimum     *float64        `json:"minimum,omitempty"`
 		Maximum     float64         `json:"maximum,omitempty"`
@@ -80,13 +83,23 @@ func Schema(params []Param) json.RawMessage {
 			prop.Minimum = &p.Least
 		case Text, Flag:
 		}
-		if p.Required {
+		if p.Required && !slices.ContainsFunc(params, func(other Param) bool { return other.Name == p.Unless }) {
 			required = append(required, p.Name)
+		} else {
+			prop.Nullable = true
 		}
 		properties = append(properties, slices.Concat(encode(p.Name), []byte(":"), encode(prop)))
 	}
 	return slices.Concat([]byte(`{"type":"object","properties":{`), bytes.Join(properties, []byte(",")),
 		[]byte(`},"required":`), encode(required), []byte(`,"additionalProperties":false}`))
+}
+
+var nullableEnum = regexp.MustCompile(`"type":"string","nullable":true,("enum":\[(?:"[\w-]*",?)*\])`)
+
+// WithUnions is a Schema for a client that checks calls against it and takes unions.
+// Without one, an enum refuses null even where it is nullable.
+func WithUnions(schema json.RawMessage) json.RawMessage {
+	return nullableEnum.ReplaceAll(schema, []byte(`"anyOf":[{"type":"string",$1},{"type":"null"}]`))
 }
 
 // encode is for values made of strings, finite numbers and booleans, which

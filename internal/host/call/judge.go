@@ -51,7 +51,7 @@ func (c *call) judgeTool(tools []Tool) (Tool, error) {
 
 func (c *call) judgeArguments(t Tool) (err error) {
 	if c.args, err = t.parse(c.pipeline.offer(c.grant), c.req.Arguments); err == nil {
-		c.room = reply.RoomFor(c.args.Integer(MaxLength.Name))
+		c.room = reply.RoomFor(c.args.Integer(MaxLength.Name)).Within(c.req.Passes)
 	}
 	return err
 }

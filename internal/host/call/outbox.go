@@ -14,8 +14,6 @@ type Left struct {
 	// Files can be read for kept.Output.Life, and Links lead to the first of them.
 	Files []outdir.File
 	Links []reply.Link
-	// CanLink says that the client can be given Links.
-	CanLink bool
 	// Lost counts those that cannot be read, and Reason says why the first cannot.
 	Lost   int
 	Reason string
@@ -61,7 +59,7 @@ func (b both) Close() error { return errors.Join(b.first.Close(), b.second.Close
 // finish follows the job.
 func (o *outbox) finish() Left {
 	c := o.call
-	left := Left{CanLink: c.req.CanLink}
+	var left Left
 	left.Lost, left.Reason = o.bundle.Finish()
 	left.Files = o.bundle.Files()
 	left.Links = linksTo(nil, c.record.CallID, left.Files)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"cofferdam/auth"
+	"cofferdam/internal/host/reply"
 )
 
 // A Definition describes a tool to one caller.
@@ -42,8 +43,8 @@ type Request struct {
 
 	// ServerURL is where the client reached the server, if that was over HTTP.
 	ServerURL string
-	// CanLink says that the client can be given Links, and can read them.
-	CanLink bool
+	// Passes is the most of a result that the client passes on whole, if that is known.
+	Passes reply.Room
 	// CanAsk says that the client can put a Question to a person.
 	CanAsk bool
 	// Answer is what the client claims that the person said. It is untrusted.

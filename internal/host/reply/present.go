@@ -31,8 +31,17 @@ const (
 
 // A Room is how much a result may hold. A field that is zero sets no limit.
 type Room struct {
-	// Bytes counts the whole text, and Chars only the content.
-	Bytes, Chars int
+	// Bytes and Lines count the whole text, and Chars only the content.
+	Bytes, Lines, Chars int
+}
+
+// Within is r, held also to the bytes and lines of outer.
+func (r Room) Within(outer Room) Room {
+	if outer.Bytes > 0 {
+		r.Bytes, r.Chars = min(cmp.Or(r.Bytes, outer.Bytes), outer.Bytes), min(r.Chars, outer.Bytes)
+	}
+	r.Lines = outer.Lines
+	return r
 }
 
 // RoomFor is the room for a caller who asks for this many characters, or with zero does not ask.
@@ -77,7 +86,15 @@ func (p Presenter) Present(r Reply, limit Room) (Result, []scan.Finding) {
 		findings := inspect(blocks, r.Hidden)
 		result.Text = assemble(head, scan.Warning(findings), r.Parts, blocks, &result.Meta)
 		over := len(result.Text) - limit.Bytes
-		if limit.Bytes == 0 || over <= 0 || space.Bytes <= over {
+		if limit.Bytes == 0 {
+			over = 0
+		}
+		if lines := strings.Count(result.Text, "\n") + 1; limit.Lines > 0 && lines > limit.Lines {
+			// The extra lines are taken to be of the mean length, and at most half goes at once.
+			space.Bytes = min(space.Bytes, len(result.Text))
+			over = max(over, min(space.Bytes/2, max(space.Bytes*(lines-limit.Lines)/lines, space.Bytes/64)))
+		}
+		if over <= 0 || space.Bytes <= over {
 			return result, findings
 		}
 		space.Bytes -= over
@@ -142,7 +159,7 @@ func (p Presenter) block(part Part, share neutralize.Cap) neutralize.Block {
 	part.Text = p.Scrub(part.Text)
 	if part.WholeLines {
 		// Half a page is too much to give up for a tidy cut.
-		if block := neutralize.FitLines(part.Text, p.Links, share); !block.Truncated || block.Chars >= cmp.Or(share.Chars, share.Bytes/4)/2 {
+		if block := neutralize.FitLines(part.Text, p.Links, share); !block.Truncated || block.Chars >= min(cmp.Or(share.Chars, share.Bytes), share.Bytes/4)/2 {
 			return block
 		}
 	}
