@@ -41,6 +41,13 @@ func thisHost() host {
 	return h
 }
 
+// SessionRoom is the memory that each of n sessions could have on this host under a driver,
+// and whether its disk must come out of that.
+func SessionRoom(driver string, n int) (memory int64, withDisk bool) {
+	p := thisHost().plan(Config{Driver: driver})
+	return p.memory/2/int64(n) - runningOverhead, p.diskInMemory
+}
+
 // A plan is how many boxes a pool may have.
 type plan struct {
 	cores int

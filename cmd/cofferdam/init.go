@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 	"cofferdam/internal/assemble/app"
 	"cofferdam/internal/assemble/clients"
 	"cofferdam/internal/base/atomicfile"
+	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/policy"
@@ -34,8 +34,9 @@ A newer runsc on PATH is used instead.`
 func clientTokenFile(places config.Places) string { return filepath.Join(places.State, "client.token") }
 
 type initCommand struct {
-	Client *string `enum:"claude-code,claude-desktop,cursor,vscode,codex" placeholder:"NAME" help:"The MCP client to print a config for: ${enum}."`
+	Client *string `enum:"claude-code,claude-desktop,cursor,vscode,codex,gemini,opencode" placeholder:"NAME" help:"The MCP client to print a config for: ${enum}."`
 	Driver *string `enum:"auto,firecracker,qemu,qemu-emulated,gvisor,process" placeholder:"NAME" help:"The driver: ${enum}. It is written into a new config."`
+	Preset *string `enum:"project" placeholder:"NAME" help:"Write a config for a kind of work: ${enum} has sessions, background calls, limits that fit this host, and your package managers' indexes."`
 
 	Dirs     []string `arg:"" optional:"" name:"dir" help:"Folders that this client may read, as its machine names them."`
 	Write    []string `sep:"none" placeholder:"DIR" help:"A folder that this client may also change. Repeatable."`
@@ -49,7 +50,7 @@ func (initCommand) Help() string {
 
 Examples:
 
-  cofferdam init --client claude-code
+  cofferdam init --client claude-code --preset project --write ~/project
   cofferdam init --client claude-code --driver gvisor
   cofferdam init --client codex >> ~/.codex/config.toml
   docker run --rm -v cofferdam:/var/lib/cofferdam IMAGE init --write /Users/me/project
@@ -60,6 +61,9 @@ Examples:
 func (c *initCommand) Run(ctx context.Context, places config.Places, line *commandLine) error {
 	if slices.Contains(slices.Concat(c.Dirs, c.Write), "") {
 		return errors.New("a folder is empty, as from an unset variable; name one")
+	}
+	if c.Preset != nil && len(c.Dirs)+len(c.Write) == 0 {
+		return errors.New("the preset needs the project's folder; add --write DIR")
 	}
 	kind, name, err := c.via(os.DirFS("/"))
 	enter := direct
@@ -84,11 +88,8 @@ func (c *initCommand) runOnHost(ctx context.Context, places config.Places, line 
 	if err != nil {
 		return err
 	}
-	named := *cmp.Or(c.Driver, new(""))
-	if err := writeConfig(places.File(), config.Starter(named)); err != nil {
-		return err
-	}
-	settings, err := config.Load(places, config.Flags{Roots: c.Dirs, Write: c.Write})
+	named, client, flags := *cmp.Or(c.Driver, new("")), *cmp.Or(c.Client, new("")), config.Flags{Roots: c.Dirs, Write: c.Write}
+	settings, err := config.Load(places, flags)
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,18 @@ func (c *initCommand) runOnHost(ctx context.Context, places config.Places, line 
 	if err != nil {
 		return err
 	}
-	launch.Args = append(launch.Args, folders...)
+	outputDir := outputFolder(settings, line.Home != "")
+	notes, err := c.writeConfig(settings, outputDir)
+	if err != nil {
+		return err
+	}
+	if settings, err = config.Load(places, flags); err != nil {
+		return err
+	}
+	launch.Args = slices.Concat(launch.Args, folders, shortenRuns(client, settings))
+	if settings.OutputDir == "" {
+		settings.OutputDir, launch.Args = outputDir, append(launch.Args, "--output-dir="+outputDir)
+	}
 	if named != "" && named != settings.Driver {
 		fmt.Fprintf(os.Stderr, "The config was there already and is left as it is, so only this client gets --driver %s.\n", named)
 		settings.Driver, launch.Args = named, append(launch.Args, "--driver", named)
@@ -108,7 +120,7 @@ func (c *initCommand) runOnHost(ctx context.Context, places config.Places, line 
 	if launch, err = enter(launch, slices.Concat(settings.Write, settings.Roots)); err != nil {
 		return err
 	}
-	snippet, where, err := clients.Config(*cmp.Or(c.Client, new("")), launch)
+	setup, err := clients.Config(client, launch, time.Duration(settings.MaxTimeout))
 	if err != nil {
 		return err
 	}
@@ -126,17 +138,40 @@ func (c *initCommand) runOnHost(ctx context.Context, places config.Places, line 
 		return fmt.Errorf("the token is ready, but the guest image is not: %w\nMend that (`cofferdam doctor` helps), then run this again", err)
 	}
 
-	fmt.Fprintf(os.Stderr, "Isolation: %s\nToken:     %s, good until %s\nConfig:    %s, where folders and hosts are granted\n\n",
-		isolation, clientTokenFile(places), expires.Format(time.DateOnly), places.File())
+	fmt.Fprintf(os.Stderr, "Isolation: %s\nToken:     %s, good until %s\nConfig:    %s, where folders and hosts are granted\nOutput:    %s, for the files that code leaves\n\n",
+		isolation, clientTokenFile(places), expires.Format(time.DateOnly), places.File(), settings.OutputDir)
+	if c.Preset != nil {
+		fmt.Fprintf(os.Stderr, "Granted:\n%s\n", grantsOf(settings))
+	}
+	for _, note := range notes {
+		fmt.Fprintf(os.Stderr, "%s\n\n", note)
+	}
 	if driver.Emulates(isolation) {
 		fmt.Fprintf(os.Stderr, "%s\n\n", gvisorOffer)
 	}
-	return printConfig(snippet, where)
+	return printConfig(setup)
 }
 
-func printConfig(snippet, where string) error {
-	fmt.Fprintf(os.Stderr, "Add this to %s:\n\n", where)
-	_, err := fmt.Print(snippet)
+// shortenRuns lowers the time limits to what a client will wait for, and returns the flags that do so.
+func shortenRuns(client string, settings *config.Config) []string {
+	longest := units.Duration(clients.LongestRun(client))
+	if longest == 0 || settings.MaxTimeout <= longest {
+		return nil
+	}
+	settings.MaxTimeout = longest
+	flags := []string{"--max-timeout=" + longest.String()}
+	if settings.Timeout > longest {
+		settings.Timeout, flags = longest, append(flags, "--timeout="+longest.String())
+	}
+	return flags
+}
+
+func printConfig(setup clients.Setup) error {
+	if setup.Note != "" {
+		fmt.Fprintf(os.Stderr, "%s\n\n", setup.Note)
+	}
+	fmt.Fprintf(os.Stderr, "Add this to %s:\n\n", setup.Where)
+	_, err := fmt.Print(setup.Text)
 	return err
 }
 
@@ -166,17 +201,6 @@ func launchFor(places config.Places, line *commandLine) (clients.Launch, error) 
 		}
 	}
 	return clients.Launch{Command: command, Args: []string{"serve"}, Env: env}, nil
-}
-
-// writeConfig leaves a file that is there alone.
-func writeConfig(path, text string) error {
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return atomicfile.Write(path, []byte(text), 0o600)
 }
 
 // renewClientToken leaves the old token to expire: a copy may be in use.

@@ -41,7 +41,15 @@ func (c *initCommand) runInContainer(ctx context.Context, places config.Places, 
 	if _, err := os.Stat(places.File()); err == nil {
 		return fmt.Errorf("the printed config would not mount %s, and its rules would be lost; run init without it, then add the mount to the config's args", places.File())
 	}
-	server := clients.Launch{Args: []string{"serve", "--client-roots=ignore"}, Env: map[string]string{tokenFileVariable: clientTokenFile(places)}}
+	if c.Preset != nil {
+		return errors.New("a preset is a config file, which a container does not have; leave out --preset, and add flags such as --sessions=2 --max-job=1h to the printed args")
+	}
+	settings, err := config.Load(places, config.Flags{})
+	if err != nil {
+		return err
+	}
+	client := *cmp.Or(c.Client, new(""))
+	server := clients.Launch{Args: append([]string{"serve", "--client-roots=ignore"}, shortenRuns(client, settings)...), Env: map[string]string{tokenFileVariable: clientTokenFile(places)}}
 	if container.Driver != "" {
 		server.Args = append(server.Args, "--driver="+container.Driver)
 	}
@@ -49,7 +57,7 @@ func (c *initCommand) runInContainer(ctx context.Context, places config.Places, 
 	if err != nil {
 		return err
 	}
-	snippet, where, err := clients.Config(*cmp.Or(c.Client, new("")), launch)
+	setup, err := clients.Config(client, launch, time.Duration(settings.MaxTimeout))
 	if err != nil {
 		return err
 	}
@@ -66,7 +74,7 @@ func (c *initCommand) runInContainer(ctx context.Context, places config.Places, 
 	if c.Driver == nil {
 		fmt.Fprintf(os.Stderr, "%s\n\n", gvisorOffer)
 	}
-	return printConfig(snippet, where)
+	return printConfig(setup)
 }
 
 // container learns from the container that init runs in how the server's must be run.
