@@ -33,7 +33,7 @@ GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -o $1/cofferdam -ldflags
 	-X main.guestDigest=$$(sha256sum $1/cofferdam-guest | cut -c1-64) -X cofferdam/internal/box/arch.guest=$3" ./cmd/cofferdam
 endef
 
-.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-servers test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster soak install uninstall dist container clean
+.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-servers test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster test-clients soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -118,6 +118,9 @@ test-arm64: image-arm64 dist ## Run arm64 guests from here, then the package in 
 test-cluster: container ## Check replicas behind HAProxy, the container and the chart (slow, as root)
 	@internal/dev/cluster/run.sh $(ARGS)
 	@internal/dev/container/run.sh
+
+test-clients: image ## Drive Claude Code, Codex, Gemini CLI and OpenCode, with no model (slow, as root)
+	@internal/dev/realclients/run.sh $(ARGS)
 
 soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow); ARGS="-soak.calls 500" shortens it
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e $(ARGS)
