@@ -62,11 +62,24 @@ func parseOrigin(text string) (*url.URL, bool) {
 }
 
 // AllowsOrigin reports whether r names no Origin, or an allowed one. Not even
-// the server's own origin passes unasked: it serves no page, so a page there is
-// somebody else's.
+// the server's own origin passes unasked: its one page calls only its own path.
 func (s Site) AllowsOrigin(r *http.Request) bool {
 	sent := r.Header.Values("Origin")
 	return len(sent) == 0 || len(sent) == 1 && slices.Contains(s.origins, strings.ToLower(sent[0]))
+}
+
+// IsOwnOrigin reports whether r names no Origin, or the one at which it has reached
+// the server. A proxy may have changed the scheme, so that is not compared.
+func (s Site) IsOwnOrigin(r *http.Request) bool {
+	sent := r.Header.Values("Origin")
+	if len(sent) != 1 {
+		return len(sent) == 0
+	}
+	u, ok := parseOrigin(sent[0])
+	if ok && s.public != nil && u.Host == s.public.Host {
+		return u.Scheme == s.public.Scheme
+	}
+	return ok && strings.EqualFold(u.Host, r.Host) && (r.TLS == nil || u.Scheme == "https")
 }
 
 // AllowsHost reports whether r's Host is one that a page cannot have reached by

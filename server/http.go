@@ -108,7 +108,7 @@ func (s *Server) newHandler(site auth.Site) *handler {
 	mux.HandleFunc("GET "+auth.MetadataPath, h.metadata)
 	mux.HandleFunc("GET "+auth.MetadataPath+listen.MCPPath, h.metadata)
 	h.routeQuestions(mux)
-	h.routes = door.WithDeadlines(h.onSite(mux))
+	h.routes = door.WithDeadlines(h.withReview(h.onSite(mux)))
 
 	if s.cfg.Peers != nil {
 		h.sessions.replica = s.cfg.Peers.Self()

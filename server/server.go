@@ -27,6 +27,7 @@ import (
 	"cofferdam/internal/host/door"
 	"cofferdam/internal/host/peers"
 	"cofferdam/internal/host/questions"
+	"cofferdam/internal/host/review"
 	"cofferdam/tools"
 )
 
@@ -81,6 +82,8 @@ type Config struct {
 	IgnoreRoots func() bool
 	// Questions, if set, is served over HTTP to people with the scope approve.
 	Questions *questions.Desk
+	// Review, if set, is the page for those people.
+	Review *review.Page
 	// Peers is set if this server is one of several replicas.
 	Peers *peers.Mesh
 }

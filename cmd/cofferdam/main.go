@@ -35,6 +35,7 @@ type commandLine struct {
 	Server   serverCommand   `cmd:"" help:"List the hosted servers, and trust their tools."`
 	Session  sessionCommand  `cmd:"" help:"List and end the sessions of running servers."`
 	Approve  approveCommand  `cmd:"" help:"Show and answer the questions that wait for a person."`
+	Review   reviewCommand   `cmd:"" help:"Open a page with the waiting questions and the recent calls."`
 	Undo     undoCommand     `cmd:"" help:"Put back the files that a call changed."`
 	Trifecta trifectaCommand `cmd:"" help:"Manage the record of who has read private data."`
 	Lab      labCommand      `cmd:"" help:"Run attack chains against this configuration, and report which survive."`

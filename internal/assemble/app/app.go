@@ -24,6 +24,7 @@ import (
 	"cofferdam/internal/host/egress"
 	"cofferdam/internal/host/environment"
 	"cofferdam/internal/host/policy"
+	"cofferdam/internal/host/review"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/internal/host/writes"
 	"cofferdam/server"
@@ -143,7 +144,7 @@ func (a *App) start() (err error) {
 		return err
 	}
 
-	sharing := a.state.sharing()
+	sharing, journal := a.state.sharing(), writes.Open(settings.Places.State, time.Now, log, auditLog.Finish)
 	environments := environment.NewBuilds(environment.NewStore(settings.Places.Cache, time.Now))
 	a.atClose(func() error {
 		environments.Close()
@@ -157,8 +158,8 @@ func (a *App) start() (err error) {
 		Egress:    a.network, Boxes: call.PoolOf(a.Pool), Audit: auditLog, Signals: signals, Emulated: a.emulated,
 		Installed:  func(name string) string { return a.describeImage(name).Toolbox() },
 		HasBrowser: func(name string) bool { return a.describeImage(name).Contents.Has(image.Browser) },
-		Writes:     writes.Open(settings.Places.State, time.Now, log, auditLog.Finish),
 		Hosted:     tools.Hosted,
+		Writes:     journal,
 		Links:      settings.Links, Log: log, Now: time.Now,
 	}, tools.All(settings.Compat))
 	if err != nil {
@@ -179,6 +180,10 @@ func (a *App) start() (err error) {
 	a.Server = server.New(server.Config{
 		Version: a.options.Version, Tools: a.tools, Verifier: a.verifier, Log: log, Drain: drainTime, Metrics: signals.Metrics(),
 		Ready: func() error { return cmp.Or(monitor.Ready(), a.poolProblem()) }, Refused: refused, Peers: sharing.Peers, Questions: a.tools.Questions(),
+		Review: review.New(review.Config{
+			Home: settings.Places.State, Questions: a.tools.Questions(), Audit: auditLog, Writes: journal,
+			Kept: a.tools.Kept(), Peers: sharing.Peers, Log: log, Now: time.Now,
+		}),
 		IgnoreRoots: func() bool { return a.inForce.Load().ClientRoots == "ignore" },
 	})
 	return nil

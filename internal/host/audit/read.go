@@ -127,7 +127,7 @@ func (r *Reader) SkipToLast(n int) error {
 }
 
 func (r *Reader) readFile(file segment, visit func(Entry) error) error {
-	if !file.day.Add(24*time.Hour).After(r.filter.Since) || !r.filter.Until.IsZero() && file.day.After(r.filter.Until) {
+	if r.filter.excludes(file) {
 		return nil
 	}
 	f, err := os.Open(r.home.segment(file.name))

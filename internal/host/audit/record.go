@@ -94,6 +94,11 @@ type Record struct {
 	Proposed int      `json:"proposed,omitempty"`
 	Changes  []Change `json:"changes,omitempty"`
 
+	// Outputs counts the files that code left in out/, and OutputFolder is where the
+	// host saved them, if it did.
+	Outputs      int    `json:"outputs,omitempty"`
+	OutputFolder string `json:"output_folder,omitempty"`
+
 	// TraceParent is the client's W3C trace context, if it sent one.
 	TraceParent string `json:"traceparent,omitempty"`
 }

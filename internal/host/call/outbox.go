@@ -71,13 +71,17 @@ func (o *outbox) finish() Left {
 		return left
 	}
 	written := len(c.record.FilesWritten)
+	c.record.Outputs, c.record.OutputFolder = max(len(left.Files), len(left.Saved.Saved)), left.Saved.Folder
 	for _, file := range left.Saved.Saved {
 		c.record.FilesWritten = append(c.record.FilesWritten, left.Saved.Folder+"/"+file.Path)
 	}
 	c.leave(leftover{
 		Record: kept.Record{Key: c.ownKey(kept.Output), Size: o.bundle.Size(), Value: o.bundle},
 		settled: func(err error) {
-			if errors.As(err, new(*abandonedError)) && o.batch != nil {
+			if !errors.As(err, new(*abandonedError)) {
+				return
+			}
+			if c.record.Outputs, c.record.OutputFolder = 0, ""; o.batch != nil {
 				o.batch.Discard()
 				c.record.FilesWritten = c.record.FilesWritten[:written]
 			}

@@ -39,6 +39,9 @@ func (p *Pipeline) Outputs(caller auth.Caller) (links []reply.Link) {
 	return links
 }
 
+// Kept is for the review page, which holds a person to the origin of what it hands out.
+func (p *Pipeline) Kept() *kept.Store { return p.kept }
+
 // LocateOutput names the other replica that has what a link leads to, or nothing if
 // this one will do.
 func (p *Pipeline) LocateOutput(ctx context.Context, caller auth.Caller, uri string) (replica string, err error) {

@@ -86,6 +86,21 @@ func (p *Policy) For(who auth.Caller) *Grant {
 	} else if i := slices.IndexFunc(p.named, func(c *compiled) bool { return c.groups(who) }); i >= 0 {
 		c = p.named[i]
 	}
+	return p.grant(c, who)
+}
+
+// As returns the grant of the profile with this name, or nil if there is none. It is
+// for someone who stands in for a caller of that profile.
+func (p *Policy) As(profile string, who auth.Caller) *Grant {
+	for _, c := range append([]*compiled{p.fallback}, p.named...) {
+		if c.Name == profile {
+			return p.grant(c, who)
+		}
+	}
+	return nil
+}
+
+func (p *Policy) grant(c *compiled, who auth.Caller) *Grant {
 	return &Grant{
 		Profile: &c.Profile, Output: c.output, policy: p.id, Caller: who, hosts: c.hosts, write: c.write,
 		roots: sync.OnceValue(func() *roots.Set { return c.roots.Narrow(who.Roots, "the token") }),

@@ -2,14 +2,77 @@ package writes
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/google/uuid"
+
+	"cofferdam/auth"
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/roots"
 )
+
+// UndoTool is the tool that an undo is on record as.
+const UndoTool = "undo"
+
+// An Undo is what putting back a call's changes has done.
+type Undo struct {
+	// Of is the whole ID of that call, and CallID the undo's own, if it began.
+	Of, CallID string
+	// Summary is empty unless the files were put back.
+	Summary []string
+	Outcome
+}
+
+// Undo puts back what a call changed, on record as a call by the person that by names.
+// It does not judge that person. An error says how far it got.
+func (s *Store) Undo(ctx context.Context, records *audit.Log, by audit.Call, callID string) (undo Undo, err error) {
+	var plan *Plan
+	if undo.Of, plan, err = s.Reverse(ctx, callID); err != nil {
+		return undo, fmt.Errorf("nothing was put back: %w", err)
+	} else if plan.Len() == 0 {
+		return undo, nil
+	}
+	by.CallID, by.Tool = uuid.NewString(), UndoTool
+	by.Arguments, _ = json.Marshal(map[string]string{"call_id": undo.Of}) // strings cannot fail
+	if err := records.Started(ctx, by); err != nil {
+		return undo, fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
+	}
+	began := time.Now()
+	if by.Issuer != "" {
+		plan.Owner = auth.Caller{Issuer: by.Issuer, Subject: by.Subject}.Identity()
+	}
+	failure := s.Apply(ctx, by.CallID, plan)
+	undo.CallID, undo.Outcome = by.CallID, plan.Outcome
+	record := audit.Record{Call: by, Outcome: "ok", Changes: undo.Changes, DurationMS: float64(time.Since(began).Microseconds()) / 1000}
+	switch {
+	case failure == nil:
+		undo.Summary = plan.Summary()
+	case len(undo.Stuck) > 0:
+		failure = fmt.Errorf("undo %s failed part of the way, and has left %q changed: %w", by.CallID, undo.Stuck, failure)
+	default:
+		failure = fmt.Errorf("nothing was put back: %w", failure)
+	}
+	if failure != nil {
+		record.Outcome, record.Reason = "failed", failure.Error()
+	}
+	if err = records.Finish(record); err != nil && undo.Undoable {
+		s.Unrecorded(by.CallID)
+	}
+	return undo, errors.Join(failure, err)
+}
+
+// Holds reports whether the journal still has what a call changed.
+func (s *Store) Holds(callID string) bool {
+	_, err := s.findEntry(callID)
+	return err == nil
+}
 
 // Reverse plans to put back what a call changed. CallID may be the start of one.
 // It returns the whole ID, and refuses if any file has changed again since. A

@@ -42,8 +42,8 @@ func parseArguments(raw json.RawMessage) (arguments []argument) {
 	return arguments
 }
 
-// mainArgument is the one to list, safe to print and cut to maxDetail.
-func mainArgument(raw json.RawMessage) (shown string, repeated bool) {
+// MainArgument is the one to list, safe to print and cut to maxDetail.
+func MainArgument(raw json.RawMessage) (shown string, repeated bool) {
 	arguments := parseArguments(raw)
 	repeated = slices.ContainsFunc(arguments, func(a argument) bool { return a.overridden })
 	for _, name := range []string{"code", "url", "path", "abridged"} {

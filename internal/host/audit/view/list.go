@@ -157,7 +157,7 @@ func detail(e audit.Entry) string {
 	what := neutralize.Printable(e.Reason)
 	if e.CallID != "" {
 		var repeated bool
-		if what, repeated = mainArgument(e.Arguments); repeated {
+		if what, repeated = MainArgument(e.Arguments); repeated {
 			remarks = append(remarks, "repeated argument")
 		}
 	}

@@ -148,7 +148,7 @@ func (s *story) activity(r audit.Record) {
 	section(s, "Alerts", r.Alerts, func(a audit.Alert) string { return a.Kind + ": " + a.Detail })
 	section(s, "Approvals", r.Approvals, approval)
 	section(s, "Files changed on the host", r.Changes, func(c audit.Change) string {
-		return join(fmt.Sprintf("%-8s %q", verb(c), c.Path), labelled("was", c.Before), labelled("now", c.After), labelled("mode", c.Mode))
+		return join(fmt.Sprintf("%-8s %q", Verb(c), c.Path), labelled("was", c.Before), labelled("now", c.After), labelled("mode", c.Mode))
 	})
 	section(s, "Commands, as the guest reports them", r.Commands, itself)
 	section(s, "Files read", r.FilesRead, itself)
@@ -174,7 +174,8 @@ func statement(s audit.Statement) string {
 		fmt.Sprintf("times %d", s.Count), labelled("error", s.Error)) + ": " + strings.Join(strings.Fields(s.Text), " ")
 }
 
-func verb(c audit.Change) string {
+// Verb says what a change did.
+func Verb(c audit.Change) string {
 	switch {
 	case c.Before == "":
 		return "added"
