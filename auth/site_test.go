@@ -62,3 +62,20 @@ func TestASiteRefusesLooseSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheOriginThatWasReachedIsTheSitesOwn(t *testing.T) {
+	site, err := NewSite("https://mcp.example.com", []string{"http://localhost:6274"})
+	must(t, err)
+	for origin, own := range map[string]bool{
+		"http://localhost:8080":   true,
+		"https://mcp.example.com": true,
+		"http://mcp.example.com":  false,
+		"http://localhost:6274":   false,
+		"http://localhost":        false,
+		"null":                    false,
+	} {
+		if site.IsOwnOrigin(&http.Request{Host: "localhost:8080", Header: http.Header{"Origin": {origin}}}) != own {
+			t.Errorf("%s: want %v", origin, own)
+		}
+	}
+}
