@@ -4,11 +4,14 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"time"
+
+	"github.com/google/uuid"
 
 	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/config"
@@ -41,17 +44,47 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 		return fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
-	undo, err := writes.Open(places.State, time.Now, log, records.Finish).Undo(ctx, records, audit.Call{Subject: "operator"}, c.CallID)
-	for _, v := range undo.SetAside {
+	store := writes.Open(places.State, time.Now, log, records.Finish)
+	undone, plan, err := store.Reverse(ctx, c.CallID)
+	if err != nil {
+		return fmt.Errorf("nothing was put back: %w", err)
+	}
+	if plan.Len() == 0 {
+		fmt.Printf("Nothing to put back: the files are as they were before call %s.\n", undone)
+		return nil
+	}
+
+	arguments, err := json.Marshal(map[string]string{"call_id": undone})
+	if err != nil {
+		return err
+	}
+	record := audit.Record{Call: audit.Call{CallID: uuid.NewString(), Subject: "operator", Tool: "undo", Arguments: arguments}}
+	if err := records.Started(ctx, record.Call); err != nil {
+		return fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
+	}
+	began := time.Now()
+	failure := store.Apply(ctx, record.CallID, plan)
+	record.DurationMS = float64(time.Since(began).Microseconds()) / 1000
+	record.Outcome, record.Changes = "ok", plan.Outcome.Changes
+	for _, v := range plan.Outcome.SetAside {
 		fmt.Printf("The other version of %q is set aside as %q.\n", v.Path, v.Kept)
 	}
-	for _, line := range undo.Summary {
-		fmt.Println(line)
+	switch stuck := plan.Outcome.Stuck; {
+	case failure == nil:
+		for _, line := range plan.Summary() {
+			fmt.Println(line)
+		}
+		fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undone, record.CallID)
+	case len(stuck) > 0:
+		failure = fmt.Errorf("undo %s failed part of the way, and has left %q changed: %w", record.CallID, stuck, failure)
+	default:
+		failure = fmt.Errorf("nothing was put back: %w", failure)
 	}
-	if len(undo.Summary) > 0 {
-		fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undo.Of, undo.CallID)
-	} else if err == nil {
-		fmt.Printf("Nothing to put back: the files are as they were before call %s.\n", undo.Of)
+	if failure != nil {
+		record.Outcome, record.Reason = "failed", failure.Error()
 	}
-	return err
+	if err = records.Finish(record); err != nil && plan.Outcome.Undoable {
+		store.Unrecorded(record.CallID)
+	}
+	return errors.Join(failure, err)
 }
