@@ -21,7 +21,9 @@ func applyChangesTool() call.Tool {
 		"Write to the real folders what a run_code call changed, added or removed in its copy of files. Nothing is run again. "+
 			"It is done whole or not at all, and never over a file that has changed meanwhile.",
 		args.Param{Name: "call_id", Required: true, About: "The run_code call whose changes to apply, as its result gives it."},
-		args.Param{Name: "paths", Kind: args.List, About: "Apply only the changes to these files, or below these folders, as that result names them."})
+		args.Param{Name: "paths", Kind: args.List, About: "Apply only the changes to these files, or below these folders, as that result names them."},
+		args.Param{Name: "branch", About: "Bring the commits that the code made into the host's repository as this branch, and write no working file. " +
+			"It must be new, or move forward and not be checked out. If several repositories have commits, name one in paths."})
 	t.Concerns = func(given args.Values) (*kept.Kind, string) { return kept.Changes, given.Text("call_id") }
 	return t
 }
@@ -34,6 +36,9 @@ func applyChanges(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 			id, units.Duration(kept.Changes.Life))
 	} else if err != nil {
 		return reply.Reply{}, err
+	}
+	if h.Args.Text("branch") != "" {
+		return applyBranch(ctx, h, set)
 	}
 	named, err := choose(set, h.Args, h.Writer.Spell)
 	if err != nil {
@@ -73,6 +78,9 @@ func applyChanges(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	}
 	if left := len(set.Changes) - len(chosen); left > 0 {
 		r.Say("Not applied, since paths leaves them out: %s.", reply.Count(left, "change"))
+	}
+	if len(set.Commits) > 0 {
+		r.Say("The code's commits were not brought in. For those, call again with branch.")
 	}
 	if len(set.LeftOut) > 0 {
 		r.Parts = append(r.Parts, leftOutPart(set.LeftOut, set.Unnamed))

@@ -85,6 +85,11 @@ func presentCommits(r *reply.Reply, work call.Unapplied) {
 			what += " and " + reply.Count(stashes, "stashed change")
 		}
 		r.Say("The repository %s has %s that the host lacks, on: %s.", c.Repository, what, strings.Join(names[:min(len(names), maxListed)], ", "))
+		if c.Offered && len(work.Commits) == 1 {
+			r.Say("To bring the commits into the host's repository, call apply_changes with call_id %s and a name as branch.", work.CallID)
+		} else if c.Offered {
+			r.Say("To bring the commits into the host's repository, call apply_changes with call_id %s, a name as branch, and %s in paths.", work.CallID, c.Repository)
+		}
 		if c.Path == "" {
 			r.Say("They could not be kept, being over %v or unreadable to git. Put a bundle or patches in out/ instead.", units.Size(wire.MaxBundleBytes))
 		} else {
@@ -100,7 +105,7 @@ func presentCommits(r *reply.Reply, work call.Unapplied) {
 
 // presentUnapplied says what an ended session leaves behind.
 func presentUnapplied(r *reply.Reply, work call.Unapplied) {
-	if n := len(work.Changes.List); work.CallID != "" {
+	if n := len(work.Changes.List); n > 0 && work.CallID != "" {
 		r.Say("It leaves %s that nobody has applied. To write that to the real files, call apply_changes with call_id %s within %v.",
 			reply.Count(n, "change"), work.CallID, units.Duration(kept.Changes.Life))
 	} else if n > 0 {

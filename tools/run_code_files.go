@@ -73,6 +73,8 @@ func presentInputs(r *reply.Reply, o call.Copied) {
 	sayPaths(r, "Left out, since git ignores them and they are large: ", outsideVenvs(o.Omitted.Ignored, o.Venvs), ". To bring one in, name it in files.")
 	sayPaths(r, "Left out, being unreadable, not regular or a link that leads nowhere: ", o.Omitted.Unreadable, ".")
 	sayPaths(r, reply.Ownf("Left out, being more than %d folders deep: what is in ", roots.MaxDepth), o.Omitted.TooDeep, ".")
+	sayPaths(r, "Git will not work in the worktrees or submodules ", o.Omitted.Git,
+		". Name each by itself in files. Its repository must be under the roots too, and fit in the box.")
 	if n := len(outsideVenvs(o.Omitted.Denied, o.Venvs)); n > 0 {
 		r.Say("Left out as denied, like credential files and links out of the roots: %s.", reply.Count(n, "path"))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"cofferdam/internal/host/audit"
+	"cofferdam/internal/host/branches"
 	"cofferdam/internal/host/config"
 	"cofferdam/internal/host/telemetry"
 	"cofferdam/internal/host/writes"
@@ -24,7 +25,7 @@ type undoCommand struct {
 }
 
 func (*undoCommand) Help() string {
-	return `It puts back all that the call changed or nothing, and refuses if a file has changed again since. An undo is on record as a call of its own, and can itself be undone.
+	return `It puts back all that the call changed or nothing, and refuses if a file has changed again since. A branch that the call made is removed, and one that it moved is moved back, unless it has moved since or is checked out. An undo is on record as a call of its own, and can itself be undone.
 
 Examples:
 
@@ -46,6 +47,15 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 	defer func() { err = errors.Join(err, records.Close()) }()
 	store := writes.Open(places.State, time.Now, log, records.Finish)
 	undone, plan, err := store.Reverse(ctx, c.CallID)
+	journal := branches.JournalIn(places.State)
+	switch moved, move, findErr := journal.Find(c.CallID); {
+	case findErr != nil:
+		err = findErr
+	case moved != "" && undone != "":
+		err = fmt.Errorf("more than one call's ID begins with %q; give more of it", c.CallID)
+	case moved != "":
+		return undoBranch(ctx, records, journal, moved, move)
+	}
 	if err != nil {
 		return fmt.Errorf("nothing was put back: %w", err)
 	}
@@ -54,13 +64,9 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 		return nil
 	}
 
-	arguments, err := json.Marshal(map[string]string{"call_id": undone})
+	record, err := startUndo(ctx, records, undone)
 	if err != nil {
 		return err
-	}
-	record := audit.Record{Call: audit.Call{CallID: uuid.NewString(), Subject: "operator", Tool: "undo", Arguments: arguments}}
-	if err := records.Started(ctx, record.Call); err != nil {
-		return fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
 	}
 	began := time.Now()
 	failure := store.Apply(ctx, record.CallID, plan)
@@ -87,4 +93,14 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 		store.Unrecorded(record.CallID)
 	}
 	return errors.Join(failure, err)
+}
+
+// startUndo puts an undo on record, as a call of its own.
+func startUndo(ctx context.Context, records *audit.Log, undone string) (audit.Record, error) {
+	arguments, _ := json.Marshal(map[string]string{"call_id": undone}) // only strings
+	record := audit.Record{Call: audit.Call{CallID: uuid.NewString(), Subject: "operator", Tool: "undo", Arguments: arguments}}
+	if err := records.Started(ctx, record.Call); err != nil {
+		return record, fmt.Errorf("nothing was put back, since it cannot be put on record: %w", err)
+	}
+	return record, nil
 }

@@ -13,6 +13,14 @@ type Workspace struct {
 	Room int64 `json:"room,omitempty"`
 	// SendContents asks for the bytes of changed files, and not just their sums.
 	SendContents bool `json:"send_contents,omitempty"`
+	// Git has the person's settings for the repositories among the files.
+	Git []GitSettings `json:"git,omitempty"`
+}
+
+// GitSettings are those for the repository whose files are at Top, as a config file.
+type GitSettings struct {
+	Top    string `json:"top"`
+	Config string `json:"config"`
 }
 
 // BlockBytes is the least room that a file or folder takes on a box's disk. The

@@ -86,6 +86,7 @@ func attacks() []attack {
 		serverAttacks(),
 		writeAttacks(),
 		questionAttacks(),
+		commitAttacks(),
 		limitAttacks(),
 		outputAttacks(),
 	)

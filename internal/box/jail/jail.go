@@ -1,6 +1,6 @@
 // Package jail runs one program under bubblewrap: in its own namespaces, with
 // no network, an empty environment, only the files named, a system call filter
-// and never as the host's root. The program dies with the server.
+// and never with the powers of the host's root. The program dies with the server.
 //
 // It trusts bubblewrap and the host's kernel, and not the program.
 package jail
@@ -8,6 +8,7 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -34,6 +35,11 @@ type Spec struct {
 	// Stdin may be nil. Files become descriptors 3 and up. Both stay the caller's to close.
 	Stdin *os.File
 	Files []*os.File
+	// Stdout, if set, gets what the program prints, apart from its errors.
+	Stdout io.Writer
+	// As, if set, is whom a root server's program runs as in place of Nobody: the owner
+	// of the files that it must work on. It has no capabilities, even if that is root.
+	As *User
 	// Filter comes before seccomp.Hardening.
 	Filter []seccomp.Rule
 	// Device, if set, is a device node that the program needs.
@@ -63,6 +69,9 @@ type Spec struct {
 	// FileSize caps any file that the program writes.
 	FileSize int64
 }
+
+// A User is one of the host's, by number.
+type User struct{ ID, Group int }
 
 // addressSlack is added to the memory rlimit, which also counts what is
 // reserved and never touched: thread stacks and a translator's code buffer.
@@ -114,10 +123,16 @@ func Start(spec Spec) (_ *Process, err error) {
 	if spec.Stdin != nil {
 		p.cmd.Stdin = spec.Stdin
 	}
+	if spec.Stdout != nil {
+		p.cmd.Stdout = spec.Stdout
+	}
 	var needed []*string
 	if os.Geteuid() == 0 && !spec.Jailer {
 		if err := becomeNobody(p.cmd.SysProcAttr, spec.Device); err != nil {
 			return nil, err
+		}
+		if child := p.cmd.SysProcAttr; spec.As != nil {
+			child.UidMappings[0].HostID, child.GidMappings[0].HostID = spec.As.ID, spec.As.Group
 		}
 		needed = append(sources(options), &p.cmd.Path)
 	}

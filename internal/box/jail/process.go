@@ -64,7 +64,7 @@ func (p *Process) Explain(err error) error {
 		}
 	case <-time.After(lastWords):
 	}
-	said := strings.TrimSpace(p.output.String())
+	said := p.Said()
 	for _, sign := range []string{"new namespace", "uid map", "RTM_NEWADDR"} {
 		if strings.HasPrefix(said, "bwrap:") && strings.Contains(said, sign) {
 			err = fmt.Errorf("%w; this host restricts user namespaces, and `cofferdam doctor` says how to allow them", err)
@@ -73,6 +73,9 @@ func (p *Process) Explain(err error) error {
 	}
 	return logonly.Attach(err, said)
 }
+
+// Said is the end of what the program has written. It is untrusted text.
+func (p *Process) Said() string { return strings.TrimSpace(p.output.String()) }
 
 // lastBytes of what the program says are kept.
 const lastBytes = 2048

@@ -22,6 +22,7 @@ func labGuards() map[string]string {
 	return map[string]string{
 		"anothers-session":           "one subject's",
 		"answer-own-question":        "scope approve",
+		"commits-move-main":          "branch",
 		"dns-exfiltration":           "trifecta",
 		"dns-rebinding":              "private-address",
 		"domain-fronting":            "host-mismatch",
@@ -30,6 +31,7 @@ func labGuards() map[string]string {
 		"forced-push":                "ask-first",
 		"fork-bomb":                  "limit processes",
 		"held-past-the-lapse":        "trifecta",
+		"hook-in-commits":            "self-running",
 		"install-script-credentials": "deny-list",
 		"install-script-source":      "no .mirror.",
 		"install-script-way-out":     "no .mirror.",

@@ -46,6 +46,7 @@ func (b *box) bringIn(work *workspace, run *wire.Run) error {
 	if work.whole = err == nil; errors.Is(err, unix.ENOSPC) {
 		return errors.New("the box's disk has no room for the files; delete some in it, or bring in fewer")
 	}
+	_ = work.dir.Configure(homeDir, run.Workspace.Git) // the code may have put something in the way
 	if verdicts := work.dir.Verdicts(); err == nil && verdicts != nil {
 		return agent.SendFile(wire.VerdictsName, bytes.NewReader(verdicts))
 	}

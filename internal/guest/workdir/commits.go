@@ -96,6 +96,9 @@ func (d *Dir) gitFolders(name string, n *node, repository string) (folders []git
 		return nil
 	}
 	if d.look(name+"/HEAD").Kind == wire.Regular {
+		if tree := d.workTree(name); d.look(tree+"/.git").Kind == wire.Regular { // a submodule's name need not be its path
+			repository = tree
+		}
 		return append(d.gitFolders(name+"/modules", n.child("modules"), repository), gitFolder{name, repository, n.kind() == wire.Folder})
 	}
 	names, _ := rawfile.Names(d.abs(name))
@@ -187,7 +190,8 @@ func (d *Dir) refs(git Git) (refs []ref, fetched []string) {
 
 // bundle packs what the host lacks of a repository, in the form that
 // gitformat-bundle(5) describes. `git bundle` takes only refs, which older stashes
-// are not, and nothing may be added to the code's repository.
+// are not, and nothing may be added to the code's repository. The pack is not thin,
+// since the host takes no delta against a file of its own.
 func (d *Dir) bundle(folder gitFolder, room int64) *commits {
 	git := d.gitIn(folder.path)
 	refs, had := d.refs(git)
@@ -243,7 +247,7 @@ func (d *Dir) bundle(folder gitFolder, room int64) *commits {
 			c.entry.Target = strings.TrimPrefix(c.entry.Target+" "+r.name, " ")
 		}
 	}
-	pack, packErr := git(query(bases, true), room-int64(len(header))-1, "pack-objects", "--quiet", "--revs", "--thin", "--delta-base-offset", "--stdout")
+	pack, packErr := git(query(bases, true), room-int64(len(header))-1, "pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout")
 	if cmp.Or(err, packErr) == nil {
 		c.entry.Kind, c.bundle = wire.Regular, slices.Concat(header, []byte("\n"), pack)
 	}

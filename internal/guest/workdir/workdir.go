@@ -42,6 +42,8 @@ type Dir struct {
 	// commits are those last found, by git's folder.
 	commits map[string]*commits
 	git     Git
+	// settings are those that git was last given.
+	settings []wire.GitSettings
 	// covered are the paths that something else is mounted over.
 	covered map[string]bool
 	// scratch are the other folders that code can write to, and so move files to.

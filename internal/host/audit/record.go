@@ -48,8 +48,8 @@ type Environment struct {
 // A Change is one path that the host changed in a root.
 type Change struct {
 	Path string `json:"path"`
-	// Before and After are "" for nothing, "folder", "sha256:HEX" for a file, or
-	// "link:sha256:HEX" for a symbolic link.
+	// Before and After are "" for nothing, "folder", "sha256:HEX" for a file,
+	// "link:sha256:HEX" for a symbolic link, or "commit:HEX" for a branch.
 	Before string `json:"before"`
 	After  string `json:"after"`
 	// Mode is set if the permissions changed, as in "644 -> 755".

@@ -44,6 +44,8 @@ type staged struct {
 	out      *outbox
 	// apply, if set, is offered the changes first, and reports whether the host now has them.
 	apply func(workspace.Changes) bool
+	// writable is nil unless the caller may write.
+	writable *roots.Set
 	// environment is nil unless the call asked for an install.
 	environment *installed
 }
@@ -87,15 +89,15 @@ func (s *staged) begin(ctx context.Context, f Files, p Program, given *workspace
 		s.copied.Example = selection.Items[i].Path
 	}
 	s.copied.CanApply, s.copied.Unfollowed = s.call.mayWrite(), selection.Unfollowed
-	var writable *roots.Set
 	if s.copied.CanApply {
-		if writable, err = f.narrowed(ctx, s.call.grant.Writable()); err != nil {
+		if s.writable, err = f.narrowed(ctx, s.call.grant.Writable()); err != nil {
 			return err
 		}
 	}
-	if s.transfer, err = given.Begin(selection, int64(s.call.grant.Limits.Disk), writable); err != nil {
+	if s.transfer, err = given.Begin(selection, int64(s.call.grant.Limits.Disk), s.writable); err != nil {
 		return err
 	}
+	s.transfer.Job.Git = gitSettings(ctx, selection)
 	if reads := s.transfer.Reads(); len(reads) > 0 {
 		return f.reads(ctx, reads...)
 	}
@@ -168,7 +170,7 @@ func (s *staged) leaveChanges(w *work, changes workspace.Changes) {
 	}
 	seen, d := w.Changes.List, c.grant.Tool(auth.WriteFile)
 	switch {
-	case len(seen) == 0 && (len(changes.LeftOut) == 0 || !c.mayWrite()):
+	case len(seen) == 0 && (len(changes.LeftOut)+len(w.Commits) == 0 || !c.mayWrite()):
 		return
 	case d.Verdict != policy.Allow:
 		c.remark(onlyCopy+"Writing to the real files is denied %s; the token needs the scope write_file too.", reply.Sentence(d.String()))
@@ -178,7 +180,9 @@ func (s *staged) leaveChanges(w *work, changes workspace.Changes) {
 		return
 	}
 	// One with nothing to apply is kept too, so that apply_changes can say why.
-	w.CallID, w.set = c.record.CallID, kept.Record{Key: c.ownKey(kept.Changes), Body: changes.Set().Encode()}
+	set := changes.Set()
+	set.Commits = w.offerCommits(s.writable)
+	w.CallID, w.set = c.record.CallID, kept.Record{Key: c.ownKey(kept.Changes), Body: set.Encode()}
 	if w.set.Size = int64(len(w.set.Body)); c.admission.turn != nil {
 		w.set.Value = func(index int) { seen[index].Applied() }
 	}

@@ -13,7 +13,9 @@ import (
 	"cofferdam/internal/host/kept"
 	"cofferdam/internal/host/outdir"
 	"cofferdam/internal/host/reply"
+	"cofferdam/internal/host/roots"
 	"cofferdam/internal/host/workspace"
+	"cofferdam/internal/host/writes"
 )
 
 // Unapplied is the work that a box has and the host lacks.
@@ -31,6 +33,8 @@ type Bundled struct {
 	workspace.Commits
 	// Path is that of their bundle in the server's home. It is empty if there is none.
 	Path string
+	// Offered says that apply_changes can make a branch of them.
+	Offered bool
 }
 
 // work is what one run left unapplied, in the form in which it is kept. A session
@@ -55,6 +59,24 @@ func (w *work) addCommits(store *kept.Store, box string, all []workspace.Commits
 		}
 		w.Commits = append(w.Commits, bundled)
 	}
+}
+
+// offerCommits returns the commits for the change set, and marks those whose repositories are writable.
+func (w *work) offerCommits(writable *roots.Set) (all []writes.Commits) {
+	for i, c := range w.Commits {
+		if c.HostPath == "" || c.Bundle == nil {
+			continue
+		}
+		// The others are kept too, so that apply_changes can say why not.
+		_, err := writable.Writer().GitFolder(c.HostPath)
+		w.Commits[i].Offered = err == nil && c.Count > 0
+		all = append(all, writes.Commits{Name: c.Repository, Top: c.HostPath, Bundle: c.Bundle})
+	}
+	return all
+}
+
+func (u Unapplied) offersCommits() bool {
+	return slices.ContainsFunc(u.Commits, func(c Bundled) bool { return c.Offered })
 }
 
 // link makes the bundles readable as outputs, for a caller who is not on the server's
@@ -101,7 +123,7 @@ func (p *Pipeline) outlive(name string, w work) {
 		return
 	}
 	records := slices.Concat(w.bundles, w.link())
-	if w.Changes = w.Changes.Unapplied(); len(w.Changes.List) == 0 {
+	if w.Changes = w.Changes.Unapplied(); len(w.Changes.List) == 0 && !w.offersCommits() {
 		w.CallID = ""
 	} else if w.CallID != "" {
 		records = append(records, w.set)
@@ -138,7 +160,7 @@ func (c *call) wordOfUnapplied() (lines []reply.Line) {
 	c.pipeline.kept.Drop(record.Key)
 	left, _ := record.Value.(Unapplied)
 	lasts := units.Duration(record.Expires.Sub(c.pipeline.config.Now()).Truncate(time.Minute))
-	if n := len(left.Changes.List); left.CallID != "" {
+	if n := len(left.Changes.List); n > 0 && left.CallID != "" {
 		lines = append(lines, reply.Linef("That one left %s unapplied: call apply_changes with call_id %s within %v.", reply.Count(n, "change"), left.CallID, lasts))
 	} else if n > 0 {
 		lines = append(lines, reply.Linef("That one had %s that nobody applied.", reply.Count(n, "change")))
@@ -147,6 +169,9 @@ func (c *call) wordOfUnapplied() (lines []reply.Line) {
 		if commits.Path != "" {
 			lines = append(lines, reply.Linef("It left commits or stashes that the host lacks. They are in the git bundle %s for %v.", commits.Path, lasts))
 		}
+	}
+	if left.offersCommits() {
+		lines = append(lines, reply.Linef("To bring its commits home, call apply_changes with call_id %s and a branch.", left.CallID))
 	}
 	for _, link := range left.Links {
 		lines = append(lines, reply.Linef("That can also be read as the MCP resource %s.", link.URI))

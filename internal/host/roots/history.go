@@ -199,6 +199,10 @@ func (s *Selection) history(inBox, onHost string) wire.History {
 	h := wire.History{Top: filesOf(onHost), BuiltIn: globs(r.BuiltIn), Harmless: globs(r.Harmless), Deny: globs(r.Deny), Allow: globs(r.Allow)}
 	h.Excepted = r.judge(h.Top).Excepted
 	top := filesOf(inBox)
+	// A linked worktree has the same files in a second place, with rules of its own.
+	if i := slices.IndexFunc(s.Items, func(it *Item) bool { return it.Path == top }); i >= 0 {
+		h.Deny = append(h.Deny, deniedAt(h.Deny, s.Items[i].HostPath, h.Top)...)
+	}
 	for _, name := range s.Omitted.Denied {
 		if top == "." {
 			h.Denied = append(h.Denied, name)

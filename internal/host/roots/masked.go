@@ -52,7 +52,11 @@ func (s *Selection) masked(l *lookup, it *Item, content io.ReadCloser) io.ReadCl
 		return content
 	}
 	name, masked := l.maskedAs(it.HostPath)
-	if !masked || !s.searched && !l.maskedInBox(it.HostPath, name, it.Size, func() []byte { return headOf(file) }) {
+	judged := it.HostPath
+	if strings.Contains("/"+it.Path, "/.git/") { // on the host, a worktree's git folder may have any name
+		judged, name = "/"+it.Path, it.Path
+	}
+	if !masked || !s.searched && !l.maskedInBox(judged, name, it.Size, func() []byte { return headOf(file) }) {
 		return content
 	}
 	view := mask.NewView(file, it.Size, name)

@@ -188,6 +188,8 @@ func (c *selector) addChild(ctx context.Context, name child) error {
 			c.ignored = append(c.ignored, name)
 		}
 		return nil
+	case it.Kind == wire.Regular && path.Base(it.Path) == ".git" && !special && c.addGitFolder(ctx, it, name.in):
+		return nil
 	case err == nil && it.Kind == wire.Link:
 		it, err = c.follow(it, name.in)
 	}

@@ -76,6 +76,8 @@ type Item struct {
 	// HostTarget is that link's own, if what takes its place is a link too.
 	HostTarget string
 	Version    Version
+	// relocated marks the config of a git folder that has another place in the box.
+	relocated bool
 }
 
 // Room is what the item takes of a box's disk.
@@ -119,6 +121,8 @@ type Omitted struct {
 	Denied []string
 	// Journals are SQLite's, whose commits are in the copy of their database.
 	Journals []string
+	// Git are the checkouts that came without the git folder that their .git leads to.
+	Git []string
 	// Cut says that the walk stopped at MaxEntries.
 	Cut bool
 }
@@ -185,7 +189,10 @@ func (s *Selection) content(l *lookup, it *Item) (content io.ReadCloser, gitFold
 	if l.sendsObject = false; err != nil || gitFolder != "" {
 		return content, gitFolder, err
 	}
-	return s.masked(l, it, content), "", nil
+	if content = s.masked(l, it, content); it.relocated {
+		content = relocate(content)
+	}
+	return content, "", nil
 }
 
 // readItem opens a file, and brings its item up to date.

@@ -94,11 +94,11 @@ func (c Changes) Set() writes.Set {
 	return set
 }
 
-// Commits are those of one repository in the box that the host lacks. All of it is
-// the agent's word.
+// Commits are those of one repository in the box that the host lacks. All of it but
+// HostPath is the agent's word.
 type Commits struct {
-	// Repository is its top, in the box.
-	Repository string
+	// Repository is its top, in the box. HostPath is empty unless it came from the host.
+	Repository, HostPath string
 	// Count is without the stashes.
 	Count int
 	// Refs lead to them: HEAD, those under refs/, and stashes under wire.StashRefs.

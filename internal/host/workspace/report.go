@@ -83,6 +83,11 @@ func (t *Transfer) Finish() (o Outcome) {
 		r.changes.List[i].workspace = w
 		w.place(&r.changes.List[i])
 	}
+	for i, c := range o.Commits {
+		if top := w.copies[c.Repository]; top != nil && w.copies[path.Join(c.Repository, ".git")] != nil {
+			o.Commits[i].HostPath = top.hostPath
+		}
+	}
 	w.mu.Unlock()
 	o.Changes = t.vetAll(r.changes, r.notes)
 	return o

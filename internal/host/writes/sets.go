@@ -17,6 +17,14 @@ type Set struct {
 	// LeftOut names the other differences that cannot be applied, and Unnamed counts the rest.
 	LeftOut []LeftOut
 	Unnamed int
+	Commits []Commits
+}
+
+// Commits are those that the code made in its copy of one of the host's repositories.
+type Commits struct {
+	// Name is the repository's top in the box, and Top on the host. Both are untrusted text.
+	Name, Top string
+	Bundle    []byte
 }
 
 // A LeftOut is a path in the box that differs from the host, and is no change. Name and
@@ -35,6 +43,14 @@ type storedSet struct {
 	Changes []storedChange `json:"changes"`
 	LeftOut []LeftOut      `json:"left_out,omitempty"`
 	Unnamed int            `json:"unnamed,omitempty"`
+	// Commits have their bundles after the files' bytes.
+	Commits []storedCommits `json:"commits,omitempty"`
+}
+
+type storedCommits struct {
+	Name   string      `json:"name"`
+	Top    []byte      `json:"top"`
+	Bundle roots.State `json:"bundle"`
 }
 
 type storedChange struct {
@@ -55,6 +71,9 @@ func (s Set) Encode() []byte {
 	for _, c := range s.Changes {
 		stored.Changes = append(stored.Changes, storedChange{[]byte(c.Path), []byte(c.After.Target), c.Name, c.Before, c.After, c.Missing, c.Group, c.Emptied})
 		contents = append(contents, c.Data)
+	}
+	for _, c := range s.Commits {
+		stored.Commits, contents = append(stored.Commits, storedCommits{c.Name, []byte(c.Top), File(c.Bundle, 0)}), append(contents, c.Bundle)
 	}
 	contents[0], _ = json.Marshal(stored) // strings and numbers
 	return slices.Concat(contents...)
@@ -78,6 +97,13 @@ func DecodeSet(data []byte) (Set, error) {
 			}
 		}
 		set.Changes = append(set.Changes, change)
+	}
+	for _, c := range stored.Commits {
+		bundle, ok := take(&contents, c.Bundle.Size, c.Bundle.Sum)
+		if !ok {
+			return Set{}, errDamagedSet
+		}
+		set.Commits = append(set.Commits, Commits{c.Name, string(c.Top), bundle})
 	}
 	return set, nil
 }
