@@ -35,17 +35,17 @@ const (
 	maxMemory = 1 << 30
 )
 
-// A Refusal says why a branch was not changed. Its text is for the caller.
-type Refusal struct {
+// A RefusalError says why a branch was not changed. Its text is for the caller.
+type RefusalError struct {
 	// Rule is set if a guard refused. Format has a %s for each of Values, which are untrusted text.
 	Rule, Format string
 	Values       []any
 }
 
-func (r *Refusal) Error() string { return fmt.Sprintf(r.Format, r.Values...) }
+func (r *RefusalError) Error() string { return fmt.Sprintf(r.Format, r.Values...) }
 
 func refuse(rule, format string, values ...string) error {
-	r := &Refusal{Rule: rule, Format: format}
+	r := &RefusalError{Rule: rule, Format: format}
 	for _, value := range values {
 		r.Values = append(r.Values, value)
 	}

@@ -38,7 +38,7 @@ type commit struct {
 }
 
 // NewPlan checks a box's bundle against the repository whose files are at top. Close
-// must follow, unless it fails. Its error may be a *Refusal or a *roots.Error.
+// must follow, unless it fails. Its error may be a *RefusalError or a *roots.Error.
 func NewPlan(ctx context.Context, w *roots.Writer, top, branch string, data []byte) (_ *Plan, err error) {
 	folder, err := w.GitFolder(top)
 	if err != nil {

@@ -28,7 +28,7 @@ type Branched struct {
 // call is made again with the answer: so that holds only between the same two commits.
 func (w Writer) Branch(ctx context.Context, commits writes.Commits, branch string) (_ Branched, err error) {
 	defer func() {
-		if refusal, ok := errors.AsType[*branches.Refusal](err); ok {
+		if refusal, ok := errors.AsType[*branches.RefusalError](err); ok {
 			err = wordRefusal(refusal)
 		}
 	}()
@@ -70,7 +70,7 @@ func (w Writer) Branch(ctx context.Context, commits writes.Commits, branch strin
 	return done, nil
 }
 
-func wordRefusal(refusal *branches.Refusal) error {
+func wordRefusal(refusal *branches.RefusalError) error {
 	r := reply.Refuse(reply.Failed, "Nothing was changed: ")
 	if refusal.Rule != "" {
 		r = reply.Refuse(reply.Denied, "Nothing was changed. Denied by rule ")
