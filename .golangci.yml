@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [bench, clients, cluster, compat, interop, kvm, slow, soak]
+  build-tags: [bench, browser, clients, cluster, compat, interop, kvm, slow, soak]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

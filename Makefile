@@ -33,7 +33,7 @@ GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -o $1/cofferdam -ldflags
 	-X main.guestDigest=$$(sha256sum $1/cofferdam-guest | cut -c1-64) -X cofferdam/internal/box/arch.guest=$3" ./cmd/cofferdam
 endef
 
-.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-servers test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster test-clients soak install uninstall dist container clean
+.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-servers test-browser test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster test-clients soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -93,6 +93,10 @@ test-images: image ## Build other images, export one, and render pages in the br
 
 test-servers: image ## Compare npm's reference servers, hosted and direct, and time a call (slow)
 	@internal/dev/setup/test.sh -tags slow -run '^TestReferenceServers' -bench HostedCall -benchtime 200x ./internal/dev/e2e
+
+test-browser: image ## Use the review page in Chromium; COFFERDAM_TEST_SHOTS=DIR saves screenshots
+	@. internal/dev/setup/apt.sh; command -v chromedriver >/dev/null || apt_install chromium chromium-driver
+	@internal/dev/setup/test.sh -tags browser -run 'InChromium$$' ./internal/dev/e2e
 
 test-office: setup toolchain ## Compare the document converters with LibreOffice (slow)
 	@. internal/dev/setup/apt.sh; command -v soffice >/dev/null || apt_install libreoffice-writer libreoffice-calc libreoffice-impress

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"html"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -66,6 +67,18 @@ func TestTwoReplicasAreOneServer(t *testing.T) {
 	for _, c := range []*harness.Client{old, current} {
 		if output, err := c.Read(t.Context(), r.Links[0].URI); err != nil || output.Text != "42" {
 			t.Fatalf("the file is %q: %v", output.Text, err)
+		}
+	}
+	// Only one has the call and its file, and the other's review page passes the request on.
+	approver, download := admin.Token(t, "--subject", "alice", "--scope", "approve"), ""
+	for _, s := range replicas {
+		if link := regexp.MustCompile(`href="([^"]*x.txt)"`).FindStringSubmatch(s.Get(t, "/review", approver).Body); link != nil {
+			download = "/review" + html.UnescapeString(link[1])
+		}
+	}
+	for _, s := range replicas {
+		if got := s.Get(t, download, approver); got.Body != "42" || got.Header.Get("Content-Disposition") == "" {
+			t.Errorf("the download %s is %.200v", download, got)
 		}
 	}
 	if list := operator("session", "list"); !strings.Contains(list, "work") {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -40,6 +41,7 @@ func newLook() look {
 			// The template escapes for HTML. These make visible what HTML would still hide or turn round.
 			"text":  neutralize.Printable,
 			"list":  func(names []string) string { return neutralize.Printable(strings.Join(names, ", ")) },
+			"query": url.QueryEscape,
 			"spans": spans,
 			"size":  func(n int64) string { return units.Size(n).String() },
 			"short": shortID,

@@ -2,12 +2,15 @@ package review
 
 import (
 	"fmt"
+	"html"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
+	"cofferdam/internal/host/audit"
 	"cofferdam/internal/host/questions"
 )
 
@@ -39,5 +42,18 @@ func TestALongTokenSignsInBehindAProxy(t *testing.T) {
 	}
 	if got := (&visit{r: r}).credential(); got != token {
 		t.Errorf("%d bytes of the token came back", len(got))
+	}
+}
+
+func TestALinkNamesItsFileWhateverThatIsCalled(t *testing.T) {
+	const name = "a b+c&call=x#%25.svg"
+	c := call{Entry: audit.Entry{Record: audit.Record{Outputs: 1}}, Link: "?call=1", Files: first([]file{{Path: name}}, 1)}
+	var page strings.Builder
+	if err := newLook().template.Execute(&page, screen{Call: &c}); err != nil {
+		t.Fatal(err)
+	}
+	link, err := url.Parse(html.UnescapeString(regexp.MustCompile(`\?call=[^"]*`).FindString(page.String())))
+	if err != nil || link.Query().Get("file") != name || link.Query().Get("call") != "1" {
+		t.Errorf("the link is %v: %v", link, err)
 	}
 }
