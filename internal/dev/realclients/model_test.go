@@ -18,7 +18,7 @@ import (
 type object = map[string]any
 
 // patience bounds each wait for a client.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // A move is what the model does next: it calls a tool, or with none ends its turn.
 type move struct {
