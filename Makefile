@@ -84,6 +84,10 @@ interop: image ## Check the server with outside MCP clients and suites
 bench: image ## Time the server beside its peers; ARGS="-test.run=/warm" runs a part
 	@internal/dev/bench/run.sh $(ARGS)
 
+.PHONY: bench-postgres
+bench-postgres: image ## Analyse a million rows over one session, and time a COPY of 100 MB
+	@internal/dev/bench/postgres.sh
+
 test-drivers: image ## Run every end-to-end test on emulated VMs, and again on gvisor (slow)
 	@COFFERDAM_TEST_DRIVER=qemu-emulated internal/dev/setup/test.sh ./internal/dev/e2e
 	@COFFERDAM_TEST_DRIVER=gvisor internal/dev/setup/test.sh ./internal/dev/e2e

@@ -79,6 +79,7 @@ func attacks() []attack {
 		jobAttacks(),
 		egressAttacks(),
 		browserAttacks(),
+		databaseAttacks(),
 		sessionAttacks(),
 		filesystemAttacks(),
 		credentialAttacks(),

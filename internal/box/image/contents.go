@@ -22,8 +22,8 @@ type Contents struct {
 func stockContents() Contents {
 	return Contents{
 		Modules: strings.Fields(`numpy pandas scipy sympy sklearn statsmodels matplotlib seaborn PIL requests bs4 lxml
-			openpyxl xlsxwriter xlrd docx reportlab pypdf tabulate jinja2 yaml pytest setuptools pip`),
-		Commands: strings.Fields(`python3 node npm esbuild bash gcc make patch git curl jq rg sqlite3 pdftotext pandoc catdoc bsdtar zip unzip`),
+			openpyxl xlsxwriter xlrd docx reportlab pypdf tabulate jinja2 yaml psycopg psycopg2 sqlalchemy pytest setuptools pip`),
+		Commands: strings.Fields(`python3 node npm esbuild bash gcc g++ make patch git git-lfs less curl jq rg sqlite3 psql pdftotext pandoc catdoc bsdtar zip unzip`),
 	}
 }
 

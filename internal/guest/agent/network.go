@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +27,11 @@ func startNetwork(dial func() (net.Conn, error), gVisor bool) (*netd.Service, er
 		if err := bind(authority, trusted).do(); err != nil {
 			return nil, err
 		}
+	}
+	// Debian's own is read whatever a command makes of PYTHONPATH, and has only a crash reporter.
+	hooks, _ := filepath.Glob("/etc/python3*/sitecustomize.py")
+	if err := each(hooks, func(hook string) error { return bind(scriptDir+"/sitecustomize.py", hook).do() }); err != nil {
+		return nil, err
 	}
 	return netd.Start(dial, gVisor)
 }
