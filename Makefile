@@ -33,7 +33,7 @@ GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -o $1/cofferdam -ldflags
 	-X main.guestDigest=$$(sha256sum $1/cofferdam-guest | cut -c1-64) -X cofferdam/internal/box/arch.guest=$3" ./cmd/cofferdam
 endef
 
-.PHONY: help setup toolchain build build-amd64 build-arm64 image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-servers test-browser test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster test-clients soak install uninstall dist container clean
+.PHONY: help setup toolchain build build-amd64 build-arm64 runsc image image-amd64 image-arm64 serve test lint reference cross compat interop bench test-drivers test-images test-servers test-browser test-office test-install test-kvm test-qemu10 test-apparmor test-arm64 test-cluster test-clients soak install uninstall dist container clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -45,11 +45,19 @@ setup: ## Install the system packages that are missing
 toolchain:
 	@internal/dev/setup/go.sh
 
-build: toolchain ## Build bin/cofferdam and bin/cofferdam-guest
+build: toolchain $(wildcard bin/cofferdam-runsc) ## Build bin/cofferdam and bin/cofferdam-guest
 	$(call compile,bin,$(HOST),$(HOST))
 
 build-amd64 build-arm64: build-%: toolchain
 	$(call compile,.tools/$*/bin,$*,$*)
+
+runsc: bin/cofferdam-runsc ## Build gVisor now; otherwise a server does when that driver is first wanted
+
+bin/cofferdam-runsc: internal/box/gvisor/runsc/* | toolchain
+	$(GO) run -trimpath ./internal/dev/runsc $@ $(HOST) && touch $@
+
+.tools/%/bin/cofferdam-runsc: internal/box/gvisor/runsc/* | toolchain
+	$(GO) run -trimpath ./internal/dev/runsc $@ $* && touch $@
 
 image: setup build ## Build the default guest image and its snapshot, unless they are current
 	bin/cofferdam image build
@@ -63,7 +71,7 @@ image-$(OTHER): setup toolchain
 serve: setup build ## Set everything up and serve HTTP on loopback; ARGS="..." passes flags
 	@internal/dev/setup/serve.sh $(ARGS)
 
-test: image ## Set everything up and run every test
+test: image runsc ## Set everything up and run every test
 	@internal/dev/setup/test.sh ./...
 
 lint: toolchain ## Run the linters for Go, Python and shell
@@ -75,20 +83,20 @@ reference: build ## Write docs/reference.md from the code
 cross: build-$(OTHER) ## Build and vet for the other architecture
 	GOOS=linux GOARCH=$(OTHER) go vet -trimpath ./...
 
-compat: image ## Hold this tree to the released commit
+compat: image runsc ## Hold this tree to the released commit
 	@internal/dev/released/run.sh $(ARGS)
 
 interop: image ## Check the server with outside MCP clients and suites
 	@internal/dev/interop/run.sh
 
-bench: image ## Time the server beside its peers; ARGS="-test.run=/warm" runs a part
+bench: image runsc ## Time the server beside its peers; ARGS="-test.run=/warm" runs a part
 	@internal/dev/bench/run.sh $(ARGS)
 
 .PHONY: bench-postgres
 bench-postgres: image ## Analyse a million rows over one session, and time a COPY of 100 MB
 	@internal/dev/bench/postgres.sh
 
-test-drivers: image ## Run every end-to-end test on emulated VMs, and again on gvisor (slow)
+test-drivers: image runsc ## Run every end-to-end test on emulated VMs, and again on gvisor (slow)
 	@COFFERDAM_TEST_DRIVER=qemu-emulated internal/dev/setup/test.sh ./internal/dev/e2e
 	@COFFERDAM_TEST_DRIVER=gvisor internal/dev/setup/test.sh ./internal/dev/e2e
 
@@ -115,7 +123,7 @@ test-kvm: image ## Run the qemu driver on a KVM nested in an emulated machine (s
 test-qemu10: image ## Run the emulated driver's suite on Debian 13's QEMU 10, in a clean root (slow, as root)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestOnDebian13$$' ./vmpool
 
-test-apparmor: image ## Try the jail under Ubuntu's AppArmor profile, in an emulated machine (slow, as root)
+test-apparmor: image runsc ## Try the jail under Ubuntu's AppArmor profile, in an emulated machine (slow, as root)
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags kvm -run '^TestUnderAppArmor$$' ./vmpool
 
 test-arm64: image-arm64 dist ## Run arm64 guests from here, then the package in an emulated arm64 machine (slow, as root)
@@ -134,21 +142,22 @@ soak: image ## Make 2,000 calls while killing VMs, and look for leaks (slow); AR
 	$(GO) test -trimpath -count=1 -timeout 60m -v -tags soak -run '^TestSoak' ./internal/dev/e2e $(ARGS)
 
 # Under sudo, binaries that are there are not rebuilt: root has its own Go, or none.
-install: $(if $(and $(SUDO_USER),$(wildcard bin/cofferdam)),,build) ## Install both binaries under PREFIX
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" bin/cofferdam bin/cofferdam-guest
+install: $(if $(and $(SUDO_USER),$(wildcard bin/cofferdam)),,build) ## Install the programs under PREFIX
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" bin/cofferdam bin/cofferdam-guest $$(ls bin/cofferdam-runsc 2>/dev/null)
 	@internal/dev/setup/completions.sh "$(DESTDIR)$(PREFIX)/share"
 	@[ -n "$(DESTDIR)" ] || internal/dev/setup/host.sh || echo 'Cofferdam cannot run until those packages are installed.'
+	@[ -e bin/cofferdam-runsc ] || echo 'The gvisor driver will be built when first wanted, which needs Go on PATH. To install it built: make runsc install'
 	@echo 'Installed. Next, run: $(PREFIX)/bin/cofferdam init'
 
 uninstall: ## Remove what install put under PREFIX
-	cd "$(DESTDIR)$(PREFIX)" && rm -f bin/cofferdam bin/cofferdam-guest share/bash-completion/completions/cofferdam \
+	cd "$(DESTDIR)$(PREFIX)" && rm -f bin/cofferdam bin/cofferdam-guest bin/cofferdam-runsc share/bash-completion/completions/cofferdam \
 		share/zsh/site-functions/_cofferdam share/fish/vendor_completions.d/cofferdam.fish
 
-dist: build-amd64 build-arm64 ## Make a .deb and a .tar.gz for each architecture in dist/
+dist: build-amd64 build-arm64 .tools/amd64/bin/cofferdam-runsc .tools/arm64/bin/cofferdam-runsc ## Make a .deb and a .tar.gz for each architecture in dist/
 	@internal/dev/setup/dist.sh $(VERSION) amd64
 	@internal/dev/setup/dist.sh $(VERSION) arm64
 
-container: image-$(ARCH) build-$(ARCH) ## Make an OCI archive of the server in dist/; ARCH=arm64 or amd64 chooses
+container: image-$(ARCH) build-$(ARCH) .tools/$(ARCH)/bin/cofferdam-runsc ## Make an OCI archive of the server in dist/; ARCH=arm64 or amd64 chooses
 	@internal/dev/container/build.sh $(VERSION) $(ARCH) $(cofferdam-$(ARCH))
 
 clean: ## Remove what was built in this folder

@@ -127,6 +127,19 @@ func (q *fairQueue) reserve(cost int64) (giveBack func(), err error) {
 	return sync.OnceFunc(func() { q.update("", func(*line) { q.reserved -= cost }) }), nil
 }
 
+// reserveUpTo is reserve with no share kept back. The first always fits.
+func (q *fairQueue) reserveUpTo(cost int64) (giveBack func(), fits bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.reserved > 0 && q.reserved+cost > q.capacity {
+		return nil, false
+	}
+	q.reserved += cost
+	return sync.OnceFunc(func() { q.update("", func(*line) { q.reserved -= cost }) }), true
+}
+
+func (q *fairQueue) resize(capacity int64) { q.update("", func(*line) { q.capacity = capacity }) }
+
 func (q *fairQueue) join(subject string, e *entrant) {
 	q.update(subject, func(l *line) {
 		if q.closed {

@@ -39,6 +39,8 @@ type fakeSupplier struct {
 	mu                       sync.Mutex
 	prepareErr, startErr     error
 	spaceErr                 error
+	free                     int64
+	outfits                  bool
 	failingKind              rehearse.Kind
 	mendedByCheck, noWarmUp  bool
 	prepares, checks, starts int
@@ -86,11 +88,19 @@ func (f *fakeSupplier) prepare(ctx context.Context, shape Shape, suspect bool, p
 			f.openStarters++
 		}
 	})
+	if f.outfits {
+		return fakeOutfitter{fakeStarter{f, shape}}, "fake", err
+	}
 	return fakeStarter{f, shape}, "fake", err
 }
 
 func (f *fakeSupplier) connect(b driver.Box) agent { return b.(*fakeBox) }
 func (f *fakeSupplier) close()                     {}
+
+func (f *fakeSupplier) freeSpace() (free int64) {
+	f.with(func() { free = cmp.Or(f.free, 1000*units.GiB) })
+	return free
+}
 
 func (f *fakeSupplier) checkSpace() (err error) {
 	f.with(func() { err = f.spaceErr })
@@ -140,7 +150,7 @@ type fakeBox struct {
 	kill  func()
 
 	rehearsed                            []rehearse.Kind
-	unhurried, destroyed                 bool
+	unhurried, destroyed, data           bool
 	leisurelyRehearsals                  int
 	spun                                 time.Duration
 	spinningSince                        time.Time
@@ -216,6 +226,9 @@ func (b *fakeBox) Do(ctx context.Context, call wire.Call) (result wire.Result, e
 	b.with(func() {
 		if b.jobs++; b.jobs > 1 && !call.Job.Run.Session || b.unhurried || b.frozen {
 			err = fmt.Errorf("job %d on a box with unhurried=%v, frozen=%v", b.jobs, b.unhurried, b.frozen)
+		}
+		if b.outfits && !b.data && call.Job.Run.UsesDataStack() {
+			err = errors.New("a lean box had to import the data stack")
 		}
 		if !slices.Contains(b.rehearsed, rehearse.KindOf(call.Job)) {
 			result.ExitCode = 1

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"cofferdam/internal/box/rehearse"
 )
 
 const (
@@ -19,7 +17,7 @@ const (
 // A waiter is a call that has room on the host, and no box yet.
 type waiter struct {
 	subject string
-	kind    rehearse.Kind
+	need
 	arrived time.Time
 	// round orders the waiters: each subject has one in a round.
 	round int
@@ -30,16 +28,16 @@ type waiter struct {
 	err   error
 }
 
-func (p *Pool) awaitBox(ctx context.Context, subject string, shape Shape, kind rehearse.Kind, progress func(string)) (*lease, error) {
+func (p *Pool) awaitBox(ctx context.Context, subject string, shape Shape, n need, progress func(string)) (*lease, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	w := &waiter{subject: subject, kind: kind, done: make(chan struct{})}
+	w := &waiter{subject: subject, need: n, done: make(chan struct{})}
 	var s *shelf
 	p.change(func() {
 		s = p.shelfFor(shape)
 		w.arrived = time.Now()
-		s.demand.note(kind, w.arrived)
+		s.demand.note(n, w.arrived)
 		s.enqueue(w)
 	})
 	for !isClosed(w.done) {
@@ -89,15 +87,18 @@ func (s *shelf) turnAway(w *waiter, err error) {
 
 // handOut gives boxes to waiters, for as long as there are both.
 func (s *shelf) handOut(now time.Time) {
-	for len(s.waiters) > 0 {
-		w := s.waiters[0]
-		b := s.bestFor(w.kind)
+	for i := 0; i < len(s.waiters); {
+		w := s.waiters[i]
+		b := s.bestFor(w.need)
 		if b == nil {
-			s.missed = now
-			return
+			// A box that does not suit this one may suit the next.
+			if s.missed, i = now, i+1; !w.data {
+				return
+			}
+			continue
 		}
-		s.waiters = slices.Delete(s.waiters, 0, 1)
-		s.round = w.round
+		s.waiters = slices.Delete(s.waiters, i, i+1)
+		s.round = max(s.round, w.round)
 		s.remove(b, leased)
 		w.lease = &lease{box: b, shelf: s, life: s.pool.life, isolation: s.pool.isolation, warm: !b.woke.After(w.arrived)}
 		if b.knows(w.kind) || s.warmUp.Fits == nil {
@@ -112,17 +113,21 @@ func (s *shelf) handOut(now time.Time) {
 
 // bestFor picks the box that has rehearsed this kind and the fewest others,
 // which leaves the versatile ones for calls that need them. Failing that it
-// picks the most rehearsed, since kinds share much of their path.
-func (s *shelf) bestFor(kind rehearse.Kind) *warmBox {
-	score := func(b *warmBox) int {
-		if b.knows(kind) {
-			return 2*historyLength - len(b.rehearsed)
+// picks the most rehearsed, since kinds share much of their path. Either way it
+// spares the data stack for those that want it.
+func (s *shelf) bestFor(n need) *warmBox {
+	score := func(b *warmBox) (score int) {
+		if b.lean != n.data {
+			score = historyLength
 		}
-		return len(b.rehearsed)
+		if b.knows(n.kind) {
+			return score + 3*historyLength - len(b.rehearsed)
+		}
+		return score + len(b.rehearsed)
 	}
 	var best *warmBox
 	for _, b := range s.boxes {
-		if b.available() && (best == nil || score(b) > score(best)) {
+		if b.available() && s.suits(b, n) && (best == nil || score(b) > score(best)) {
 			best = b
 		}
 	}

@@ -96,7 +96,7 @@ func (s *shelf) rehearsalOver(kind rehearse.Kind, began time.Time, err error) {
 	}
 	now := time.Now()
 	if !slices.ContainsFunc(s.flops, func(flop pastCall) bool { return flop.kind == kind && flop.at.After(began) }) {
-		s.flops.note(kind, now)
+		s.flops.note(need{kind: kind}, now)
 	}
 	s.pool.bootFailures++
 	s.pool.log.Warn("a rehearsal failed; replacing the box", "kind", kind, "error", err)
@@ -137,7 +137,7 @@ func (s *shelf) obstacle() string {
 // rehearsed as it has room to be.
 func (s *shelf) stocked(now time.Time) bool {
 	for _, kind := range s.warmUp.Usual {
-		if b := s.bestFor(kind); b == nil || b.canLearn(kind) && !s.givenUp(kind, now) {
+		if b := s.bestFor(need{kind: kind}); b == nil || b.canLearn(kind) && !s.givenUp(kind, now) {
 			return false
 		}
 	}

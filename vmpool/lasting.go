@@ -40,7 +40,7 @@ type Lease struct {
 // past that the error is a *BusyError at once. Other errors are as for Run.
 func (p *Pool) Hold(ctx context.Context, req Request) (*Lease, error) {
 	req.Shape = p.shapeOf(req)
-	giveBack, err := p.room.reserve(p.plan.cost(req.Shape))
+	giveBack, err := p.reserve(req.Shape)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (p *Pool) Hold(ctx context.Context, req Request) (*Lease, error) {
 	}
 	// Until then Close cannot begin to wait for its tasks.
 	defer leave()
-	taken, err := p.acquire(ctx, req)
+	taken, err := p.acquire(ctx, req, needOf(req, true))
 	if err != nil {
 		giveBack()
 		return nil, err

@@ -30,6 +30,8 @@ const (
 type host struct {
 	cores  int
 	memory int64
+	// foreignGVisor says that boxes may be those of a runsc on PATH.
+	foreignGVisor bool
 }
 
 func thisHost() host {
@@ -56,14 +58,15 @@ type plan struct {
 	// memory is shared by the running boxes, of which there are at most running.
 	memory  int64
 	running int
-	// diskInMemory is so for the drivers with no VM.
+	// diskInMemory is so where nothing can mount a file: under the process driver,
+	// and a gVisor that is not our own.
 	diskInMemory bool
 }
 
 // plan gives waiting boxes at most an eighth of the memory, and all boxes
 // together three quarters.
 func (h host) plan(config Config) plan {
-	p := plan{cores: h.cores, running: config.MaxRunning, diskInMemory: config.Driver == driverGVisor || config.Driver == driverProcess}
+	p := plan{cores: h.cores, running: config.MaxRunning, diskInMemory: h.foreignGVisor || config.Driver == driverProcess}
 	waiting := int64(waitingCost)
 	if config.Driver == driverGVisor {
 		waiting = waitingCostGVisor

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"cofferdam/internal/box/gvisor"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/box/logonly"
 )
@@ -80,7 +81,8 @@ type Pool struct {
 	plan     plan
 
 	quotas *fairQueue
-	room   *fairQueue
+	// room is the host's memory, and space its disk.
+	room, space *fairQueue
 
 	// life ends when Close stops waiting, and every box with it.
 	life  context.Context
@@ -114,7 +116,12 @@ func New(config Config) (*Pool, error) {
 			return nil, logonly.Reveal(err)
 		}
 	}
-	return newPool(config, w, thisHost()), nil
+	on := thisHost()
+	if config.Driver == driverGVisor {
+		newer, _ := gvisor.Find(context.Background())
+		on.foreignGVisor = newer != ""
+	}
+	return newPool(config, w, on), nil
 }
 
 func newPool(config Config, from supplier, on host) *Pool {
@@ -122,6 +129,7 @@ func newPool(config Config, from supplier, on host) *Pool {
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.quotas = newFairQueue(math.MaxInt, 0, maxQueued, maxQueuedPerSubject)
 	p.room = newFairQueue(p.plan.running, p.plan.memory, maxWaitingForRoom, maxWaitingForRoom/4)
+	p.space = newFairQueue(math.MaxInt, 0, maxWaitingForRoom, maxWaitingForRoom)
 	p.home = &shelf{pool: p, shape: config.Default}
 	p.shelves = map[Shape]*shelf{config.Default: p.home}
 	p.tasks.Go(p.tend)
@@ -187,6 +195,7 @@ func (p *Pool) Close(ctx context.Context) error {
 	p.change(func() { p.draining = true })
 	p.quotas.close()
 	p.quotas.waitUntilEmpty(ctx)
+	p.space.waitUntilEmpty(ctx)
 	p.room.waitUntilEmpty(ctx)
 
 	var cutShort int
@@ -194,6 +203,7 @@ func (p *Pool) Close(ctx context.Context) error {
 		cutShort = p.load.running
 		p.stop()
 	})
+	p.space.close()
 	p.room.close()
 	ended := make(chan struct{})
 	go func() {
@@ -240,7 +250,7 @@ type Status struct {
 
 // Status is cheap enough to ask on every probe.
 func (p *Pool) Status() Status {
-	queued := p.quotas.queued() + p.room.queued()
+	queued := p.quotas.queued() + p.space.queued() + p.room.queued()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	status := Status{Running: p.load.running, Queued: queued, Isolation: p.isolation, BootFailures: p.bootFailures}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"cofferdam/internal/box/driver"
-	"cofferdam/internal/box/rehearse"
 	"cofferdam/internal/wire"
 )
 
@@ -69,11 +68,11 @@ func (p *Pool) Run(ctx context.Context, req Request) (Report, error) {
 	}
 	arrived := time.Now()
 	req.Shape = p.shapeOf(req)
-	leave, err := p.room.enter(ctx, req.Subject, 0, p.plan.cost(req.Shape))
+	leave, err := p.enter(ctx, req)
 	if err != nil {
 		return Report{LeaseTime: time.Since(arrived)}, err
 	}
-	l, err := p.acquire(ctx, req)
+	l, err := p.acquire(ctx, req, needOf(req, false))
 	if err != nil {
 		leave()
 		return Report{LeaseTime: time.Since(arrived)}, err
@@ -141,9 +140,9 @@ func (l *lease) become(next load) { l.shelf.pool.change(func() { l.bear(next) })
 //
 // A box that was killed a moment ago is still on its shelf, so each is looked at
 // once more. This is the last point at which a call can take another.
-func (p *Pool) acquire(ctx context.Context, req Request) (*lease, error) {
+func (p *Pool) acquire(ctx context.Context, req Request, n need) (*lease, error) {
 	for {
-		l, err := p.awaitBox(ctx, req.Subject, req.Shape, rehearse.KindOf(req.Call.Job), req.Progress)
+		l, err := p.awaitBox(ctx, req.Subject, req.Shape, n, req.Progress)
 		if err != nil {
 			return nil, err
 		}

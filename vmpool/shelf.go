@@ -34,10 +34,12 @@ type shelf struct {
 	preparing bool
 	step      string
 
-	starting int
-	boxes    []*warmBox
-	waiters  []*waiter
-	round    int
+	// starting counts the boxes on their way, and startingData those that are not lean.
+	starting, startingData int
+
+	boxes   []*warmBox
+	waiters []*waiter
+	round   int
 
 	demand demand
 	missed time.Time
@@ -59,15 +61,15 @@ func (p *Pool) restock(now time.Time) {
 	}
 	for _, s := range p.shelves {
 		// Each shape may have one start under way, or a busy one could starve it.
-		for s.canStart(now) && s.starting < s.unserved() && (starting < p.plan.cores || s.starting == 0) {
-			s.start()
+		for s.canStart(now) && (s.starting < s.unserved() || s.dataOwed()) && (starting < p.plan.cores || s.starting == 0) {
+			s.start(now)
 			starting++
 		}
 	}
 	spare := p.plan.cores - coresPerQuickCall*p.load.quick - starting
 	for _, s := range p.shelves {
 		for ; spare > 0 && s.canStart(now) && len(s.boxes)+s.starting < s.target(now)+len(s.waiters); spare-- {
-			s.start()
+			s.start(now)
 		}
 	}
 	spare -= rehearsing
@@ -117,6 +119,7 @@ func (s *shelf) tidy(now time.Time) {
 	if s.preparing || s.starting > 0 {
 		return
 	}
+	s.reoutfit(now)
 	switch {
 	case !s.inUse(now):
 		if len(s.boxes) == 0 {
@@ -253,12 +256,12 @@ const (
 type demand []pastCall
 
 type pastCall struct {
-	kind rehearse.Kind
-	at   time.Time
+	need
+	at time.Time
 }
 
-func (d *demand) note(kind rehearse.Kind, now time.Time) {
-	*d = slices.Insert((*d)[:min(len(*d), historyLength-1)], 0, pastCall{kind, now})
+func (d *demand) note(n need, now time.Time) {
+	*d = slices.Insert((*d)[:min(len(*d), historyLength-1)], 0, pastCall{n, now})
 }
 
 func (d demand) since(t time.Time) demand {

@@ -31,6 +31,8 @@ type warmBox struct {
 	driver.Box
 	agent agent
 	woke  time.Time
+	// lean says that it lacks the data stack.
+	lean bool
 
 	warmUp    rehearse.Plan
 	rehearsed []rehearse.Kind
@@ -57,6 +59,9 @@ const (
 func (b *warmBox) knows(kind rehearse.Kind) bool { return slices.Contains(b.rehearsed, kind) }
 
 func (b *warmBox) canLearn(kind rehearse.Kind) bool {
+	if b.lean && (kind == rehearse.DataFrames || kind == rehearse.Plots) {
+		return false
+	}
 	return !b.knows(kind) && b.warmUp.Fits != nil && b.warmUp.Fits(b.rehearsed, kind)
 }
 
@@ -136,22 +141,31 @@ func (s *shelf) prepare() {
 }
 
 // start adds a box to the shelf, in the background.
-func (s *shelf) start() {
+func (s *shelf) start(now time.Time) {
 	p, starter, began := s.pool, s.starter, time.Now()
-	s.starting++
+	outfitter, lean := starter.(driver.Outfitter)
+	if lean && s.nextHasData(now) {
+		starter, lean = withData{outfitter}, false
+	}
+	count := func(n int) {
+		if s.starting += n; !lean {
+			s.startingData += n
+		}
+	}
+	count(1)
 	p.tasks.Go(func() {
 		b, err := boot(p.life, starter, p.supplier.connect)
 		if err != nil {
 			err = errors.Join(p.supplier.checkSpace(), err)
 		}
 		p.change(func() {
-			s.starting--
+			count(-1)
 			if err != nil {
 				s.failed(began, err)
 				return
 			}
 			s.recovered()
-			b.woke = time.Now()
+			b.woke, b.lean = time.Now(), lean
 			s.boxes = append(s.boxes, b)
 		})
 		if err == nil {

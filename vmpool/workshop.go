@@ -29,6 +29,8 @@ type supplier interface {
 	connect(driver.Box) agent
 	// checkSpace returns an error if the disk that boxes use is full.
 	checkSpace() error
+	// freeSpace is how many bytes of that disk they may take.
+	freeSpace() int64
 	// close follows the end of all boxes and starters. It may be called again.
 	close()
 }
@@ -169,9 +171,10 @@ func connect(b driver.Box) agent { return wireAgent{wire.NewHost(b.Stream())} }
 // room has usually cleaned up a little since.
 const lowSpace = 32 * units.MiB
 
+func (w *workshop) freeSpace() int64 { return freeSpace(w.config.Cache) }
+
 func (w *workshop) checkSpace() error {
-	var fs unix.Statfs_t
-	if unix.Statfs(w.config.Cache, &fs) != nil || fs.Blocks == 0 || int64(fs.Bavail)*fs.Bsize >= lowSpace {
+	if w.freeSpace() > 0 {
 		return nil
 	}
 	return fmt.Errorf("the server's disk is full (%w): free some space under %s, for one with `cofferdam image prune`, or move it with --cache",

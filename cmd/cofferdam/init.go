@@ -27,8 +27,7 @@ const clientTokenLife = 90 * 24 * time.Hour
 
 const gvisorOffer = `This host has no KVM, so the VMs are emulated and real work runs about 20 times slower.
 For close to native speed, run this again with --driver gvisor. The trade: gVisor is a kernel
-in user space and not a VM, and the build that comes with the image is Debian's, from July 2024.
-A newer runsc on PATH is used instead.`
+in user space and not a VM.`
 
 // clientTokenFile is in the state folder, which no tool can read.
 func clientTokenFile(places config.Places) string { return filepath.Join(places.State, "client.token") }

@@ -18,7 +18,15 @@ type Boot struct {
 	Disk   int64 `json:"disk"`
 	// Template says that a snapshot will be taken, so that slow preparation pays.
 	Template bool `json:"template,omitempty"`
+	// DiskInMemory is so under a gVisor that is not our own.
+	DiskInMemory bool `json:"disk_in_memory,omitempty"`
+	// Lean leaves the data stack out of a template.
+	Lean bool `json:"lean,omitempty"`
 }
+
+// GVisorDisk is where gVisor has mounted the box's disk when the agent starts.
+// Every image has that folder, and the agent covers it.
+const GVisorDisk = "/var/tmp"
 
 // A Stream is a way for the agent to reach the host.
 type Stream string

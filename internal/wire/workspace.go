@@ -28,8 +28,8 @@ type GitSettings struct {
 const BlockBytes = 4096
 
 // InputRoom is what a box's disk holds for files that are brought in, beyond
-// what the code may write: 256 MiB in 10,000 files that each waste a block.
-const InputRoom = 296 << 20
+// what the code may write. It grows with that, so that one setting raises both.
+func InputRoom(disk int64) int64 { return 1<<30 + disk }
 
 // ReportName is the name under which the agent sends, as a file, its entries on
 // what became of the files. No file under out/ has an absolute name.

@@ -52,9 +52,9 @@ func TestGVisorIsOfferedOnlyInPlaceOfEmulationAndWithItsAge(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	for isolation, want := range map[string]Level{"qemu-emulated": Tip, "gvisor": Warn, "qemu": "", "firecracker": "", "process": ""} {
 		r := Diagnosis{Isolation: isolation}
-		checkGVisor(t.Context(), &r, time.Date(2026, time.August, 1, 0, 0, 0, 0, time.UTC))
+		checkGVisor(t.Context(), &r, time.Date(2028, time.March, 1, 0, 0, 0, 0, time.UTC))
 		if want == "" && len(r.Findings) > 0 ||
-			want != "" && (len(r.Findings) != 1 || r.Findings[0].Level != want || !strings.Contains(r.Findings[0].Text, "2024-07-29, 24 months ago")) {
+			want != "" && (len(r.Findings) != 1 || r.Findings[0].Level != want || !strings.Contains(r.Findings[0].Text, "2026-02-24, 24 months ago")) {
 			t.Errorf("%s: got %+v", isolation, r.Findings)
 		}
 	}

@@ -16,9 +16,9 @@ func checkGVisor(ctx context.Context, r *Diagnosis, now time.Time) {
 	path, released := gvisor.Find(ctx)
 	months := int(now.Sub(released).Hours() / 24 / 30.44)
 	age := fmt.Sprintf("was released on %s, %d months ago", released.Format(time.DateOnly), months)
-	build := "Debian's build, which comes with the image, " + age + ", and lacks the fixes made since; a newer `runsc` on the PATH is used in its place"
+	build := "Cofferdam's own build of gVisor " + age + "; a newer `runsc` on the PATH is used in its place"
 	if path != "" {
-		build = path + " " + age
+		build = path + " " + age + "; it is used if a box of it answers, and the log says so"
 	}
 	switch {
 	case r.Isolation != "gvisor":

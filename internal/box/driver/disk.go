@@ -19,7 +19,7 @@ import (
 // the files that are brought in.
 func DiskBytes(room int64) int64 {
 	const inodeTables, rounding = 16, 1 << 20 // 256 bytes of inode for each block
-	room += wire.InputRoom
+	room += wire.InputRoom(room)
 	return (room + room/inodeTables + rounding) / rounding * rounding
 }
 

@@ -47,6 +47,13 @@ type Starter interface {
 	io.Closer
 }
 
+// An Outfitter is a Starter whose boxes are lean, and cheaper than those that have
+// the data stack imported.
+type Outfitter interface {
+	Starter
+	StartWithData(ctx context.Context) (Box, error)
+}
+
 // A Spec is what boxes to make.
 type Spec struct {
 	Image image.Image

@@ -84,6 +84,8 @@ type Machine struct {
 	Arguments string
 	// Root is read-only and comes first.
 	Root, Scratch string
+	// Blank is the third disk, until Attach puts another file in its place.
+	Blank string
 }
 
 // Boot configures a fresh VMM and starts the guest.
@@ -101,6 +103,9 @@ func (c *Client) Boot(ctx context.Context, m Machine) error {
 		err = c.addDrive(ctx, "scratch", m.Scratch, false)
 	}
 	if err == nil {
+		err = c.addDrive(ctx, environmentDrive, m.Blank, true)
+	}
+	if err == nil {
 		_, err = c.api.PutGuestVsock(operations.NewPutGuestVsockParamsWithContext(ctx).
 			WithBody(&models.Vsock{GuestCid: new(int64(guestCID)), UdsPath: new(vsockSocket)}))
 	}
@@ -115,6 +120,15 @@ func (c *Client) Boot(ctx context.Context, m Machine) error {
 func (c *Client) addDrive(ctx context.Context, id, file string, readOnly bool) error {
 	_, err := c.api.PutGuestDriveByID(operations.NewPutGuestDriveByIDParamsWithContext(ctx).WithDriveID(id).
 		WithBody(&models.Drive{DriveID: &id, PathOnHost: &file, IsReadOnly: &readOnly, IsRootDevice: new(false)}))
+	return err
+}
+
+const environmentDrive = "environment"
+
+// Attach has the third disk, which the guest has not mounted, read from a file in the jail.
+func (c *Client) Attach(ctx context.Context, file string) error {
+	_, err := c.api.PatchGuestDriveByID(operations.NewPatchGuestDriveByIDParamsWithContext(ctx).WithDriveID(environmentDrive).
+		WithBody(&models.PartialDrive{DriveID: new(environmentDrive), PathOnHost: file}))
 	return err
 }
 

@@ -130,13 +130,14 @@ const (
 	memoryFile    = "memory"
 	stateFile     = "state"
 	diskFile      = "disk"
+	blankFile     = "blank"
 )
 
 func (d *firecrackerDriver) machine(spec driver.Spec) Machine {
 	boot := wire.Boot{Stream: wire.StreamVsock, Memory: spec.Memory, Disk: spec.Disk, Template: d.env.FirecrackerSnapshots}
 	return Machine{
 		MemoryMiB: driver.GuestMemory(spec) / units.MiB,
-		Kernel:    kernelFile, Initramfs: initramfsFile, Root: rootFile, Scratch: path.Join(Folder, diskFile),
+		Kernel:    kernelFile, Initramfs: initramfsFile, Root: rootFile, Scratch: path.Join(Folder, diskFile), Blank: path.Join(Folder, blankFile),
 		// The rest is what Firecracker's own line has to speed a boot up.
 		Arguments: arch.Guest().OnFirecracker + " " + driver.KernelArguments(boot),
 	}
@@ -278,6 +279,18 @@ func (b *firecrackerBox) Freeze(ctx context.Context) error {
 		return b.cannotFreeze
 	}
 	return b.Jailed.Freeze(ctx)
+}
+
+// Attach implements driver.Attacher.
+func (b *firecrackerBox) Attach(ctx context.Context, file string) (string, error) {
+	if err := b.vmm.hatch.Put(file); err != nil {
+		return "", err
+	}
+	defer b.vmm.Close()
+	if err := b.vmm.Attach(ctx, driver.HatchFile); err != nil {
+		return "", logonly.Attach(errNoAnswer, err.Error())
+	}
+	return "", nil
 }
 
 func (b *firecrackerBox) Destroy() {

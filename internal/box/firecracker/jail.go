@@ -39,6 +39,7 @@ type firecrackerVMM struct {
 	// base holds all that the VMM has on the host, and folder is what it may write.
 	base   string
 	folder *os.File
+	hatch  driver.Hatch
 }
 
 // launch starts Firecracker with its default seccomp filter, and with none of
@@ -58,6 +59,10 @@ func (d *firecrackerDriver) launch(plan vmmPlan) (_ *firecrackerVMM, err error) 
 		return nil, err
 	}
 
+	if vmm.hatch, err = driver.NewHatch(d.env.Scratch); err != nil {
+		return nil, err
+	}
+
 	spec := jail.Spec{Cgroups: d.env.Cgroups, Limits: plan.limits, FileSize: plan.fileSize}
 	arguments := []string{"--api-sock", APISocket}
 	if d.Jailer == "" {
@@ -69,7 +74,7 @@ func (d *firecrackerDriver) launch(plan vmmPlan) (_ *firecrackerVMM, err error) 
 		spec.Jailer = true
 		spec.Command, spec.Mounts = d.jailerCommand(id, vmm.base, arguments)
 	}
-	for _, files := range []map[string]string{d.ReadOnly, plan.readOnly} {
+	for _, files := range []map[string]string{d.ReadOnly, plan.readOnly, {driver.HatchDir: string(vmm.hatch)}} {
 		for name, source := range files {
 			spec.Mounts = append(spec.Mounts, "--ro-bind", source, path.Join(root, name))
 		}
@@ -89,7 +94,10 @@ func makeVMMFolder(folder string, template driver.DiskTemplate) (*os.File, error
 	if err != nil {
 		return nil, err
 	}
-	err = template.CopyTo(disk)
+	// The guest may go by this size after an environment has taken its place.
+	const blankBytes = 64 << 30
+	blank := filepath.Join(folder, blankFile)
+	err = errors.Join(template.CopyTo(disk), os.WriteFile(blank, nil, 0o600), os.Truncate(blank, blankBytes), os.Chmod(blank, 0o444))
 	if os.Geteuid() == 0 {
 		err = errors.Join(err, disk.Chown(jail.Nobody, jail.Nobody), os.Chown(folder, jail.Nobody, jail.Nobody))
 	}
@@ -140,5 +148,6 @@ func (v *firecrackerVMM) end() {
 		v.Close()
 	}
 	_ = v.folder.Close()
+	v.hatch.Remove()
 	_ = os.RemoveAll(v.base) // What stays goes with the server's scratch folder.
 }

@@ -17,6 +17,7 @@ type box struct {
 	*driver.Jailed
 	trace *trace
 	hatch driver.Hatch
+	disk  string
 
 	mu sync.Mutex
 	// dozing is gVisor's kernel, while Doze has it stopped.
@@ -71,6 +72,14 @@ func (b *box) Write(p []byte) (int, error) {
 func (b *box) Destroy() {
 	b.Jailed.Destroy()
 	b.wake()
-	b.trace.close()
+	b.removeFiles()
+}
+
+// removeFiles leaves what it cannot remove to the server's scratch folder.
+func (b *box) removeFiles() {
+	if b.trace != nil {
+		b.trace.close()
+	}
 	b.hatch.Remove()
+	_ = os.Remove(b.disk)
 }

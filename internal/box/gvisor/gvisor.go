@@ -1,33 +1,36 @@
 // Package gvisor makes boxes whose kernel is gVisor, which runs in user space
-// and needs no KVM. Each is restored from one checkpoint.
+// and needs no KVM. Each is restored from a checkpoint.
 //
 // It trusts the runsc program as the other drivers trust their VMM: that runs in
-// a jail with no capabilities, no network and no file of the host but the image
-// and the checkpoint, read-only. It does not trust what a box's runsc says.
+// a jail with no capabilities, no network and no file of the host but its own disk,
+// and the image and the checkpoint, read-only. It does not trust what a box's runsc says.
 package gvisor
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"cofferdam/internal/box/arch"
 	"cofferdam/internal/box/cgroup"
 	"cofferdam/internal/box/driver"
 	"cofferdam/internal/box/jail"
+	"cofferdam/internal/box/logonly"
 	"cofferdam/internal/box/rehearse"
+	"cofferdam/internal/box/seccomp"
 	"cofferdam/internal/box/snapshot"
+	"cofferdam/internal/wire"
 )
 
 type gvisorDriver struct {
 	env driver.Env
-	// newer is the host's own runsc, if that is to be used.
-	newer string
+	// newer is the host's own runsc, unless there is none or it has been passed over.
+	newer atomic.Pointer[string]
 }
 
 // New makes the gvisor driver.
@@ -36,41 +39,97 @@ func New(ctx context.Context, env driver.Env) (driver.Driver, error) {
 	if size := os.Getpagesize(); size != 4096 {
 		return nil, fmt.Errorf("gVisor needs pages of 4 KiB, and this host's have %d KiB; use a VM driver, or a kernel with 4 KiB pages", size/1024)
 	}
-	newer, _ := Find(ctx)
-	return gvisorDriver{env: env, newer: newer}, jail.Installed()
+	d := &gvisorDriver{env: env}
+	if newer, _ := Find(ctx); newer != "" {
+		d.newer.Store(&newer)
+	}
+	return d, jail.Installed()
 }
 
-func (d gvisorDriver) Prepare(ctx context.Context, spec driver.Spec) (_ driver.Starter, err error) {
-	// Such an image is also packed in a way that gVisor cannot map.
-	if spec.Image.Runsc == "" {
+func (d *gvisorDriver) Prepare(ctx context.Context, spec driver.Spec) (driver.Starter, error) {
+	if spec.Image.InlineTails {
 		return nil, errors.New("this image is older than the gvisor driver; run `cofferdam image build --force`, or import one that this release exported")
 	}
-	s := &starter{env: d.env, spec: spec, runsc: spec.Image.Runsc}
-	if d.newer != "" {
-		s.runsc = d.newer
+	if newer := d.newer.Load(); newer != nil {
+		s := &starter{env: d.env, spec: spec, runsc: *newer}
+		err := s.open(ctx)
+		if err == nil {
+			if err = s.try(ctx); err == nil {
+				d.env.Log.Info("using a newer gVisor, under which a box's disk is memory", "runsc", *newer)
+				return s, nil
+			}
+			_ = s.Close()
+		}
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		d.env.Log.Warn("passed over a newer gVisor whose box did not answer; using our own", "runsc", *newer, "why", logonly.Reveal(err))
+		d.newer.Store(nil)
 	}
-	digest, err := driver.AgentDigest(d.env.GuestBinary)
+	runsc, err := Shipped(ctx, d.env, spec.Progress)
 	if err != nil {
 		return nil, err
 	}
-	s.checkpoint, err = snapshot.Open(ctx, d.env.Cache, snapshot.Recipe{
-		Key: append(runscCommand(), spec.Image.Digest, digest, snapshot.Stamp(s.runsc), string(bundleConfig(spec)), traceConfig,
-			arch.CPUIdentity(), fmt.Sprint(runtime.NumCPU())),
-		Build:   func(dir string) error { return s.makeCheckpoint(ctx, dir) },
-		Suspect: spec.Suspect,
-		Waiting: func() { spec.Progress("waiting for another process to make the gVisor checkpoint") },
-	})
-	if err != nil {
-		return nil, fmt.Errorf("make the gVisor checkpoint: %w", err)
+	s := &starter{env: d.env, spec: spec, runsc: runsc, ours: true}
+	if err := s.open(ctx); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
 
 type starter struct {
-	env        driver.Env
-	spec       driver.Spec
-	runsc      string
+	env   driver.Env
+	spec  driver.Spec
+	runsc string
+	// ours says that runsc is our own, which can keep a box's disk in a file.
+	ours       bool
 	checkpoint *snapshot.Snapshot
+}
+
+// An outfit names one of the two checkpoints, and begins the names of its files.
+type outfit string
+
+const (
+	lean     outfit = ""
+	withData outfit = "data-"
+)
+
+func (s *starter) open(ctx context.Context) error {
+	digest, err := driver.AgentDigest(s.env.GuestBinary)
+	if err != nil {
+		return err
+	}
+	s.checkpoint, err = snapshot.Open(ctx, s.env.Cache, snapshot.Recipe{
+		Key: append(runscCommand(), s.spec.Image.Digest, digest, snapshot.Stamp(s.runsc), string(s.bundleConfig(lean)), traceConfig,
+			arch.CPUIdentity(), fmt.Sprint(runtime.NumCPU())),
+		Build:   func(dir string) error { return s.makeCheckpoints(ctx, dir) },
+		Suspect: s.spec.Suspect,
+		Waiting: func() { s.spec.Progress("waiting for another process to make the gVisor checkpoint") },
+	})
+	if err != nil {
+		return fmt.Errorf("make the gVisor checkpoint: %w", err)
+	}
+	return nil
+}
+
+// try restores a box, and waits for its agent to answer.
+func (s *starter) try(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, driver.BootTimeout)
+	defer cancel()
+	b, err := s.Start(ctx)
+	if err != nil {
+		return err
+	}
+	host := wire.NewHost(b.Stream())
+	defer host.Close()
+	defer b.Destroy()
+	if err = host.Wake(ctx); err == nil && !b.Runnable() {
+		err = wire.ErrGone
+	}
+	if err != nil {
+		return b.Explain(err)
+	}
+	return nil
 }
 
 func (s *starter) Close() error { return s.checkpoint.Close() }
@@ -84,32 +143,52 @@ func (s *starter) WarmUp() rehearse.Plan {
 	}
 }
 
-func (s *starter) Start(context.Context) (driver.Box, error) {
+func (s *starter) Start(context.Context) (driver.Box, error) { return s.restore(lean) }
+
+// StartWithData implements driver.Outfitter. A restore copies every page, and the
+// data stack is more than half of them.
+func (s *starter) StartWithData(context.Context) (driver.Box, error) { return s.restore(withData) }
+
+func (s *starter) restore(o outfit) (_ driver.Box, err error) {
 	if err := s.checkpoint.Check(); err != nil {
 		return nil, err
 	}
-	hatch, err := driver.NewHatch(s.env.Scratch)
-	if err != nil {
+	b := &box{}
+	defer func() {
+		if err != nil {
+			b.removeFiles()
+		}
+	}()
+	if b.hatch, err = driver.NewHatch(s.env.Scratch); err != nil {
 		return nil, err
 	}
-	trace, err := listenForTrace(s.env.Scratch)
-	if err != nil {
-		hatch.Remove()
+	if b.disk, err = newDisk(s.env.Scratch); err != nil {
 		return nil, err
 	}
-	spec := s.jailSpec(s.checkpoint.Path(""))
+	if b.trace, err = listenForTrace(s.env.Scratch); err != nil {
+		return nil, err
+	}
+	spec := s.jailSpec(s.checkpoint.Path(string(o)+configFile), b.disk)
 	spec.Command = append(runscCommand(), "--pod-init-config=/"+traceFile, "restore", "--bundle=/", "--image-path=/", boxName)
-	spec.Mounts = append(spec.Mounts, "--ro-bind", trace.path, traceSocket, "--ro-bind", string(hatch), driver.HatchDir)
-	for _, name := range append(checkpointFiles(), traceFile) {
-		spec.Mounts = append(spec.Mounts, "--ro-bind", s.checkpoint.Path(name), "/"+name)
+	spec.Mounts = append(spec.Mounts, "--ro-bind", b.trace.path, traceSocket, "--ro-bind", string(b.hatch), driver.HatchDir,
+		"--ro-bind", s.checkpoint.Path(traceFile), "/"+traceFile)
+	for _, name := range checkpointFiles() {
+		spec.Mounts = append(spec.Mounts, "--ro-bind", s.checkpoint.Path(string(o)+name), "/"+name)
 	}
-	jailed, err := launch(spec)
-	if err != nil {
-		trace.close()
-		hatch.Remove()
+	if b.Jailed, err = launch(spec); err != nil {
 		return nil, err
 	}
-	return &box{Jailed: jailed, trace: trace, hatch: hatch}, nil
+	return b, nil
+}
+
+// newDisk makes the empty file in which gVisor keeps all that a box writes.
+func newDisk(scratch string) (string, error) {
+	disk, err := os.CreateTemp(scratch, "disk")
+	if err != nil {
+		return "", err
+	}
+	// The jail's user may not be ours. The folder keeps others out.
+	return disk.Name(), errors.Join(disk.Chmod(0o666), disk.Close())
 }
 
 // runscCommand never names the KVM platform. Without directfs, the kernel's own
@@ -119,7 +198,8 @@ func runscCommand() []string {
 }
 
 const (
-	boxName = "box"
+	boxName      = "box"
+	helperFolder = "gvisor-bin"
 	// maxHostTasks backs up the agent's limit on processes, each of which takes
 	// a few threads on the host.
 	maxHostTasks = 8192
@@ -127,26 +207,33 @@ const (
 	memoryChunk = 1 << 30
 )
 
-// jailSpec is what a template and a clone share. dir holds the bundle's config.
-func (s *starter) jailSpec(dir string) jail.Spec {
-	// The disk is in memory here.
-	memory := driver.GuestMemory(s.spec) + s.spec.Disk + driver.VMMMemory
-	spec := jail.Spec{
-		Mounts: slices.Concat(
-			[]string{"--ro-bind", s.runsc, "/runsc", "--ro-bind", s.spec.Image.Root, rootImage},
-			[]string{"--ro-bind", filepath.Join(dir, configFile), "/" + configFile},
+// jailSpec is what a template and a clone share.
+func (s *starter) jailSpec(config, disk string) jail.Spec {
+	memory, room := driver.GuestMemory(s.spec)+driver.VMMMemory, s.spec.Disk+wire.InputRoom(s.spec.Disk)
+	// Current releases start programs from a folder beside runsc.
+	own := []string{"--ro-bind-try", filepath.Join(filepath.Dir(s.runsc), helperFolder), "/" + helperFolder}
+	if s.ours {
+		own = []string{"--bind", disk, "/disk"}
+	} else {
+		memory += room
+	}
+	// One limit holds both the disk's file and the memory's, which no other rlimit
+	// counts. With a cgroup that one may be sparser, so that the cgroup is met first.
+	largest := max(memory, room)
+	if s.env.Cgroups != nil {
+		largest = max(4*memory, room)
+	}
+	return jail.Spec{
+		Mounts: slices.Concat(own,
+			[]string{"--ro-bind", s.runsc, "/runsc", "--ro-bind", s.spec.Image.Root, rootImage, "--ro-bind", config, "/" + configFile},
 			[]string{"--proc", "/proc", "--perms", "0755", "--dir", "/dev", "--dev-bind", "/dev/null", "/dev/null"},
 			[]string{"--perms", "0755", "--dir", "/tmp", "--perms", "1777", "--size", "1048576", "--tmpfs", "/run"}),
+		Filter:   seccomp.ForGVisor(),
 		Nests:    true,
 		Cgroups:  s.env.Cgroups,
 		Limits:   cgroup.Limits{Memory: memory, Processes: maxHostTasks},
-		FileSize: math.MaxInt64,
+		FileSize: (largest + memoryChunk - 1) / memoryChunk * memoryChunk,
 	}
-	if s.env.Cgroups == nil {
-		// No rlimit on memory counts that file.
-		spec.FileSize = (memory + memoryChunk - 1) / memoryChunk * memoryChunk
-	}
-	return spec
 }
 
 func launch(spec jail.Spec) (*driver.Jailed, error) {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/image"
 	"cofferdam/internal/wire"
 )
 
@@ -27,16 +28,16 @@ func TestOnlyANewerRunscIsPreferred(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
 	program := filepath.Join(dir, "runsc")
-	for version, want := range map[string]string{"release-20250512.0": program, "0.0~20240729.0": "", "0.0~20221219.0": "", "VERSION_MISSING": ""} {
+	for version, want := range map[string]string{"release-20990512.0": program, "release-" + pinned() + ".0": "", "0.0~20240729.0": "", "0.0~20221219.0": "", "VERSION_MISSING": ""} {
 		must(t, os.WriteFile(program, []byte("#!/bin/sh\necho runsc version "+version), 0o755))
-		if path, released := Find(t.Context()); path != want || (released.Year() == 2025) != (want != "") {
+		if path, released := Find(t.Context()); path != want || (released.Year() == 2099) != (want != "") {
 			t.Errorf("%s: got %q, of %v", version, path, released)
 		}
 	}
 }
 
-func TestImageWithoutRunscNamesTheCure(t *testing.T) {
-	if _, err := (gvisorDriver{}).Prepare(t.Context(), driver.Spec{}); err == nil || !strings.Contains(err.Error(), "image build --force") {
+func TestImageOfFormat1NamesTheCure(t *testing.T) {
+	if _, err := (&gvisorDriver{}).Prepare(t.Context(), driver.Spec{Image: image.Image{InlineTails: true}}); err == nil || !strings.Contains(err.Error(), "image build --force") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -163,7 +163,7 @@ func (b builder) startFromOCI(ctx context.Context, j *jail) error {
 }
 
 func (b builder) copyKernels() error {
-	for _, path := range append([]string{b.stock.Kernel, b.stock.Runsc}, b.stock.Modules...) {
+	for _, path := range append([]string{b.stock.Kernel}, b.stock.Modules...) {
 		if err := copyFile(filepath.Join(b.out, filepath.Base(path)), path); err != nil {
 			return err
 		}

@@ -39,26 +39,31 @@ func TestBrowserIsOnlyInAnImageBuiltWithIt(t *testing.T) {
 	}
 }
 
-func TestArchiveOfFormat1Opens(t *testing.T) {
-	listed := func(name string) string {
-		return fmt.Sprintf(`{"name": %q, "size": %d, "sha256": "%x"}`, name, len(name), sha256.Sum256([]byte(name)))
-	}
-	manifest := `{"version": 1, "recipe": "0123456789abcdef", "spec": {"pip": ["polars"]}, "built": "2026-01-02T03:04:05Z", "files": [` +
-		listed(kernelFile) + ", " + listed(rootFile) + "]}"
-	var archive bytes.Buffer
-	w := tar.NewWriter(&archive)
-	for _, entry := range [][2]string{{manifestFile, manifest}, {kernelFile, kernelFile}, {rootFile, rootFile}} {
-		must(t, w.WriteHeader(&tar.Header{Name: "old/" + entry[0], Size: int64(len(entry[1]))}))
-		_, err := w.Write([]byte(entry[1]))
-		must(t, err)
-	}
-	must(t, w.Close())
+func TestArchivesOfEarlierFormatsOpen(t *testing.T) {
+	for version, names := range map[int][]string{1: {kernelFile, rootFile}, 2: {kernelFile, rootFile, runscFile}} {
+		var listed []string
+		var entries [][2]string
+		for _, name := range names {
+			listed = append(listed, fmt.Sprintf(`{"name": %q, "size": %d, "sha256": "%x"}`, name, len(name), sha256.Sum256([]byte(name))))
+			entries = append(entries, [2]string{name, name})
+		}
+		manifest := fmt.Sprintf(`{"version": %d, "recipe": "0123456789abcdef", "spec": {"pip": ["polars"]}, "built": "2026-01-02T03:04:05Z", "files": [%s]}`,
+			version, strings.Join(listed, ", "))
+		var archive bytes.Buffer
+		w := tar.NewWriter(&archive)
+		for _, entry := range append([][2]string{{manifestFile, manifest}}, entries...) {
+			must(t, w.WriteHeader(&tar.Header{Name: "old/" + entry[0], Size: int64(len(entry[1]))}))
+			_, err := w.Write([]byte(entry[1]))
+			must(t, err)
+		}
+		must(t, w.Close())
 
-	s := newWorkshop(t).store(t)
-	_, _, err := s.Import(t.Context(), &archive, "", fmt.Sprintf("%x", sha256.Sum256([]byte(manifest))), nil)
-	must(t, err)
-	toolbox := s.Describe(t.Context(), "old").Toolbox()
-	if img := mustEnsure(t, s, "old"); img.Runsc != "" || !strings.Contains(toolbox, "pandas") || !strings.Contains(toolbox, "pip polars") || strings.Contains(toolbox, "sklearn") {
-		t.Errorf("runsc is %q, and the model is told: %s", img.Runsc, toolbox)
+		s := newWorkshop(t).store(t)
+		_, _, err := s.Import(t.Context(), &archive, "", fmt.Sprintf("%x", sha256.Sum256([]byte(manifest))), nil)
+		must(t, err)
+		img, toolbox := mustEnsure(t, s, "old"), s.Describe(t.Context(), "old").Toolbox()
+		if first := version == 1; img.InlineTails != first || first && !strings.Contains(toolbox, "pandas") || !strings.Contains(toolbox, "pip polars") || strings.Contains(toolbox, "sklearn") {
+			t.Errorf("format %d gives %+v, and the model is told: %s", version, img, toolbox)
+		}
 	}
 }

@@ -18,9 +18,9 @@ import (
 	"cofferdam/internal/box/arch"
 )
 
-// formatVersion covers manifests and exported archives. Format 1 had no runsc,
-// contents or architecture, and was always amd64.
-const formatVersion = 2
+// formatVersion covers manifests and exported archives. Format 1 had no contents
+// or architecture, and was always amd64. Format 2 had a runsc, which is not used.
+const formatVersion = 3
 
 const (
 	manifestFile = "manifest.json"
@@ -64,7 +64,7 @@ func parseManifest(data []byte) (manifest, error) {
 	module := regexp.MustCompile(`^[\w-]+\.ko$`)
 	var names []string
 	for _, f := range m.Files {
-		known := f.Name == kernelFile || f.Name == rootFile || f.Name == runscFile && m.Version > 1 || module.MatchString(f.Name)
+		known := f.Name == kernelFile || f.Name == rootFile || f.Name == runscFile && m.Version == 2 || module.MatchString(f.Name)
 		if !known || slices.Contains(names, f.Name) {
 			return m, fmt.Errorf("its manifest lists the unexpected file %q", f.Name)
 		}
@@ -121,11 +121,8 @@ func (m manifest) seal(dir string, encoded []byte) error {
 		return err
 	}
 	for _, f := range append([]file{{Name: manifestFile}}, m.Files...) {
-		path, mode := filepath.Join(dir, f.Name), os.FileMode(0o444)
-		if f.Name == runscFile {
-			mode = 0o555
-		}
-		if err := errors.Join(os.Chmod(path, mode), os.Chtimes(path, time.Time{}, m.Built), syncPath(path)); err != nil {
+		path := filepath.Join(dir, f.Name)
+		if err := errors.Join(os.Chmod(path, 0o444), os.Chtimes(path, time.Time{}, m.Built), syncPath(path)); err != nil {
 			return err
 		}
 	}

@@ -25,8 +25,8 @@ type Image struct {
 	Root   string
 	// Modules are the paths of uncompressed modules, in the order to load them.
 	Modules []string
-	// Runsc is the path of gVisor's one program. Images of format 1 have none.
-	Runsc string
+	// InlineTails marks an image of format 1, which is packed in a way that gVisor cannot map.
+	InlineTails bool
 }
 
 // Progress is told, in a few words, what slow step is under way. It may be nil.
@@ -208,13 +208,10 @@ func (s *Store) outDir() string                { return filepath.Join(s.workDir(
 
 func (s *Store) image(m manifest) Image {
 	dir := s.imageDir(m.digest)
-	img := Image{Digest: digestPrefix + m.digest, Kernel: filepath.Join(dir, kernelFile), Root: filepath.Join(dir, rootFile)}
+	img := Image{Digest: digestPrefix + m.digest, Kernel: filepath.Join(dir, kernelFile), Root: filepath.Join(dir, rootFile), InlineTails: m.Version == 1}
 	for _, f := range m.Files {
-		switch path := filepath.Join(dir, f.Name); {
-		case f.Name == runscFile:
-			img.Runsc = path
-		case strings.HasSuffix(f.Name, moduleSuffix):
-			img.Modules = append(img.Modules, path)
+		if strings.HasSuffix(f.Name, moduleSuffix) {
+			img.Modules = append(img.Modules, filepath.Join(dir, f.Name))
 		}
 	}
 	return img

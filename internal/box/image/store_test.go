@@ -34,7 +34,7 @@ func (w *workshop) store(t *testing.T) *Store {
 	t.Cleanup(func() { s.Close() })
 	s.assemble = func(_ context.Context, b builder) (Contents, error) {
 		root := fmt.Sprintf("root %d %s %s", w.builds.Add(1), b.spec, strings.Repeat("filler ", 100))
-		for name, content := range map[string]string{kernelFile: "kernel", runscFile: "runsc", rootFile: root, "11-second.ko": "2", "10-first.ko": "1"} {
+		for name, content := range map[string]string{kernelFile: "kernel", rootFile: root, "11-second.ko": "2", "10-first.ko": "1"} {
 			if err := os.WriteFile(filepath.Join(b.out, name), []byte(content), 0o600); err != nil {
 				return Contents{}, err
 			}

@@ -63,7 +63,7 @@ func TestImportRefusesWhatWasChanged(t *testing.T) {
 		"another digest":  {archive, "sha256:" + strings.Repeat("0", 64), "not the one given"},
 		"edited file":     {edit("root 1", "root 2"), "", "root.erofs does not match"},
 		"edited manifest": {edit(`"built": "2`, `"built": "3`), digest, "not the one given"},
-		"newer format":    {edit(`"version": 2`, `"version": 9`), "", "format 9"},
+		"newer format":    {edit(`"version": 3`, `"version": 9`), "", "format 9"},
 		"another CPU":     {edit(runtime.GOARCH, "s390x"), "", "it is for s390x, and this host is " + runtime.GOARCH},
 		"path as a name":  {edit(`"10-first.ko"`, `"../first.ko"`), "", "unexpected file"},
 		"cut short":       {plain[:len(plain)/2], "", "copy the archive again"},

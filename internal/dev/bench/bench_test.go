@@ -61,6 +61,7 @@ func TestBench(t *testing.T) {
 			t.Run("memory", b.memory)
 			t.Run("scale", b.scale)
 			t.Run("bulk", b.bulk)
+			t.Run("environment", b.environment)
 		})
 	}
 

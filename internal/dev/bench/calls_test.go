@@ -56,7 +56,7 @@ func (b *bench) warmCalls(t *testing.T) {
 			}
 			b.addBar(bar{printOneName, p.name, b.yardstick(printOneName, p.name).times.median(), false})
 		}
-		ours := measure(t, printOneName, 3**rounds, always(printOne), b.coldPython(), limits{gvisor: 0.2, emulated: 0.45}, b.image.peer(printOne))
+		ours := measure(t, printOneName, 3**rounds, always(printOne), b.coldPython(), limits{gvisor: 0.2, emulated: 0.5}, b.image.peer(printOne))
 		b.time(&b.calls, printOneName+", the slowest", ours.percentile(100), b.coldPython(), both(3))
 	})
 	t.Run("bash", func(t *testing.T) {
@@ -116,7 +116,7 @@ func (b *bench) dryPool(t *testing.T) {
 	for range 9 * *rounds {
 		all.time(func() { s.do(t, printOne) })
 	}
-	b.time(&b.calls, fmt.Sprint(len(all), " `print(1)` back to back, so that the pool runs dry: the mean"), all.mean(), b.coldPython(), limits{gvisor: 10, emulated: 4.5})
+	b.time(&b.calls, fmt.Sprint(len(all), " `print(1)` back to back, so that the pool runs dry: the mean"), all.mean(), b.coldPython(), limits{gvisor: 6, emulated: 4.8})
 }
 
 func (b *bench) launch(t *testing.T) {

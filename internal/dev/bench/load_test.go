@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"cofferdam/internal/base/units"
 	"cofferdam/internal/dev/harness"
 	"cofferdam/tools"
 )
@@ -29,12 +30,11 @@ func (b *bench) memory(t *testing.T) {
 		}
 		return most
 	}
-	most := limits{gvisor: 100, emulated: 64}
-	b.amount("a waiting box's own memory, the largest", largest(), "MB", most)
+	b.amount("a waiting box's own memory, the largest", largest()*1e6/units.MiB, "MiB", limits{gvisor: 60, emulated: 57})
 	b.amount("the server's resident memory with no load", megabytes(s.PID, "status", "VmRSS"), "MB", both(50))
 	b.amount("CPU of a waiting box", s.idleCPU(4*time.Second), "%", both(1))
 	s.do(t, code("python", groupBy, "71786"))
-	b.amount("a waiting box's own memory once pandas is in demand", largest(), "MB", most)
+	b.amount("a waiting box's own memory once pandas is in demand", largest()*1e6/units.MiB, "MiB", limits{emulated: 61})
 }
 
 // scale compares each kind of work with ten times as much of it.

@@ -39,15 +39,16 @@ func (b *bench) realWork(t *testing.T) {
 	clean := code("python", script("clean.py"), "12 groups")
 	clean.args["files"] = []string{filepath.Join(b.image.inputs, "orders.csv"), filepath.Join(b.image.inputs, "customers.csv")}
 	inImage("cleaning a 39 MB CSV", clean, long, limits{gvisor: 1.3})
-	inImage("a scikit-learn fit", code("python", script("fit.py"), "fits"), long, limits{gvisor: 1.3})
+	inImage("a scikit-learn fit", code("python", script("fit.py"), "fits"), long, limits{gvisor: 1.4})
 	const pytest = "python3 -m pytest -q -p no:cacheprovider --pyargs mpmath.tests.test_basic_ops mpmath.tests.test_interval"
 	inImage("pytest on mpmath", code("bash", pytest, " passed"), long, limits{gvisor: 2.5})
-	inImage("compiling a C file", code("bash", script("compile.sh"), "168 primes"), long, limits{gvisor: 2.5})
+	inImage("compiling a C file", code("bash", script("compile.sh"), "168 primes"), long, limits{gvisor: 4})
+	inImage("starting `/bin/true` 200 times", code("bash", "for _ in {1..200}; do /bin/true; done; echo started", "started"), long, nil)
 	inImage("starting Python from bash", code("bash", "python3 -c 'print(1)'", "\n1\n"), brief, nil)
 	const plot = "import matplotlib.pyplot as plt\nplt.plot([1, 3, 2])\nplt.savefig('plot.png')\nprint('drawn')"
 	inImage("a plot", code("python", plot, "drawn"), brief, limits{gvisor: 0.5, emulated: 1.5})
 	// Most of this is the start of pdftotext, which loads over 60 shared libraries.
 	pdf := filepath.Join(b.image.inputs, "report.pdf")
 	measure("reading a three-page PDF", work{"read_file", harness.Args{"path": pdf, "max_length": 100000}, "Page 3, line 45"},
-		command("the host's `pdftotext`", "pdftotext", pdf, "-"), brief, limits{gvisor: 5, emulated: 25})
+		command("the host's `pdftotext`", "pdftotext", pdf, "-"), brief, limits{gvisor: 3, emulated: 10})
 }

@@ -59,6 +59,7 @@ server() {
 	install -D -m 755 -t "$stage/server/usr/bin" ".tools/$arch"/bin/*
 	install -D -m 755 $from/entrypoint.sh "$stage/server/usr/libexec/cofferdam-entrypoint"
 	install -D -m 644 LICENSE "$stage/server/usr/share/doc/cofferdam/copyright"
+	install -m 644 "$(internal/dev/setup/gvisor-licence.sh)" "$stage/server/usr/share/doc/cofferdam/LICENSE.gvisor"
 	pack "$stage/server"
 }
 

@@ -35,6 +35,7 @@ func TestASnapshotDamagedUnderARunningServerIsRebuilt(t *testing.T) {
 	copied := filepath.Join(cache, "snapshots", filepath.Base(snapshot))
 	if err := errors.Join(
 		os.Symlink(filepath.Join(shared, "images"), filepath.Join(cache, "images")),
+		os.Symlink(filepath.Join(shared, "gvisor"), filepath.Join(cache, "gvisor")),
 		os.Mkdir(filepath.Dir(copied), 0o700), exec.Command("cp", "-a", snapshot, copied).Run(),
 	); err != nil {
 		t.Fatal(err)
@@ -46,7 +47,7 @@ func TestASnapshotDamagedUnderARunningServerIsRebuilt(t *testing.T) {
 
 	disk, garbage := filepath.Join(copied, "disk"), bytes.Repeat([]byte("damage"), 1000)
 	if _, err := os.Stat(disk); err != nil {
-		disk = filepath.Join(copied, "pages.img") // gVisor's disk is in its memory.
+		disk = filepath.Join(copied, "pages.img") // A checkpoint holds the disk too.
 	}
 	if err := os.WriteFile(disk, garbage, 0); err != nil {
 		t.Fatal(err)

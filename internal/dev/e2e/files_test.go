@@ -229,7 +229,7 @@ print(size, all(int(os.pread(big, 4, (i + 1 << 20) - 4)) == i for i in range(siz
 room = os.statvfs(".")
 print("room:", room.f_bavail * room.f_frsize > 200 << 20, len(b"x" * (300 << 20)) >> 20)`,
 			"big.bin").Want(t, tools.OK, fmt.Sprintf("%d True", mebibytes<<20), "room: True 300")
-		must(t, big.Truncate(1<<30))
-		run(t, "1", "big.bin").Want(t, tools.Limit, "520 MiB", "limits.disk")
+		must(t, big.Truncate(2<<30))
+		run(t, "1", "big.bin").Want(t, tools.Limit, "1.2 GiB", "limits.disk")
 	})
 }

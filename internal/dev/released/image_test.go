@@ -54,7 +54,7 @@ func (p program) kernelAsStockImage(t *testing.T) string {
 	check(t, err)
 	files := []entry{{"root.erofs", "never read"}, {"kernel", read(t, ours.Kernel)}}
 	if p.imageFormat > 1 {
-		files = append(files, entry{"runsc", read(t, ours.Runsc)})
+		files = append(files, entry{"runsc", read(t, filepath.Join(filepath.Dir(current.binary), "cofferdam-runsc"))})
 	}
 	for _, module := range ours.Modules {
 		files = append(files, entry{filepath.Base(module), read(t, module)})

@@ -17,6 +17,7 @@ name=cofferdam-$version-linux-$arch
 prefix=$stage/$name
 install -D -m 755 -t "$prefix/bin" ".tools/$arch"/bin/*
 install -D -m 644 -t "$prefix/share/doc/cofferdam" README.md CHANGELOG.md LICENSE mcp.json.example
+install -m 644 "$(internal/dev/setup/gvisor-licence.sh)" "$prefix/share/doc/cofferdam/LICENSE.gvisor"
 cp -R --no-preserve=mode docs "$prefix/share/doc/cofferdam/"
 internal/dev/setup/completions.sh "$prefix/share"
 tar --create --gzip --file "dist/$name.tar.gz" --directory "$stage" --owner=0 --group=0 --sort=name "$name"

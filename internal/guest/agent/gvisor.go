@@ -3,7 +3,6 @@ package agent
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 
@@ -15,28 +14,32 @@ import (
 )
 
 // bootGVisor stands in for bootVM when gVisor has made the root. The agent is
-// root there, as in a VM, and the disk is memory, as in a jail.
+// root there, as in a VM.
 func bootGVisor(boot wire.Boot) (meter, error) {
 	if err := relaunchFromMemory(); err != nil {
 		return nil, err
 	}
+	inUse := func([]proctree.Process, int64) int64 { return gvisorMemory(boot.DiskInMemory) }
 	// gVisor's tmpfs cannot limit the number of files.
-	return &sampledMeter{memory: boot.Memory, inUse: gvisorMemory, unchanged: gvisorUnchanged(), armed: map[int]int{}}, errors.Join(
+	return &sampledMeter{memory: boot.Memory, inUse: inUse, unchanged: gvisorUnchanged(), armed: map[int]int{}}, errors.Join(
 		each([]mount{
 			{"tmpfs", "/run", "tmpfs", harmless, "mode=0755,size=16m"},
-			{"tmpfs", scratchDir, "tmpfs", harmless, fmt.Sprint("mode=0755,size=", boot.Disk+wire.InputRoom)},
+			bind(wire.GVisorDisk, scratchDir),
 		}, mount.do),
 		// A VM has neither of these.
 		os.RemoveAll("/dev/net"), os.RemoveAll("/dev/fuse"))
 }
 
-// gvisorMemory is gVisor's own count. That takes in every tmpfs, of which the
-// scratch disk has a limit of its own.
-func gvisorMemory([]proctree.Process, int64) int64 {
+// gvisorMemory is gVisor's own count. That takes in every tmpfs that is kept in
+// memory, and the disk has a limit of its own.
+func gvisorMemory(diskInMemory bool) int64 {
 	_, rest, _ := bytes.Cut(rawfile.Read("/proc/meminfo"), []byte("AnonPages:"))
 	number, _, _ := bytes.Cut(rest, []byte("kB"))
 	kib, _ := strconv.ParseInt(string(bytes.TrimSpace(number)), 10, 64)
-	return kib<<10 - usedBytes(scratchDir)
+	if diskInMemory {
+		return kib<<10 - usedBytes(scratchDir)
+	}
+	return kib << 10
 }
 
 // gvisorUnchanged reports whether the box has as many tasks, and about as much

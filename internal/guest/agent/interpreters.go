@@ -39,7 +39,7 @@ func (b *box) interpreterFor(run *wire.Run) (interpreter, error) {
 	case wire.Python:
 		// A session keeps one Python, and a later call may well want the data stack.
 		wanted := run.UsesDataStack() || b.session != nil && b.boot.Template && !run.InstallsPackages()
-		if wanted && run.Environment == nil && (b.session == nil || !hasOwnPackages()) {
+		if wanted && !b.boot.Lean && run.Environment == nil && (b.session == nil || !hasOwnPackages()) {
 			return dataPython, nil
 		}
 		return plainPython, nil
@@ -145,7 +145,10 @@ func (b *box) startInterpreters() {
 	wanted := []interpreter{plainPython, node, bash}
 	if b.boot.Template {
 		// bash ends with its job, so a rehearsal needs one of its own.
-		wanted = append(wanted, dataPython, bash)
+		wanted = append(wanted, bash)
+	}
+	if b.boot.Template && !b.boot.Lean {
+		wanted = append(wanted, dataPython)
 	}
 	if b.boot.GVisor() {
 		// Its clock cannot be set back, which is what makes a clone's Node reseed.

@@ -18,9 +18,8 @@ import (
 // maxCopies bounds what the host remembers for a box that is given files again and again.
 const maxCopies = 2 * roots.MaxSelected
 
-// Room is the most that may be brought into a box with that disk. What is past
-// wire.InputRoom comes out of the code's share, of which an eighth is kept free.
-func Room(disk int64) int64 { return wire.InputRoom + disk - disk/8 }
+// Room is the most that may be brought into a box with that disk, of which it takes nothing.
+func Room(disk int64) int64 { return wire.InputRoom(disk) }
 
 // A Transfer is one run's traffic: the host's changes going in, and the report on
 // the code's coming out.
@@ -62,7 +61,7 @@ func (w *Workspace) Begin(selection *roots.Selection, disk int64, writable *root
 		return nil, &roots.Error{Kind: roots.TooLarge, Path: "files", Reason: fmt.Sprintf(
 			"with those of the session's earlier calls they are more than %v; use a new session, or the operator can raise limits.disk", units.Size(Room(disk)))}
 	}
-	t.Job = wire.Workspace{Room: min(room, wire.InputRoom), SendContents: writable != nil}
+	t.Job = wire.Workspace{Room: room, SendContents: writable != nil}
 	w.asked, w.places = selection.Asked, selection.Places
 
 	for _, it := range selection.Named {

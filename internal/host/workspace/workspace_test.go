@@ -129,7 +129,7 @@ func TestASessionFollowsWhatItWasGiven(t *testing.T) {
 	r.run("grep -q back d/two")
 
 	// What no longer fits stays as it is, and the session goes on.
-	r.sh(r.host, "truncate -s 1G p/huge; rm p/a")
+	r.sh(r.host, "truncate -s 2G p/huge; rm p/a")
 	r.want("unfollowed", r.begin().selection.Unfollowed, "[p]")
 	r.run("test -f p/a")
 }

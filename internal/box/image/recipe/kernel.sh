@@ -2,17 +2,11 @@
 # Writes Debian's cloud kernel to /run/out/kernel, unpacked, as both QEMU and
 # Firecracker boot it, and the modules named as arguments to /run/out/NN-NAME.ko,
 # numbered in the order to load them. The package is unpacked, not installed,
-# which would bring in systemd and an initramfs that no box uses. gVisor, the
-# other kernel that a box can have, goes to /run/out/runsc.
+# which would bring in systemd and an initramfs that no box uses.
 set -eu
 umask 022
 cd /tmp
 architecture=$(dpkg --print-architecture)
-
-apt-get download runsc
-dpkg-deb --extract runsc_*.deb gvisor
-cp gvisor/usr/bin/runsc /run/out/runsc
-mv gvisor/usr/share/doc/* /usr/share/doc/
 
 apt-get download "$(apt-cache depends "linux-image-cloud-$architecture" | awk '/Depends: linux-image/ { print $2; exit }')"
 dpkg-deb --extract linux-image-*.deb linux
