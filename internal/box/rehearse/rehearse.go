@@ -142,7 +142,8 @@ func (k Kind) calls(text string) []wire.Call {
 			extract(wire.Extract{}, text), extract(wire.Extract{}, strings.Repeat(text, 5)),
 		}
 	case PDF:
-		return []wire.Call{extract(wire.Extract{}, text)}
+		// The first leaves a converter waiting, so the second takes the path that a call will.
+		return []wire.Call{extract(wire.Extract{}, text), extract(wire.Extract{}, text)}
 	case Page:
 		var packed strings.Builder
 		packer := gzip.NewWriter(&packed)

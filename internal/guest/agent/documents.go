@@ -7,6 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"cofferdam/internal/box/proctree"
 	"cofferdam/internal/guest/extract"
 	"cofferdam/internal/wire"
 )
@@ -32,7 +33,23 @@ func (b *box) document(job wire.Extract, source wire.RemoteSource) wire.Document
 	case job.Page != nil && job.Page.Render != nil:
 		return b.render(job, source)
 	}
-	return extract.Document(context.Background(), job, source)
+	return extract.Document(b.spare.Offer(context.Background()), job, source)
+}
+
+// startSpare leaves a converter waiting in a box that has rehearsed a PDF. It returns
+// once that has loaded, so that the work is not left for the call.
+func (b *box) startSpare() {
+	const patience, pause = 2 * time.Second, 10 * time.Millisecond
+	if b.spare.Start() != nil {
+		return // A call starts its own, and says what is wrong.
+	}
+	for began := time.Now(); time.Since(began) < patience; {
+		time.Sleep(pause)
+		if p, alive := proctree.Read(b.spare.PID()); !alive || p.State == 'S' {
+			break
+		}
+	}
+	b.meter.rebase()
 }
 
 // render runs the browser as it would run code, since a page may take it over.

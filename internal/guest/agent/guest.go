@@ -11,10 +11,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"cofferdam/internal/guest/extract"
 	"cofferdam/internal/guest/netd"
 	"cofferdam/internal/wire"
 )
@@ -29,10 +31,13 @@ type box struct {
 	work        workspace
 	runners     []*runner
 	environment environment
+	spare       extract.Spare
 	session     *session
 	server      *server
 	// childEnded is told when there is a process to reap.
 	childEnded chan os.Signal
+	// woken is false in a template.
+	woken bool
 	// keepsTime is false in a template, whose clock stays in the past.
 	keepsTime bool
 	// buffer carries output and inputs on their way.
@@ -136,6 +141,7 @@ func (b *box) reportCommand(line string) {
 
 // Wake implements wire.Worker. Outside a VM the clock and the entropy are the host's.
 func (b *box) Wake(now time.Time, entropy []byte) error {
+	b.woken = true
 	if b.boot.GVisor() {
 		return netd.ClaimIPv4() // a checkpoint loses the addresses
 	} else if b.inJail() {
@@ -160,6 +166,9 @@ func (b *box) Work(job wire.Job) wire.Result {
 		result, err = b.runCode(job.Run, job.Rehearsal)
 	default:
 		result = b.extract(job.Extract)
+		if job.Rehearsal && b.woken && strings.HasSuffix(job.Extract[0].Name, ".pdf") {
+			b.startSpare()
+		}
 	}
 	if err != nil {
 		result.Failure = err.Error()

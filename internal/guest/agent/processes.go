@@ -59,10 +59,10 @@ func allProcesses() (all []proctree.Process) {
 	return all
 }
 
-// background reads those of the processes that live and are no interpreter.
+// background reads those of the processes that live and are neither an interpreter nor the spare converter.
 func (b *box) background(pids []int) (others []proctree.Process) {
 	for _, pid := range pids {
-		if b.isRunner(pid) {
+		if b.isRunner(pid) || pid == b.spare.PID() {
 			continue
 		}
 		if p, alive := proctree.Read(pid); alive && p.State != 'Z' {

@@ -76,7 +76,7 @@ func readPDF(ctx context.Context, job wire.Extract, src *source) (wire.Document,
 // That would interleave columns of prose, so such a page is taken from a second
 // run that follows the reading order.
 func (p *pdf) write(ctx context.Context, d *draft) error {
-	laidOut, err := startPdftotext(ctx, p.textPath, p.pages+1, "-layout")
+	laidOut, err := startLaidOut(ctx, p.textPath, p.pages+1)
 	if err != nil {
 		return err
 	}

@@ -24,26 +24,40 @@ type pdftotext struct {
 	pages  *bufio.Scanner
 	next   int
 	stderr lastBytes
+	// release, if set, unties it from the context that it was given after its start.
+	release func() bool
 }
 
 func startPdftotext(ctx context.Context, path string, firstPage int, options ...string) (*pdftotext, error) {
+	p := newPdftotext(ctx, path, firstPage, options...)
+	if err := p.start(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func newPdftotext(ctx context.Context, path string, firstPage int, options ...string) *pdftotext {
 	args := slices.Concat(options, []string{"-enc", "UTF-8", "-f", strconv.Itoa(firstPage), path, "-"})
 	p := &pdftotext{cmd: exec.CommandContext(ctx, programs+"pdftotext", args...), next: firstPage}
 	p.cmd.Stderr = &p.stderr
+	return p
+}
+
+func (p *pdftotext) start(ctx context.Context) error {
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
 		err = p.cmd.Start()
 	}
 	if ctx.Err() != nil {
 		p.stop()
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	} else if err != nil {
-		return nil, notStarted("pdftotext", err)
+		return notStarted("pdftotext", err)
 	}
 	p.pages = bufio.NewScanner(stdout)
 	p.pages.Buffer(nil, maxPDFPage)
 	pageEnd := []byte("\f")
-	if slices.Contains(options, "-bbox") {
+	if slices.Contains(p.cmd.Args, "-bbox") {
 		pageEnd = []byte("</page>")
 	}
 	p.pages.Split(func(data []byte, _ bool) (int, []byte, error) {
@@ -52,7 +66,7 @@ func startPdftotext(ctx context.Context, path string, firstPage int, options ...
 		}
 		return 0, nil, nil
 	})
-	return p, nil
+	return nil
 }
 
 // page returns a page that is later than any before, or io.EOF.
@@ -86,6 +100,9 @@ func (p *pdftotext) end(ctx context.Context) error {
 }
 
 func (p *pdftotext) stop() {
+	if p.release != nil {
+		p.release()
+	}
 	if p.cmd.Process != nil && p.cmd.ProcessState == nil {
 		_ = p.cmd.Process.Kill() // it may have ended by itself
 		_ = p.cmd.Wait()         // only to reap it
