@@ -17,8 +17,10 @@ func amd64() Arch {
 		Clone: []string{"-option-rom", "pvh.bin"},
 
 		OnQEMU: "console=ttyS0 reboot=t",
-		// Without these an emulated boot stalls.
-		Emulated:      "tsc=reliable no_timer_check",
+		// Without the first two an emulated boot stalls. The last keeps the kernel off
+		// cmpxchg16b, after which QEMU 7.2 can leave stray bits in the flags: an
+		// interrupt just then turns single-stepping on, and the guest hangs.
+		Emulated:      "tsc=reliable no_timer_check clearcpuid=141",
 		OnFirecracker: "console=ttyS0 reboot=t i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce",
 	}
 }
