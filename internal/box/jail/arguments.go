@@ -22,8 +22,9 @@ func (s Spec) options(filterFD string, asRoot bool) []string {
 	ownUser := []string{"--unshare-user", "--uid", "1000", "--gid", "1000"}
 	switch {
 	case s.Root != "":
+		// An overlay needs DAC_OVERRIDE for its work folder, whose mode is 0.
 		return slices.Concat(options, ownUser, []string{"--as-pid-1", "--ro-bind", s.Root, "/"}, mounts,
-			capabilities("SYS_ADMIN", "SETPCAP", "NET_ADMIN", "NET_RAW", "NET_BIND_SERVICE"))
+			capabilities("SYS_ADMIN", "DAC_OVERRIDE", "SETPCAP", "NET_ADMIN", "NET_RAW", "NET_BIND_SERVICE"))
 	case s.Jailer:
 		// It changes its root, makes device nodes, hands files over, sets rlimits
 		// and becomes another user.
