@@ -27,7 +27,7 @@ func basePackages() []string {
 		"libopenblas0-serial",
 		"python3-numpy", "python3-pandas", "python3-matplotlib", "python3-seaborn", "python3-sklearn", "python3-statsmodels",
 		"python3-requests", "python3-bs4", "python3-jinja2", "python3-yaml", "python3-tabulate",
-		"python3-openpyxl", "python3-xlsxwriter", "python3-xlrd", "python3-docx", "python3-reportlab", "python3-pypdf",
+		"python3-openpyxl", "python3-xlsxwriter", "python3-xlrd", "python3-docx", "python3-reportlab", "python3-pypdf", "python3-cryptography",
 		"nodejs", "npm", "esbuild",
 		"gcc", "g++", "libc6-dev", "make", "patch", "pkgconf",
 		"postgresql-client", "python3-psycopg", "python3-psycopg2", "python3-sqlalchemy",

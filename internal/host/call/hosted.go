@@ -145,7 +145,7 @@ func (c *call) rejoinServer(ctx context.Context) (*stay, error) {
 		s.End("it was started on other terms")
 	}
 	stay, err := c.rejoin(ctx)
-	if lacking, ok := errors.AsType[*kept.Lacking](err); ok {
+	if lacking, ok := errors.AsType[*kept.LackingError](err); ok {
 		err = reply.Denial(policy.Decision{
 			Rule: kept.Session.Name, Reason: "this token lacks " + lacking.What + ", which this subject's box for the server has used",
 			Cure: "use a token like the one that began it, or have the operator run cofferdam session end " + c.admission.session.ID,

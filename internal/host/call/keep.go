@@ -38,7 +38,7 @@ func (c *call) ownKey(kind *kept.Kind) kept.Key {
 }
 
 // have returns one of the subject's things, if this token may have it. Whatever fed
-// that has then fed the call. The error may be kept.ErrMissing or a *kept.Lacking.
+// that has then fed the call. The error may be kept.ErrMissing or a *kept.LackingError.
 func (c *call) have(ctx context.Context, kind *kept.Kind, id string) (kept.Record, error) {
 	r, err := c.pipeline.kept.Have(c.grant, kind, id)
 	if err == nil && r.Origin.Private && !seam.Off("private-for-life") {

@@ -46,7 +46,7 @@ func (c *call) explain(err error) reply.Reply {
 	if w, ok := errors.AsType[*withdrawalError](err); ok {
 		return w.reply()
 	}
-	if l, ok := errors.AsType[*kept.Lacking](err); ok {
+	if l, ok := errors.AsType[*kept.LackingError](err); ok {
 		return reply.Denial(l.Decision()).Reply
 	}
 	if e, ok := errors.AsType[*roots.Error](err); ok {

@@ -79,7 +79,7 @@ func (b *sessionBox) Lapsed(ctx context.Context) string {
 	}
 	if current := p.config.Policy(); !was.From(current) {
 		_, err := p.kept.Have(current.For(was.Caller), kept.Session, b.key.ID)
-		if lacking, ok := errors.AsType[*kept.Lacking](err); ok {
+		if lacking, ok := errors.AsType[*kept.LackingError](err); ok {
 			return withdrawal(lacking.What).reason
 		}
 	}

@@ -74,7 +74,7 @@ func (w Web) Page(ctx context.Context, want PageRequest) (*Page, *wire.Found, er
 			p, _ := record.Value.(*Page)
 			found, err := w.searchOn(ctx, p, want)
 			return p, found, err
-		case !errors.Is(err, kept.ErrMissing) && !errors.As(err, new(*kept.Lacking)):
+		case !errors.Is(err, kept.ErrMissing) && !errors.As(err, new(*kept.LackingError)):
 			return nil, nil, err
 		}
 	}

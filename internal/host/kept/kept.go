@@ -138,7 +138,7 @@ func (s *Store) hold(r Record) (replaced *entry, evicted []*entry) {
 }
 
 // Have returns a record of the grant's subject, if that token could have made it
-// itself, as things stand now. The error is ErrMissing or a *Lacking, unless the
+// itself, as things stand now. The error is ErrMissing or a *LackingError, unless the
 // home cannot be read. Whoever gets a private one must mark the subject.
 func (s *Store) Have(grant *policy.Grant, kind *Kind, id string) (Record, error) {
 	r, err := s.find(KeyOf(grant.Caller, kind, id))
@@ -146,7 +146,7 @@ func (s *Store) Have(grant *policy.Grant, kind *Kind, id string) (Record, error)
 		return Record{}, err
 	}
 	if what := r.lacking(grant); what != "" {
-		return Record{}, &Lacking{kind, what}
+		return Record{}, &LackingError{kind, what}
 	}
 	return r, nil
 }
@@ -163,17 +163,17 @@ func (r Record) lacking(grant *policy.Grant) string {
 	return r.Origin.Lacking(grant)
 }
 
-// A Lacking says that a thing is the subject's, but not this token's to have.
-type Lacking struct {
+// A LackingError says that a thing is the subject's, but not this token's to have.
+type LackingError struct {
 	Kind *Kind
 	// What is one thing that the token lacks. It may hold a path.
 	What string
 }
 
-func (l *Lacking) Error() string { return "this token lacks " + l.What + ", which " + l.Kind.fedBy }
+func (l *LackingError) Error() string { return "this token lacks " + l.What + ", which " + l.Kind.fedBy }
 
 // Decision is the denial, with its cure.
-func (l *Lacking) Decision() policy.Decision {
+func (l *LackingError) Decision() policy.Decision {
 	return policy.Decision{Rule: l.Kind.Name, Reason: l.Error(), Cure: l.Kind.cure}
 }
 

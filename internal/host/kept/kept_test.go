@@ -109,7 +109,7 @@ func TestWhatIsInTheHomeKeepsItsOriginAcrossARestart(t *testing.T) {
 	if got := must(r.Have(r.grant("ann"), Changes, id)); string(got.Body) != "one\ntwo" {
 		t.Errorf("got %+v", got)
 	}
-	if _, err := r.Have(r.grant("ann", filepath.Join(r.root, "part")), Changes, id); !errors.As(err, new(*Lacking)) {
+	if _, err := r.Have(r.grant("ann", filepath.Join(r.root, "part")), Changes, id); !errors.As(err, new(*LackingError)) {
 		t.Errorf("a narrower token: %v", err)
 	}
 	missing := func(why, subject, id string) {

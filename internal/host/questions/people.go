@@ -62,7 +62,7 @@ func (d *Desk) List(ctx context.Context, who Person) (waiting []Question, _ erro
 					ID: e.ID, Issuer: theirs.Owner.Issuer, Subject: theirs.Owner.Subject, Asked: e.Expires.Add(-kept.Question.Life), Expires: e.Expires,
 					Sheet: Sheet{Headline: "This question is with a replica that cannot be reached."},
 				})
-			case !errors.Is(err, ErrMissing) && !errors.As(err, new(*kept.Lacking)):
+			case !errors.Is(err, ErrMissing) && !errors.As(err, new(*kept.LackingError)):
 				return nil, err
 			}
 		}
@@ -170,7 +170,7 @@ func (d *Desk) read(ctx context.Context, who Person, owner state.Identity, e ent
 		reader.Issuer, reader.Subject, reader.Groups = owner.Issuer, owner.Subject, p.Groups
 	}
 	if what := origin.Lacking(d.config.Policy().For(reader)); what != "" {
-		return paper{}, &kept.Lacking{Kind: kept.Question, What: what}
+		return paper{}, &kept.LackingError{Kind: kept.Question, What: what}
 	}
 	return p, nil
 }
@@ -186,7 +186,7 @@ func Explain(err error) (status int, text string) {
 			return status, verdict.Error()
 		}
 	}
-	if lacking, ok := errors.AsType[*kept.Lacking](err); ok {
+	if lacking, ok := errors.AsType[*kept.LackingError](err); ok {
 		return http.StatusForbidden, lacking.Error() + "; " + lacking.Decision().Cure
 	}
 	if errors.As(err, new(*state.UnavailableError)) {
