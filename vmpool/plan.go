@@ -1,6 +1,7 @@
 package vmpool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -9,6 +10,7 @@ import (
 
 	"cofferdam/internal/base/units"
 	"cofferdam/internal/box/cgroup"
+	"cofferdam/internal/box/gvisor"
 )
 
 const (
@@ -46,8 +48,18 @@ func thisHost() host {
 // SessionRoom is the memory that each of n sessions could have on this host under a driver,
 // and whether its disk must come out of that.
 func SessionRoom(driver string, n int) (memory int64, withDisk bool) {
-	p := thisHost().plan(Config{Driver: driver})
+	p := hostFor(driver).plan(Config{Driver: driver})
 	return p.memory/2/int64(n) - runningOverhead, p.diskInMemory
+}
+
+// hostFor is this host as the named driver finds it.
+func hostFor(driver string) host {
+	on := thisHost()
+	if driver == driverGVisor {
+		newer, _ := gvisor.Find(context.Background())
+		on.foreignGVisor = newer != ""
+	}
+	return on
 }
 
 // A plan is how many boxes a pool may have.

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"cofferdam/internal/box/gvisor"
 	"cofferdam/internal/box/image"
 	"cofferdam/internal/box/logonly"
 )
@@ -116,12 +115,7 @@ func New(config Config) (*Pool, error) {
 			return nil, logonly.Reveal(err)
 		}
 	}
-	on := thisHost()
-	if config.Driver == driverGVisor {
-		newer, _ := gvisor.Find(context.Background())
-		on.foreignGVisor = newer != ""
-	}
-	return newPool(config, w, on), nil
+	return newPool(config, w, hostFor(config.Driver)), nil
 }
 
 func newPool(config Config, from supplier, on host) *Pool {

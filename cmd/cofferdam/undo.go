@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -46,53 +47,28 @@ func (c *undoCommand) Run(ctx context.Context, places config.Places) (err error)
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
 	store := writes.Open(places.State, time.Now, log, records.Finish)
-	undone, plan, err := store.Reverse(ctx, c.CallID)
 	journal := branches.JournalIn(places.State)
-	switch moved, move, findErr := journal.Find(c.CallID); {
-	case findErr != nil:
-		err = findErr
-	case moved != "" && undone != "":
-		err = fmt.Errorf("more than one call's ID begins with %q; give more of it", c.CallID)
+	switch moved, move, err := journal.Find(c.CallID); {
+	case err != nil:
+		return fmt.Errorf("nothing was put back: %w", err)
+	case moved != "" && store.Holds(c.CallID):
+		return fmt.Errorf("nothing was put back: more than one call's ID begins with %q; give more of it", c.CallID)
 	case moved != "":
 		return undoBranch(ctx, records, journal, moved, move)
 	}
-	if err != nil {
-		return fmt.Errorf("nothing was put back: %w", err)
-	}
-	if plan.Len() == 0 {
-		fmt.Printf("Nothing to put back: the files are as they were before call %s.\n", undone)
-		return nil
-	}
 
-	record, err := startUndo(ctx, records, undone)
-	if err != nil {
-		return err
-	}
-	began := time.Now()
-	failure := store.Apply(ctx, record.CallID, plan)
-	record.DurationMS = float64(time.Since(began).Microseconds()) / 1000
-	record.Outcome, record.Changes = "ok", plan.Outcome.Changes
-	for _, v := range plan.Outcome.SetAside {
+	undo, err := store.Undo(ctx, records, audit.Call{Subject: "operator"}, c.CallID)
+	for _, v := range undo.SetAside {
 		fmt.Printf("The other version of %q is set aside as %q.\n", v.Path, v.Kept)
 	}
-	switch stuck := plan.Outcome.Stuck; {
-	case failure == nil:
-		for _, line := range plan.Summary() {
-			fmt.Println(line)
-		}
-		fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undone, record.CallID)
-	case len(stuck) > 0:
-		failure = fmt.Errorf("undo %s failed part of the way, and has left %q changed: %w", record.CallID, stuck, failure)
-	default:
-		failure = fmt.Errorf("nothing was put back: %w", failure)
+	switch {
+	case undo.Summary != nil:
+		fmt.Println(strings.Join(undo.Summary, "\n"))
+		fmt.Printf("Put back what call %s changed. To take this back: cofferdam undo %s\n", undo.Of, undo.CallID)
+	case err == nil:
+		fmt.Printf("Nothing to put back: the files are as they were before call %s.\n", undo.Of)
 	}
-	if failure != nil {
-		record.Outcome, record.Reason = "failed", failure.Error()
-	}
-	if err = records.Finish(record); err != nil && plan.Outcome.Undoable {
-		store.Unrecorded(record.CallID)
-	}
-	return errors.Join(failure, err)
+	return err
 }
 
 // startUndo puts an undo on record, as a call of its own.
