@@ -7,7 +7,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"cofferdam/internal/base/units"
 	"cofferdam/internal/host/call"
 	"cofferdam/internal/host/neutralize"
 	"cofferdam/internal/host/reply"
@@ -68,7 +67,7 @@ func presentServerEnd(ran *call.ServerRun, h *call.Handle) (r reply.Reply) {
 		r.Cause = ran.Err
 	case ran.Limit == wire.LimitTime:
 		r.Outcome, r.Limit = reply.Limit, ran.Limit
-		r.Say("The server did not answer within the time limit of %v. The operator can raise --timeout.", units.Duration(h.Profile.Timeout))
+		r.Say("The server did not answer within the time limit of %v. The operator can raise --timeout.", h.Profile.Timeout)
 	case ran.Limit != "":
 		r = reply.AtLimit(ran.Limit, h.Profile, time.Duration(h.Profile.Timeout))
 		r.Lines = r.Lines[:1] // the rest is advice for code

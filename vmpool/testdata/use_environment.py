@@ -4,7 +4,12 @@ from pathlib import Path
 
 packages = Path("app/packages")
 module = packages / "left/index.js"
-print(module.read_text(), sorted(os.listdir(packages)), subprocess.check_output([packages / "tool"], text=True).strip(), end=" ")
+print(
+    module.read_text(),
+    sorted(os.listdir(packages)),
+    subprocess.check_output([packages / "tool"], text=True).strip(),
+    end=" ",
+)
 module.write_text("changed")
 (packages / "left/new").write_text("new")
 (packages / "tool").unlink()

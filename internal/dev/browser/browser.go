@@ -18,7 +18,7 @@ import (
 	"cofferdam/internal/dev/harness"
 )
 
-// WebDriver's names for two keys.
+// Enter and Tab are WebDriver's names for those keys.
 const Enter, tab = "\ue007", "\ue004"
 
 type object = map[string]any

@@ -163,7 +163,7 @@ func (v *visitor) find(pattern string) string {
 	v.t.Helper()
 	found := regexp.MustCompile(pattern).FindStringSubmatch(v.page)
 	if found == nil {
-		v.t.Fatalf("the page lacks %s:\n%s", pattern, v.page[strings.Index(v.page, "<body>"):])
+		v.t.Fatalf("the page lacks %s:\n%s", pattern, v.page[max(strings.Index(v.page, "<body>"), 0):])
 	}
 	return html.UnescapeString(found[1])
 }

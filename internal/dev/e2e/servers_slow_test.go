@@ -58,7 +58,7 @@ func directly(t testing.TB, name string, env []string, args ...string) *client.C
 		t.Fatalf("%v: %s", err, out)
 	}
 	cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "node_modules/.bin/mcp-server-"+name), args...)
-	cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+dir)
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, env...)
 	stdin, err := cmd.StdinPipe()
 	succeed(t, err)
 	stdout, err := cmd.StdoutPipe()

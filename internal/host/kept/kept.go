@@ -170,7 +170,9 @@ type LackingError struct {
 	What string
 }
 
-func (l *LackingError) Error() string { return "this token lacks " + l.What + ", which " + l.Kind.fedBy }
+func (l *LackingError) Error() string {
+	return "this token lacks " + l.What + ", which " + l.Kind.fedBy
+}
 
 // Decision is the denial, with its cure.
 func (l *LackingError) Decision() policy.Decision {

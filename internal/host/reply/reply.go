@@ -159,7 +159,7 @@ func Count[N int | int64](n N, noun Own) Own {
 
 // A Refusal ends a call early with a reply. It is the only kind of error whose
 // text is written for the caller.
-type Refusal struct{ Reply }
+type Refusal struct{ Reply } //nolint:errname // it is first of all a reply
 
 func (r *Refusal) Error() string { return string(r.Outcome) }
 

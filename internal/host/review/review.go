@@ -65,7 +65,7 @@ type Door struct {
 }
 
 // A Problem is an error that a person may read.
-type Problem struct {
+type Problem struct { //nolint:errname // it is first of all a page
 	Status int
 	Text   string
 }

@@ -51,6 +51,10 @@ for line in sys.stdin:
         result = {"tools": tools}
     elif request["method"] == "tools/call":
         params = request["params"]
-        result = {"content": [{"type": "text", "text": act(params["name"], params["arguments"].get("values") or [])}]}
+        result = {
+            "content": [
+                {"type": "text", "text": act(params["name"], params["arguments"].get("values") or [])}
+            ]
+        }
     if "id" in request:
         send(id=request["id"], result=result)
