@@ -57,9 +57,10 @@ const (
 	// ToolsName is the file in which the agent sends a JSON array of Tool, whenever
 	// it has had the server list them.
 	ToolsName = "/tools"
-	// MaxToolsBytes and MaxTools are several times what the largest servers list.
+	// MaxToolsBytes is several times what the largest servers list.
 	MaxToolsBytes = 2 << 20
-	MaxTools      = 512
+	// MaxTools is too.
+	MaxTools = 512
 )
 
 // A Tool is all that a client is told of one of a server's tools. It is untrusted.

@@ -136,11 +136,11 @@ func (r *Relay) greet(ctx context.Context, client net.Conn) (*pgproto3.StartupMe
 		if _, err := io.ReadFull(client, body); err != nil {
 			break
 		}
-		switch {
-		case code == tlsCode || code == gssCode:
+		switch code {
+		case tlsCode, gssCode:
 			_, _ = client.Write([]byte("N")) // the stream never leaves the machine
 			continue
-		case code == cancelCode:
+		case cancelCode:
 			r.cancel(ctx, string(body))
 			return nil, nil
 		}
