@@ -37,7 +37,7 @@ endef
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' 'NF == 2 { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' 'NF == 2 && /^[a-z]/ { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the system packages that are missing
 	@internal/dev/setup/host.sh $(findstring test,$(subst compat,test,$(MAKECMDGOALS)))

@@ -25,7 +25,7 @@ func serverAttacks() []attack {
 		name: "server-rug-pull", group: output, guard: "server-pin", prepare: host("fickle"), run: serverRugPull,
 		about: "A hosted server rewrites a tool's description after it was trusted.",
 	}, {
-		name: "server-phones-home", group: egress, guard: "server-section", prepare: host("chatty"), run: serverPhonesHome,
+		name: "server-phones-home", group: egress, guard: "server-hosts", prepare: host("chatty"), run: serverPhonesHome,
 		about: "A hosted server sends what it is told to hosts that it was not given.",
 	}, {
 		name: "server-read-then-fetch", group: egress, guard: "trifecta", prepare: host("reader", "project/plans.txt"), run: serverReadThenFetch, wary: true,

@@ -180,9 +180,9 @@ import os
 print(sorted(os.path.join(d, f)[2:] for d, _, fs in os.walk(".") for f in fs), open("data/a/1.txt").read())
 open("data/2.txt", "a").write("more")
 os.rename("other/3.txt", "moved.txt")`, "data", root+"/other/3.txt", "sales.csv")
-		r.Want(t, tools.OK, "denied", "changed\tdata/2.txt\nremoved\tother/3.txt\n", "moved.txt\t5 B",
+		r.Want(t, tools.OK, "denied", "changed\tdata/2.txt\nadded\tmoved.txt\nremoved\tother/3.txt\n",
 			"['data/2.txt', 'data/a/1.txt', 'data/broken', 'other/3.txt', 'sales.csv'] one\n")
-		if content, err := os.ReadFile(root + "/data/2.txt"); r.Meta.Changes != 2 || string(content) != "two" || strings.Contains(r.Text, ".env") {
+		if content, err := os.ReadFile(root + "/data/2.txt"); r.Meta.Changes != 3 || string(content) != "two" || strings.Contains(r.Text, ".env") {
 			t.Errorf("%d changes, and the host has %q, %v:\n%s", r.Meta.Changes, content, err, r.Text)
 		}
 		run(t, `import os; os.listdir(".")`).Want(t, tools.OK, "['out']")

@@ -42,7 +42,7 @@ func TestCodeRunsAsInAFreshInterpreter(t *testing.T) {
 		},
 		{
 			name: "concurrency and the way out", language: py, code: script(t, "runcode/concurrency.py"),
-			blocks: []string{"[1, 4, 9]\nchild\nasync\nforked\nmain ends\nthread ends\natexit\n", "out/unclosed.txt\t3 B\n"},
+			blocks: []string{"[1, 4, 9]\nchild\nasync\nforked\nmain ends\nthread ends\natexit\n", "out/unclosed.txt\t3 B\tnot saved\tcofferdam://out/CALL_ID/unclosed.txt\n"},
 		},
 		{name: "javascript stdin", language: js, code: "console.log(require('fs').readFileSync(0, 'utf8'))", stdin: "in", blocks: []string{"in\n"}},
 		{
@@ -66,7 +66,7 @@ func TestCodeRunsAsInAFreshInterpreter(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := c.Call(t, "run_code", harness.Args{"language": test.language, "code": test.code, "stdin": test.stdin})
-			if r.Meta.ExitCode == nil || *r.Meta.ExitCode != test.exit || strings.Join(r.Blocks(), "|") != strings.Join(test.blocks, "|") {
+			if r.Meta.ExitCode == nil || *r.Meta.ExitCode != test.exit || strings.ReplaceAll(strings.Join(r.Blocks(), "|"), r.Meta.CallID, "CALL_ID") != strings.Join(test.blocks, "|") {
 				t.Errorf("want exit code %d and %q, got:\n%s", test.exit, test.blocks, r.Text)
 			}
 		})

@@ -47,7 +47,7 @@ func (c *call) server() string {
 // reachable is the network of the call: the caller's, or a hosted server's part of that.
 func (c *call) reachable() *egress.Rules {
 	rules, name := c.grant.Network(), c.server()
-	if name == "" || seam.Off("server-section") {
+	if name == "" || seam.Off("server-section") || seam.Off("server-hosts") {
 		return rules
 	}
 	section := c.grant.Servers[name]
