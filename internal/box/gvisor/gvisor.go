@@ -205,6 +205,9 @@ const (
 	maxHostTasks = 8192
 	// memoryChunk is the step by which gVisor grows the file that holds all of a box's memory.
 	memoryChunk = 1 << 30
+	// processesSpan is how much of that file 2,048 processes take, nearly all of it as
+	// holes. A gVisor that cannot grow the file dies.
+	processesSpan = 2048 * 16 << 20
 )
 
 // jailSpec is what a template and a clone share.
@@ -221,7 +224,7 @@ func (s *starter) jailSpec(config, disk string) jail.Spec {
 	// counts. With a cgroup that one may be sparser, so that the cgroup is met first.
 	largest := max(memory, room)
 	if s.env.Cgroups != nil {
-		largest = max(4*memory, room)
+		largest = max(4*memory+processesSpan, room)
 	}
 	return jail.Spec{
 		Mounts: slices.Concat(own,
