@@ -61,11 +61,11 @@ def pack(names: list[str]) -> None:
 def main() -> None:
     plan = json.loads(Path(__file__).with_name("plan.json").read_text())
     # A box that is busy unpacking may leave a download waiting for longer than these allow by default.
-    # Among hundreds of downloads, one that is dropped must not fail the build.
-    os.environ.update(npm_config_fetch_retries="3", npm_config_fetch_retry_mintimeout="1000", PIP_RETRIES="3")
     os.environ.update(
         CI="true", npm_config_fetch_timeout="600000", PIP_TIMEOUT="600", CARGO_HTTP_TIMEOUT="600"
     )
+    # Among hundreds of downloads, one that is dropped must not fail the build.
+    os.environ.update(npm_config_fetch_retries="3", npm_config_fetch_retry_mintimeout="1000", PIP_RETRIES="3")
     for manager in dict.fromkeys(project["manager"] for project in plan["projects"]):
         print(manager, flush=True)
         projects = [project for project in plan["projects"] if project["manager"] == manager]
