@@ -133,9 +133,10 @@ hosts = ["api.github.com"]
 			`list_issues {` + issue + `,"state":"open"}`, `create_issue {` + issue + `,"title":"é"}`, `get_issue {` + issue + `,"issue_number":404}`, `search_code {"q":"a b"}`,
 		},
 	}, {
+		// Its one picture has a wrong checksum, and so is refused.
 		name: "everything", section: "command = ['mcp-server-everything']",
 		calls: []string{
-			`echo {"message":"hi"}`, `get-sum {"a":1,"b":2.5}`, `get-sum {"a":"x"}`, `get-tiny-image {}`, `get-annotated-message {"messageType":"error","includeImage":true}`,
+			`echo {"message":"hi"}`, `get-sum {"a":1,"b":2.5}`, `get-sum {"a":"x"}`, `get-annotated-message {"messageType":"error"}`,
 			`get-structured-content {"location":"Chicago"}`, `get-resource-links {"count":2}`, `trigger-long-running-operation {"duration":1,"steps":2}`,
 			`gzip-file-as-resource {"data":"data:text/plain,hi"}`, `simulate-research-query {"topic":"x"}`,
 		},
@@ -164,7 +165,9 @@ func sameTools(t *testing.T, hosted *harness.Client, direct *client.Client) {
 	listed, err := direct.ListTools(t.Context(), mcp.ListToolsRequest{})
 	succeed(t, err)
 	for _, want := range listed.Tools {
-		if got, ok := offered["it_"+want.Name]; !ok || got.Description != want.Description || !reflect.DeepEqual(got.InputSchema, want.InputSchema) {
+		got, ok := offered["it_"+want.Name]
+		got.InputSchema.PropertyOrder = want.InputSchema.PropertyOrder // a pin sorts them
+		if !ok || got.Description != want.Description || !reflect.DeepEqual(got.InputSchema, want.InputSchema) {
 			t.Errorf("%s is offered as %+v, want %+v", want.Name, got, want)
 		}
 	}
