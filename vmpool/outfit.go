@@ -85,14 +85,16 @@ func (s *shelf) nextHasData(now time.Time) bool {
 	return s.starting >= s.unserved() && s.dataBoxes() < s.dataWaiters()+s.dataTarget(now)
 }
 
-// reoutfit gives up one box of the sort that a full shelf has too many of, in a lull.
+// reoutfit gives up one box of the sort that a full shelf has too many of. That waits
+// for a lull, unless calls want the data stack and no box has it.
 func (s *shelf) reoutfit(now time.Time) {
 	_, outfits := s.starter.(driver.Outfitter)
-	if !outfits || s.failures > 0 || len(s.boxes) < s.target(now) || len(s.waiters) > 0 || len(s.demand.since(now.Add(-lullTime))) > 0 {
+	if !outfits || s.failures > 0 || len(s.boxes) < s.target(now) || len(s.waiters) > 0 {
 		return
 	}
 	have, want := s.dataBoxes(), s.dataTarget(now)
-	if have == want || slices.ContainsFunc(s.boxes, func(b *warmBox) bool { return b.rehearsing }) {
+	busy := len(s.demand.since(now.Add(-lullTime))) > 0
+	if have == want || busy && have > 0 || slices.ContainsFunc(s.boxes, func(b *warmBox) bool { return b.rehearsing }) {
 		return
 	}
 	if b := s.leastRehearsed(func(b *warmBox) bool { return b.lean == (have < want) }); b != nil {

@@ -50,6 +50,21 @@ func TestDemandDecidesWhichBoxesHaveTheDataStack(t *testing.T) {
 	}
 }
 
+func TestCallsForTheDataStackFindItWaitingWithoutALull(t *testing.T) {
+	onFakePool(t, Config{Size: 4}, &fakeSupplier{outfits: true}, func(t *testing.T, p *Pool) {
+		for range 10 {
+			mustRun(t, p, job("a", wire.Python, "print(1)"))
+		}
+		settle()
+		for i := range 5 {
+			if report := mustRun(t, p, job("a", wire.Python, "import pandas")); report.Warm != (i > 0) {
+				t.Errorf("whether call %d was warm is %v", i, report.Warm)
+			}
+			time.Sleep(lullTime / 2)
+		}
+	})
+}
+
 func TestDisksAreReckonedAgainstFreeSpace(t *testing.T) {
 	f := &fakeSupplier{free: 3 * usualShape.Disk}
 	onFakePool(t, Config{}, f, func(t *testing.T, p *Pool) {
