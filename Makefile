@@ -53,10 +53,10 @@ build-amd64 build-arm64: build-%: toolchain
 
 runsc: bin/cofferdam-runsc ## Build gVisor now; otherwise a server does when that driver is first wanted
 
-bin/cofferdam-runsc: internal/box/gvisor/runsc/* | toolchain
+bin/cofferdam-runsc: internal/box/gvisor/runsc/* internal/box/gvisor/build.go | toolchain
 	$(GO) run -trimpath ./internal/dev/runsc $@ $(HOST) && touch $@
 
-.tools/%/bin/cofferdam-runsc: internal/box/gvisor/runsc/* | toolchain
+.tools/%/bin/cofferdam-runsc: internal/box/gvisor/runsc/* internal/box/gvisor/build.go | toolchain
 	$(GO) run -trimpath ./internal/dev/runsc $@ $* && touch $@
 
 image: setup build ## Build the default guest image and its snapshot, unless they are current

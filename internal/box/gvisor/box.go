@@ -1,10 +1,14 @@
 package gvisor
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,7 +24,7 @@ type box struct {
 	disk  string
 
 	mu sync.Mutex
-	// dozing is gVisor's kernel, while Doze has it stopped.
+	// dozing is gVisor's kernel, while it is stopped.
 	dozing *os.Process
 }
 
@@ -33,6 +37,35 @@ func (b *box) Commands() []string { return b.trace.take() }
 func (b *box) Doze() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.doze()
+}
+
+// Freeze stops gVisor's kernel before its helpers. Linux can drop an order that is
+// given just as its helper stops, and the kernel would take it for done.
+func (b *box) Freeze(ctx context.Context) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.doze(); b.dozing == nil {
+		return errors.New("gVisor's kernel could not be stopped")
+	}
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		if kernel, alive := proctree.Read(b.dozing.Pid); !alive || kernel.Halted() {
+			return b.Jailed.Freeze(ctx)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("stop gVisor's kernel: %w", context.Cause(ctx))
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (b *box) Thaw() error {
+	defer b.wake()
+	return b.Jailed.Thaw()
+}
+
+func (b *box) doze() {
 	if b.dozing != nil {
 		return
 	}

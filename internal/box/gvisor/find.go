@@ -1,11 +1,7 @@
 package gvisor
 
 import (
-	"bytes"
 	"context"
-	_ "embed"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,15 +15,6 @@ import (
 
 // Program is the name of our own runsc, beside cofferdam-guest.
 const Program = "cofferdam-runsc"
-
-var (
-	//go:embed runsc/main.go
-	mainSource string
-	//go:embed runsc/runsc.mod
-	moduleSource string
-	//go:embed runsc/runsc.sum
-	sumsSource string
-)
 
 const dayLayout = "20060102"
 
@@ -56,44 +43,6 @@ func Find(ctx context.Context) (path string, released time.Time) {
 	return path, released
 }
 
-// Build compiles our own runsc. Go checks what it downloads against the pinned sums.
-func Build(ctx context.Context, to, architecture string) error {
-	compiler, err := findGo()
-	if err != nil {
-		return err
-	}
-	if to, err = filepath.Abs(to); err != nil {
-		return err
-	}
-	module, err := os.MkdirTemp("", Program)
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(module)
-	for name, source := range map[string]string{"main.go": mainSource, "go.mod": moduleSource, "go.sum": sumsSource} {
-		if err := os.WriteFile(filepath.Join(module, name), []byte(source), 0o600); err != nil {
-			return err
-		}
-	}
-	build := exec.CommandContext(ctx, compiler, "build", "-mod=readonly", "-trimpath", "-buildvcs=false", "-o", to,
-		"-ldflags", "-s -w -X gvisor.dev/gvisor/runsc/version.version=release-"+pinned()+".0", "main.go")
-	build.Dir, build.Env = module, append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+architecture, "GOWORK=off")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build %s: %w: %s", Program, err, bytes.TrimSpace(out))
-	}
-	// The jail's user may not be ours.
-	return os.Chmod(to, 0o755)
-}
-
-func findGo() (string, error) {
-	for _, name := range []string{"go", "/usr/local/go/bin/go"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
-	}
-	return "", errors.New(Program + " is not beside cofferdam-guest, and there is no Go to build it with; install a package, or run `make runsc` before `make install`")
-}
-
 // Shipped returns our own runsc. A package has it; otherwise it is built, once, into
 // a cache where snapshots do not push it out.
 func Shipped(ctx context.Context, env driver.Env, progress func(step string)) (string, error) {
@@ -102,7 +51,7 @@ func Shipped(ctx context.Context, env driver.Env, progress func(step string)) (s
 		return beside, nil
 	}
 	built, err := snapshot.Open(ctx, filepath.Join(env.Cache, "gvisor"), snapshot.Recipe{
-		Key:     []string{mainSource, moduleSource, sumsSource},
+		Key:     append(thawEdits(), mainSource, moduleSource, sumsSource),
 		Waiting: func() { progress("waiting for another process to build gVisor") },
 		Build: func(dir string) error {
 			progress("building gVisor, which takes a few minutes, once")

@@ -81,7 +81,7 @@ type starter struct {
 	env   driver.Env
 	spec  driver.Spec
 	runsc string
-	// ours says that runsc is our own, which can keep a box's disk in a file.
+	// ours says that runsc is our own, which can keep a box's disk in a file, and has thawEdits.
 	ours       bool
 	checkpoint *snapshot.Snapshot
 }
@@ -215,8 +215,9 @@ func (s *starter) jailSpec(config, disk string) jail.Spec {
 	memory, room := driver.GuestMemory(s.spec)+driver.VMMMemory, s.spec.Disk+wire.InputRoom(s.spec.Disk)
 	// Current releases start programs from a folder beside runsc.
 	own := []string{"--ro-bind-try", filepath.Join(filepath.Dir(s.runsc), helperFolder), "/" + helperFolder}
+	filter := seccomp.ForGVisor()
 	if s.ours {
-		own = []string{"--bind", disk, "/disk"}
+		own, filter = []string{"--bind", disk, "/disk"}, nil
 	} else {
 		memory += room
 	}
@@ -231,7 +232,7 @@ func (s *starter) jailSpec(config, disk string) jail.Spec {
 			[]string{"--ro-bind", s.runsc, "/runsc", "--ro-bind", s.spec.Image.Root, rootImage, "--ro-bind", config, "/" + configFile},
 			[]string{"--proc", "/proc", "--perms", "0755", "--dir", "/dev", "--dev-bind", "/dev/null", "/dev/null"},
 			[]string{"--perms", "0755", "--dir", "/tmp", "--perms", "1777", "--size", "1048576", "--tmpfs", "/run"}),
-		Filter:   seccomp.ForGVisor(),
+		Filter:   filter,
 		Nests:    true,
 		Cgroups:  s.env.Cgroups,
 		Limits:   cgroup.Limits{Memory: memory, Processes: maxHostTasks},

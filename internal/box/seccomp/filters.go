@@ -45,8 +45,8 @@ func WatchPrograms() []Rule {
 		Rule{Call: unix.SYS_SECCOMP, Argument: 1, AnyOf: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, Action: Deny})
 }
 
-// ForGVisor has gVisor do without seccomp's notifications, as on an old kernel. A
-// freeze would cancel those in which its helpers wait, and it would take them for dead.
+// ForGVisor has a stock gVisor do without seccomp's notifications, as on an old kernel.
+// A freeze would cancel those in which its helpers wait, and it would take them for dead.
 func ForGVisor() []Rule {
 	const invalid = unix.SECCOMP_RET_ERRNO | Action(unix.EINVAL)
 	return []Rule{{Call: unix.SYS_SECCOMP, Argument: 1, AnyOf: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, Action: invalid}}

@@ -44,6 +44,27 @@ True`, commands)
 		}
 	})
 
+	t.Run("a freeze loses none of the changes to a process's memory", func(t *testing.T) {
+		c.Call(t, "run_code", harness.Args{"session": "s", "code": `import mmap, threading
+rounds, stale, mapping = 0, 0, True
+def remap():
+    global rounds, stale
+    while mapping:
+        with mmap.mmap(-1, 4096) as page:
+            stale += page[0]
+            page[0] = 1
+        rounds += 1
+mapper = threading.Thread(target=remap)
+mapper.start()`}).Want(t, tools.OK)
+		for range 30 {
+			harness.Eventually(t, "the box is frozen", func() bool {
+				return !slices.ContainsFunc(proctree.Descendants(s.PID), func(p proctree.Process) bool { return p.State == 'R' })
+			})
+			c.Call(t, "run_code", harness.Args{"session": "s", "code": "mapper.is_alive()"}).Want(t, tools.OK, "True")
+		}
+		c.Call(t, "run_code", harness.Args{"session": "s", "code": "mapping = False; mapper.join(); rounds > 30, stale"}).Want(t, tools.OK, "(True, 0)")
+	})
+
 	t.Run("its kernel has no privilege and no files", func(t *testing.T) {
 		kernels := 0
 		for _, p := range proctree.Descendants(s.PID) {
