@@ -93,6 +93,8 @@ func TestInstall(t *testing.T) {
 	run("true", other("yarn.lock", "")).Want(t, tools.Invalid, "yarn.lock")
 	run("true", other("go.mod", "")).Want(t, tools.Invalid, "mirror.go")
 	run("echo ran", other("requirements.txt", "absent==1\n")).Want(t, tools.Failed, "the code did not run", "No matching distribution found for absent")
+	// The image's own copy, which may be old, does not stand in for what a project asks for.
+	run("true", other("requirements.txt", "pygments\n")).Want(t, tools.Failed, "No matching distribution found for pygments")
 }
 
 func TestLabStopsInstallScripts(t *testing.T) {

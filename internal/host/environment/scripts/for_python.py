@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import site
@@ -13,7 +14,7 @@ from typing import Any
 
 import tomllib
 import uv_lock
-from steps import HOME, WORK, Failure, run, write
+from steps import HOME, WORK, Failure, succeeds, write
 
 COMMANDS = HOME / ".local/bin"
 # The extras, groups and requirements files that tests need, by the usual names.
@@ -132,8 +133,15 @@ def group_of(groups: dict[str, list[Any]], name: str, within: tuple[str, ...] = 
 
 
 def pip(*arguments: str | Path) -> None:
+    """Run it blind to the image's packages, which are older than a project's own venv would get."""
+    if not (found := importlib.util.find_spec("pip")) or not found.origin:
+        raise Failure("this image has no pip; add it with `cofferdam image build`")
     os.environ.update(PIP_BREAK_SYSTEM_PACKAGES="1", PIP_DISABLE_PIP_VERSION_CHECK="1", PIP_NO_INPUT="1")
-    run("pip", "install", "--quiet", "--user", "--compile", "--no-warn-script-location", *arguments)
+    blind = ["env", f"PYTHONPATH={site.getusersitepackages()}", sys.executable, "-S"]
+    runner = Path(found.origin).with_name("__pip-runner__.py")
+    options = ["--quiet", "--user", "--compile", "--no-warn-script-location"]
+    if not succeeds(*blind, runner, "install", *options, *arguments):
+        raise Failure("pip failed")
 
 
 def listed(name: str, lines: list[str]) -> Path:
