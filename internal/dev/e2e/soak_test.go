@@ -46,6 +46,8 @@ type soak struct {
 	clients []soakClient
 	// faults says whether boxes are killed and calls cancelled.
 	faults bool
+	// waiting is how many boxes a server at rest has.
+	waiting int
 
 	mu       sync.Mutex
 	answered map[string]string // marks by call ID
@@ -64,7 +66,7 @@ func newSoak(t *testing.T, clients int, config string) *soak {
 		fmt.Fprintf(w, "<title>Soak</title><p>%s</p>", strings.TrimPrefix(r.URL.Path, "/"))
 	}))
 	t.Cleanup(site.Close)
-	k := &soak{root: t.TempDir(), site: site.URL, answered: map[string]string{}, tally: map[string]int{}}
+	k := &soak{root: t.TempDir(), site: site.URL, waiting: 2, answered: map[string]string{}, tally: map[string]int{}}
 	k.server = harness.HTTP(t, harness.Options{
 		Config: "version = 1\nmax_running = 3\n" + strings.ReplaceAll(config, "ROOT", k.root),
 		Args:   []string{"--pool", "2", "--timeout", "2m", "--sessions", "1", "--allow-host", site.Listener.Addr().String(), k.root},
@@ -80,12 +82,13 @@ func newSoak(t *testing.T, clients int, config string) *soak {
 }
 
 func TestSoak(t *testing.T) {
-	k := newSoak(t, soakClients, "")
+	k := newSoak(t, soakClients, errandsConfig(t))
+	errands := newErrands(t, k)
 	k.faults = true
 	began, calls := time.Now(), *soakCalls
-	k.round(t, 0, calls/10)
+	errands.during(t, func() { k.round(t, 0, calls/10) })
 	first := k.census(t)
-	k.round(t, calls/10, calls)
+	errands.during(t, func() { k.round(t, calls/10, calls) })
 	last := k.census(t)
 	t.Logf("%d calls in %v: %v", calls, time.Since(began).Round(time.Second), k.tally)
 	t.Logf("after %d calls: %+v", calls/10, first)
@@ -103,6 +106,7 @@ func TestSoak(t *testing.T) {
 		t.Error("no session lasted")
 	}
 	k.checkAudit(t)
+	errands.check(t)
 	k.checkIdleVMs(t)
 
 	processes, folders := proctree.Descendants(k.server.PID), poolFolders(t, k.server)
@@ -269,7 +273,7 @@ func (k *soak) census(t *testing.T) soakCensus {
 		idle := func(now, was proctree.Process) bool {
 			return now.PID == was.PID && now.CPU-was.CPU < 50*time.Millisecond
 		}
-		return len(before) == 2 && slices.EqualFunc(k.boxes(), before, idle) && poolMetric(t, k.server, k.metrics, "cofferdam_pool_running") == 0
+		return len(before) == k.waiting && slices.EqualFunc(k.boxes(), before, idle) && poolMetric(t, k.server, k.metrics, "cofferdam_pool_running") == 0
 	})
 	// How many connections the clients keep open is chance, and each costs the
 	// server a descriptor and a goroutine.
