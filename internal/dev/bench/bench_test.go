@@ -62,6 +62,7 @@ func TestBench(t *testing.T) {
 			t.Run("scale", b.scale)
 			t.Run("bulk", b.bulk)
 			t.Run("environment", b.environment)
+			t.Run("project", b.project)
 		})
 	}
 
