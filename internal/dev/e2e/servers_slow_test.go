@@ -211,15 +211,14 @@ func BenchmarkHostedCall(b *testing.B) {
 	home.WriteConfig(b, fmt.Sprintf("driver = 'gvisor'\ntimeout = '3m'\n%s[servers.it]\nnpm = %q\ncommand = ['mcp-server-everything']\nallow = ['*']\n", mirror, referencePackage("everything")))
 	trust(b, home, "it")
 	s := harness.Stdio(b, harness.Options{Home: home, Args: []string{"--pool", "0"}, Token: home.Token(b, "--scope", "server:it")})
-	hosted, direct, args := s.Connect(b), directly(b, "everything", nil), harness.Args{"message": "hi"}
-	calls := map[string]func(){
-		"hosted": func() { hosted.Call(b, "it_echo", args).Want(b, tools.OK, "Echo: hi") },
-		"direct": func() {
-			_, err := direct.CallTool(b.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "echo", Arguments: args}})
-			succeed(b, err)
-		},
-	}
-	for name, call := range calls {
+	hosted := s.Connect(b)
+	for name, c := range map[string]*client.Client{"it_echo": hosted.MCP, "echo": directly(b, "everything", nil)} {
+		call := func() {
+			r, err := c.CallTool(b.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: name, Arguments: harness.Args{"message": "hi"}}})
+			if succeed(b, err); r.IsError {
+				b.Fatal(r.Content)
+			}
+		}
 		call()
 		for _, pause := range []time.Duration{0, 50 * time.Millisecond} {
 			b.Run(fmt.Sprint(name, "/pause=", pause), func(b *testing.B) {
