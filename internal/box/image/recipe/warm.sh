@@ -5,9 +5,9 @@ umask 022
 
 command -v python3 >/dev/null || exit 0
 
-# Images made for containers often leave out the compiled modules. A file that
-# does not compile is no reason to give up: packages ship some as test data.
-python3 -m compileall -qq -j0 "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')" || true
+# Neither apt.sh nor most images made for containers compile their modules. A file
+# that does not compile is no reason to give up.
+python3 -m compileall -qq -j0 -x /tests/ "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')" /usr/lib/python3/dist-packages || true
 
 if python3 -c 'import matplotlib' 2>/dev/null; then
 	package=$(python3 -c 'import matplotlib; print(matplotlib.__path__[0])')
