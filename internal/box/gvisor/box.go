@@ -3,16 +3,15 @@ package gvisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"cofferdam/internal/box/driver"
+	"cofferdam/internal/box/jail"
 	"cofferdam/internal/box/proctree"
 )
 
@@ -48,16 +47,13 @@ func (b *box) Freeze(ctx context.Context) error {
 	if b.doze(); b.dozing == nil {
 		return errors.New("gVisor's kernel could not be stopped")
 	}
-	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
-		if kernel, alive := proctree.Read(b.dozing.Pid); !alive || kernel.Halted() {
-			return b.Jailed.Freeze(ctx)
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("stop gVisor's kernel: %w", context.Cause(ctx))
-		case <-time.After(pause):
-		}
+	if err := jail.AwaitHalt(ctx, "stop gVisor's kernel", func() bool {
+		kernel, alive := proctree.Read(b.dozing.Pid)
+		return !alive || kernel.Halted()
+	}); err != nil {
+		return err
 	}
+	return b.Jailed.Freeze(ctx)
 }
 
 func (b *box) Thaw() error {

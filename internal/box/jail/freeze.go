@@ -32,10 +32,15 @@ func (p *Process) Freeze(ctx context.Context) error {
 		}
 		frozen = p.group.Frozen
 	}
-	for pause := 50 * time.Microsecond; !frozen(); pause = min(2*pause, 20*time.Millisecond) {
+	return AwaitHalt(ctx, "freeze the jail", frozen)
+}
+
+// AwaitHalt polls for processes to stop, of which Linux gives no word. What begins its error.
+func AwaitHalt(ctx context.Context, what string, halted func() bool) error {
+	for pause := 50 * time.Microsecond; !halted(); pause = min(2*pause, 20*time.Millisecond) {
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("freeze the jail: %w", context.Cause(ctx))
+			return fmt.Errorf("%s: %w", what, context.Cause(ctx))
 		case <-time.After(pause):
 		}
 	}
