@@ -215,7 +215,7 @@ func BenchmarkHostedCall(b *testing.B) {
 	for name, c := range map[string]*client.Client{"it_echo": hosted.MCP, "echo": directly(b, "everything", nil)} {
 		call := func() {
 			r, err := c.CallTool(b.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: name, Arguments: harness.Args{"message": "hi"}}})
-			if succeed(b, err); r.IsError {
+			if succeed(b, err); r.IsError || !strings.Contains(mcp.GetTextFromContent(r.Content[0]), "Echo: hi") {
 				b.Fatal(r.Content)
 			}
 		}
