@@ -23,6 +23,11 @@ func (p *Process) Freeze(ctx context.Context) error {
 	// bubblewrap is left out: it only waits, and must see the program end.
 	chain := p.chain()
 	frozen := func() bool {
+		p.freezing.Lock()
+		defer p.freezing.Unlock()
+		if !p.running() {
+			return true // The chain's numbers may be another's by now.
+		}
 		// A process in vfork waits for its child to execute, and that for the supervisor.
 		return (!p.supervises || p.stopBelow(chain[len(chain)-1])) && p.stopBelow(chain[max(0, len(chain)-2)])
 	}
@@ -69,10 +74,17 @@ func (p *Process) stopBelow(parent int) (settled bool) {
 }
 
 // Thaw undoes Freeze. What the program had stopped by itself stays stopped.
-func (p *Process) Thaw() (err error) {
+func (p *Process) Thaw() error {
 	if p.group.CanFreeze() {
 		return p.group.Freeze(false)
 	}
+	return p.releaseStopped()
+}
+
+// releaseStopped continues what Freeze has signalled, and closes the handles.
+func (p *Process) releaseStopped() (err error) {
+	p.freezing.Lock()
+	defer p.freezing.Unlock()
 	for _, process := range slices.Backward(p.stopped) {
 		if failure := process.Signal(unix.SIGCONT); !errors.Is(failure, os.ErrProcessDone) {
 			err = errors.Join(err, failure)

@@ -155,7 +155,19 @@ func TestAJailCanBeFrozenWhileItStartsPrograms(t *testing.T) {
 	}
 }
 
+// processHandles counts the pidfds that this process holds.
+func processHandles() (n int) {
+	descriptors, _ := filepath.Glob("/proc/self/fd/*")
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.Contains(target, "pidfd") {
+			n++
+		}
+	}
+	return n
+}
+
 func testFreezing(t *testing.T, tree *cgroup.Tree) {
+	handles := processHandles()
 	p, out := shell(t, "while :; do :; done & while :; do /usr/bin/true; done & echo started; sleep 1000", func(s *Spec) {
 		s.Cgroups, s.Device = tree, "/dev/null"
 	})
@@ -183,6 +195,9 @@ func testFreezing(t *testing.T, tree *cgroup.Tree) {
 	err := p.Freeze(t.Context())
 	if p.Kill(); err != nil || p.running() {
 		t.Errorf("a frozen jail was not killed: %v", err)
+	}
+	if left := processHandles() - handles; left > 0 {
+		t.Errorf("a jail that ended frozen left %d process handles", left)
 	}
 }
 

@@ -34,6 +34,8 @@ type Process struct {
 	nested []int
 	// supervises has Freeze stop the program last.
 	supervises bool
+
+	freezing sync.Mutex
 	// stopped are the processes that Freeze has signalled.
 	stopped []*os.Process
 
@@ -142,6 +144,7 @@ func (p *Process) Kill() {
 		case <-time.After(killTimeout):
 		}
 		p.Usage()
+		_ = p.releaseStopped() // They have ended, and cannot be signalled.
 		// A group that cannot be removed now is swept when the next server starts.
 		_ = p.group.Remove()
 	})
