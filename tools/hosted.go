@@ -54,7 +54,7 @@ func Hosted(ctx context.Context, h *call.Handle) (reply.Reply, error) {
 	if ran.Files.Named {
 		presentInputs(&r, ran.Files)
 	}
-	presentFollowed(&r, ran.Files)
+	presentFollowed(&r, ran.Files, "a person must end the server's box: `cofferdam session list` names it, and `cofferdam session end` ends it")
 	presentCommits(&r, ran.Work)
 	presentNetwork(&r, ran.Network)
 	return r, nil

@@ -37,7 +37,7 @@ func presentFiles(r *reply.Reply, ran *call.Run) {
 	if copied.Named {
 		presentInputs(r, copied)
 	}
-	presentFollowed(r, copied)
+	presentFollowed(r, copied, "move or delete the box's, and it comes with the next call")
 	// Only a limit or an error keeps an agent from looking.
 	cutShort := !result.Harvested && (r.Limit != "" || r.Cause != nil)
 	switch o := copied.Outcome; {
@@ -80,15 +80,15 @@ func presentInputs(r *reply.Reply, o call.Copied) {
 	}
 }
 
-// presentFollowed says what the host's own changes did to a session's copy.
-func presentFollowed(r *reply.Reply, o call.Copied) {
+// presentFollowed says what the host's own changes did to a session's copy. The cure
+// is how to get the host's version of a file that both sides changed.
+func presentFollowed(r *reply.Reply, o call.Copied, cure reply.Own) {
 	sayPaths(r, "No longer following the host, where it cannot be read or has grown too large: ", o.Unfollowed, ". Name it in files for the cause.")
 	if o.Updated > 0 {
 		r.Say("Updated from the host: %s.", reply.Count(o.Updated, "file"))
 	}
 	sayPaths(r, "Removed in the box but changed on the host, so brought back: ", o.Restored, ".")
-	sayPaths(r, "Changed both in the box and on the host, so the box's version stays: ", o.Kept,
-		". For the host's, move or delete the box's, and it comes with the next call.")
+	sayPaths(r, "Changed both in the box and on the host, so the box's version stays: ", o.Kept, ". For the host's, "+cure+".")
 }
 
 // sayPaths names the first few paths, if there are any.

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"cofferdam/fixtures/registry"
 	"cofferdam/fixtures/standin"
 	"cofferdam/internal/dev/harness"
 	"cofferdam/internal/host/audit"
@@ -23,6 +24,30 @@ func trust(t testing.TB, home *harness.Home, name string) string {
 		t.Fatalf("server trust %s: %s", name, out.Stderr)
 	}
 	return out.Stdout
+}
+
+// notesSection begins the section of a server that the given Python runs.
+func notesSection(t *testing.T, python string) string {
+	code, err := os.ReadFile("testdata/notes_server.py")
+	must(t, err)
+	return fmt.Sprintf("[servers.notes]\ncommand = [%q, '-c', '''%s''']\n", python, code)
+}
+
+func TestAHostedServerComesFromPip(t *testing.T) {
+	t.Parallel()
+	home, index := harness.NewHome(t), standIn(t, registry.PythonIndex(), nil)
+	configure := func(version string) {
+		home.WriteConfig(t, fmt.Sprintf("[mirror]\npip = %q\n%spip = 'standin==%s'\nenv = { NOTES = '/tmp/notes' }\nallow = ['add']\n",
+			index.URL+"/simple", notesSection(t, "standin-python"), version))
+	}
+	configure("2.0")
+	if out := home.Run(t, harness.Heavy("server", "trust", "notes", "--yes")...); out.Code == 0 || !strings.Contains(out.Stderr, "standin==2.0") {
+		t.Errorf("a version that the index lacks gave %+v", out)
+	}
+	configure("1.0")
+	trust(t, home, "notes")
+	c := harness.Stdio(t, harness.Options{Home: home, Args: harness.Heavy("--pool", "0"), Token: home.Token(t, "--scope", "server:notes")}).Connect(t)
+	c.Call(t, "notes_add", harness.Args{"note": "milk"}).Want(t, tools.OK, "milk")
 }
 
 func TestAHostedServer(t *testing.T) {
@@ -46,8 +71,6 @@ func TestAHostedServer(t *testing.T) {
 	must(t, err)
 	apis := []*standin.Server{standIn(t, standin.API(), ca), standIn(t, standin.API(), ca)}
 	given, other := "localhost:"+apis[0].Port(), "localhost:"+apis[1].Port()
-	code, err := os.ReadFile("testdata/notes_server.py")
-	must(t, err)
 	config := func(top, env string) string {
 		return fmt.Sprintf(`%s
 write = [%q]
@@ -55,15 +78,14 @@ allow_host = [%q, %q]
 ca_file = %q
 [secrets.KEY]
 hosts = [%[3]q]
-[servers.notes]
-command = ["python3", "-c", '''%[6]s''']
+%[6]s
 env = { NOTES = "/work/notes/all.txt", API_KEY = "$KEY"%[7]s }
 files = ["%[2]s/notes"]
 allow_host = [%[3]q]
 secrets = ["KEY"]
 [servers.absent]
 command = ["no-such-program"]
-`, top, root, given, other, ca.File, code, env)
+`, top, root, given, other, ca.File, notesSection(t, "python3"), env)
 	}
 	home.Env = []string{"KEY=" + key}
 	s := harness.HTTP(t, harness.Options{Home: home, Config: config(`writes = "allow"`, ""), Args: harness.Heavy()})
@@ -141,7 +163,15 @@ command = ["no-such-program"]
 	}
 	c.Call(t, "apply_changes", harness.Args{"call_id": added.Meta.CallID}).Want(t, tools.OK)
 	shows(onHost(), "eggs")
-	must(t, os.WriteFile(filepath.Join(root, "notes/all.txt"), []byte("rewritten\n"), 0o644))
+	rewrite := func(text string) { must(t, os.WriteFile(filepath.Join(root, "notes/all.txt"), []byte(text), 0o644)) }
+	rewrite("edited\n")
+	c.Call(t, "notes_add", harness.Args{"note": "tea"}).Want(t, tools.OK, "edited\ntea")
+
+	// A caller cannot move a server's file away, so it is told a cure that works.
+	rewrite("rewritten\n")
+	c.Call(t, "notes_read", nil).Want(t, tools.OK, "edited\ntea", "Changed both", "cofferdam session end")
+	shows(home.Run(t, "session", "list").Stdout, "server:notes")
+	shows(home.Run(t, "session", "end", "server:notes").Stdout, "Ended")
 	c.Call(t, "notes_read", nil).Want(t, tools.OK, "rewritten")
 	reload(`timeout = "3s"`, "")
 	odd("hang").Want(t, tools.Limit, "time limit", "waiting for a lock")

@@ -27,16 +27,13 @@ type errands struct {
 
 // errandsConfig grants what the errands need.
 func errandsConfig(t *testing.T) string {
-	code, err := os.ReadFile("testdata/notes_server.py")
-	must(t, err)
 	return fmt.Sprintf(`max_job = "10m"
 write = ["ROOT"]
 mirror = { pip = %q, code = false }
-[servers.notes]
-command = ["python3", "-c", '''%s''']
+%s
 env = { NOTES = "/tmp/notes" }
 allow = ["add"]
-`, standIn(t, registry.PythonIndex(), nil).URL+"/simple", code)
+`, standIn(t, registry.PythonIndex(), nil).URL+"/simple", notesSection(t, "python3"))
 }
 
 func newErrands(t *testing.T, k *soak) *errands {
