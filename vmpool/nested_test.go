@@ -24,7 +24,7 @@ func TestNestedKVM(t *testing.T) {
 // with their libraries, and the guest image.
 func stageOuterRoot(t *testing.T, tree, cache string, img image.Image) {
 	files, _ := filepath.Glob("/usr/lib/*/qemu/accel-*.so")
-	for _, name := range []string{arch.Guest().QEMU, "bwrap", "mke2fs", "sh", "dd", "sleep"} {
+	for _, name := range []string{arch.Guest().QEMU, "bwrap", "mke2fs", "mkfs.erofs", "sh", "dd", "sleep"} {
 		program, err := exec.LookPath(name)
 		if err != nil {
 			t.Fatal(err)
