@@ -23,7 +23,7 @@ func applyChangesTool() call.Tool {
 		args.Param{Name: "call_id", Required: true, About: "The run_code call whose changes to apply, as its result gives it."},
 		args.Param{Name: "paths", Kind: args.List, About: "Apply only the changes to these files, or below these folders, as that result names them."},
 		args.Param{Name: "branch", About: "Bring the commits that the code made into the host's repository as this branch, and write no working file. " +
-			"It must be new, or move forward and not be checked out. If several repositories have commits, name one in paths."})
+			"A person must approve it. It must be new, or move forward and not be checked out. If several repositories have commits, name one in paths."})
 	t.Concerns = func(given args.Values) (*kept.Kind, string) { return kept.Changes, given.Text("call_id") }
 	return t
 }

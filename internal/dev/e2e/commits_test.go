@@ -15,7 +15,9 @@ func TestCommitsComeHome(t *testing.T) {
 	})
 	onHost(t, root, "cd main; git init -q; git add .; git commit -qm first; git -c core.autocrlf=true worktree add -q ../ticket")
 	home := harness.NewHome(t)
-	server := harness.HTTP(t, harness.Options{Home: home, Args: harness.Heavy("--sessions", "1", "--write", root), Env: []string{"GIT_CONFIG_GLOBAL=" + root + "/gitconfig"}})
+	// A branch takes a person's yes even so.
+	flags := harness.Heavy("--sessions", "1", "--write", root, "--writes", "allow")
+	server := harness.HTTP(t, harness.Options{Home: home, Args: flags, Env: []string{"GIT_CONFIG_GLOBAL=" + root + "/gitconfig"}})
 	client := server.Connect(t, harness.Token(home.Token(t, "--scope", "run_code,read_file,write_file")))
 	bash := func(code string) harness.Result {
 		return client.Call(t, "run_code", harness.Args{"language": "bash", "code": code, "files": []string{"ticket"}, "session": "s", "timeout_seconds": 240})

@@ -53,7 +53,7 @@ func (w Writer) Branch(ctx context.Context, commits writes.Commits, branch strin
 		return done, err
 	}
 	// The plan is closed by the time that a question is worded.
-	d, sheet := c.gate.Change(plan.Digest()), questions.Sheet{}
+	d, sheet := c.gate.Branch(plan.Digest()), questions.Sheet{}
 	if d.Verdict == policy.AskFirst {
 		if sheet, err = plan.Sheet(ctx, c.scrub); err != nil {
 			return done, err

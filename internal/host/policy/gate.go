@@ -162,9 +162,20 @@ func (g *Gate) Change(digest string) Decision {
 	return d
 }
 
+// Branch decides on the move of a branch that digest stands for. WritesAllow does not
+// cover it: that is a grant of working files, and has never reached into a git folder.
+func (g *Gate) Branch(digest string) Decision {
+	d := Decision{Verdict: Allow, Rule: "approval"}
+	if ask := (Ask{Kind: AskChange, Digest: digest}); !g.Approved(ask) {
+		d.Verdict, d.Question = AskFirst, ask
+		d.Reason, d.Cure = "a person must see commits before a repository gets them", "fetch them from the call's git bundle"
+	}
+	return d
+}
+
 // Declined is the decision that a person's no amounts to.
 func (g *Gate) Declined(ask Ask) Decision {
-	if ask.Kind == AskChange {
+	if ask.Kind == AskChange && g.writes != WritesAllow {
 		return Decision{Rule: "writes ask", Reason: "the person who was asked declined, so nothing was changed", Cure: "ask them what they want instead"}
 	}
 	if ask.Kind != AskHost && ask.Kind != AskWeb {

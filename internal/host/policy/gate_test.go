@@ -172,3 +172,16 @@ func TestAYesCoversOnlyWhatWasAsked(t *testing.T) {
 	h.want("the web", g.Start(t.Context(), true), AskFirst)
 	h.want("that change in the next call", h.gate("alice", TrifectaAsk).Change("one"), AskFirst)
 }
+
+func TestABranchTakesAYesWhereFilesDoNot(t *testing.T) {
+	h := newHome(t)
+	g := (&Grant{Profile: &Profile{Writes: WritesAllow}}).Gate(h.marks())
+	h.want("a change to files", g.Change("one"), Allow)
+	asked := h.want("a branch", g.Branch("one"), AskFirst)
+	if d := h.want("a no", g.Declined(asked.Question), Deny); d.Rule != "approval" {
+		t.Errorf("a no is put down to %q", d.Rule)
+	}
+	h.ok(g.Approve(t.Context(), asked.Question))
+	h.want("that branch", g.Branch("one"), Allow)
+	h.want("another branch", g.Branch("two"), AskFirst)
+}
