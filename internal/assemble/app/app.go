@@ -130,7 +130,12 @@ func (a *App) start() (err error) {
 		return err
 	}
 	a.atClose(auditLog.Close)
-	signals, err := telemetry.New(telemetry.Config{Alerts: settings.Alerts, Version: a.options.Version, Log: log, Scrub: a.network.Scrub, Pool: a.poolState})
+	offered := tools.All(settings.Compat)
+	watched := telemetry.Config{Alerts: settings.Alerts, Version: a.options.Version, Log: log, Scrub: a.network.Scrub, Pool: a.poolState}
+	for _, tool := range offered {
+		watched.Tools = append(watched.Tools, tool.Name)
+	}
+	signals, err := telemetry.New(watched)
 	if err != nil {
 		return err
 	}
@@ -161,7 +166,7 @@ func (a *App) start() (err error) {
 		Hosted:     tools.Hosted,
 		Writes:     journal,
 		Links:      settings.Links, Log: log, Now: time.Now,
-	}, tools.All(settings.Compat))
+	}, offered)
 	if err != nil {
 		return err
 	}

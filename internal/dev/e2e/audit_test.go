@@ -203,7 +203,10 @@ func TestAnInjectionIsShownWithAWarningAndSignalled(t *testing.T) {
 	}
 
 	metrics := s.Get(t, "/metrics", s.Home.Token(t, "--scope", "metrics")).Body
-	for _, want := range []string{`cofferdam_calls_total{outcome="ok",tool="run_code"} 2`, `cofferdam_alerts_total{kind="prompt_injection"} 2`, "cofferdam_pool_warm "} {
+	for _, want := range []string{
+		`cofferdam_calls_total{outcome="ok",tool="run_code"} 2`, `cofferdam_denials_total{tool="apply_changes"} 0`,
+		`cofferdam_alerts_total{kind="prompt_injection"} 2`, "cofferdam_pool_warm ",
+	} {
 		if !strings.Contains(metrics, want) {
 			t.Errorf("no %s in the metrics", want)
 		}

@@ -27,7 +27,7 @@ type metrics struct {
 	tools []string
 }
 
-func newMetrics(version string, pool func() PoolState) *metrics {
+func newMetrics(version string, tools []string, pool func() PoolState) *metrics {
 	var all []prometheus.Collector
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		c := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "cofferdam_" + name, Help: help}, labels)
@@ -53,7 +53,7 @@ func newMetrics(version string, pool func() PoolState) *metrics {
 			.0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300),
 		phases: histogram("call_phase_seconds", "Time that calls spent in each phase.", "phase",
 			.0001, .0005, .001, .005, .025, .1, .5, 2.5, 10, 60),
-		tools: []string{"run_code", "fetch_url", "read_file"},
+		tools: slices.Clone(tools),
 	}
 	m.registered = sync.OnceValue(func() http.Handler {
 		m.startAtZero()
@@ -128,8 +128,8 @@ func (m *metrics) observe(r audit.Record) (tool string) {
 	return tool
 }
 
-// toolLabel keeps callers from making series by inventing names: a name counts
-// once a call to it has got as far as only a real tool's can.
+// toolLabel keeps callers from making series by inventing names: a hosted tool's
+// name counts once a call to it has got as far as only a real tool's can.
 func (m *metrics) toolLabel(r audit.Record) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()

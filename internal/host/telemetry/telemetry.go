@@ -22,6 +22,8 @@ type Config struct {
 	Alerts  Alerts
 	Version string
 	Log     *slog.Logger
+	// Tools names the server's own tools.
+	Tools []string
 	// Pool is asked at each scrape.
 	Pool func() PoolState
 	// Scrub takes the values of secrets out of an alert's text.
@@ -59,7 +61,7 @@ func New(config Config) (*Signals, error) {
 		s.scrub = func(text string) string { return text }
 	}
 	s.chatter = rate.NewLimiter(logsPerSecond, logBurst)
-	s.metrics = newMetrics(config.Version, config.Pool)
+	s.metrics = newMetrics(config.Version, config.Tools, config.Pool)
 	var err error
 	if s.tracer, err = newTracer(config.Version, s.log); err != nil {
 		// The variables may have been meant for another program, so they cannot stop this one.

@@ -104,7 +104,11 @@ func (r *receiver) finish(t *testing.T, s *Signals) {
 }
 
 func TestMetrics(t *testing.T) {
-	s, _ := start(t, Config{Version: "1.2", Pool: func() PoolState { return PoolState{Ready: true, Warm: 2, Queued: 5, BootFailures: 3} }})
+	s, _ := start(t, Config{
+		Version: "1.2", Tools: []string{"run_code", "read_file", "apply_changes"},
+		Pool: func() PoolState { return PoolState{Ready: true, Warm: 2, Queued: 5, BootFailures: 3} },
+	})
+	s.Observe(audit.Record{Call: audit.Call{Tool: "apply_changes"}, Outcome: "denied"})
 	s.Observe(limited())
 	s.Observe(audit.Record{Call: audit.Call{Tool: "directory_tree"}, Outcome: "ok"})
 	s.Observe(audit.Record{Call: audit.Call{Tool: "directory_tree"}, Outcome: "denied"})
@@ -117,6 +121,7 @@ func TestMetrics(t *testing.T) {
 		`calls_total{outcome="limit",tool="run_code"} 1`, `calls_total{outcome="error",tool="read_file"} 0`, `calls_total{outcome="invalid",tool="other"} 50`,
 		`denials_total{tool="directory_tree"} 1`, `limit_hits_total{limit="memory"} 1`, `alerts_total{kind="limit"} 1`, `leases_total{start="warm"} 1`,
 		`call_duration_seconds_sum{tool="run_code"} 0.02`, `call_phase_seconds_sum{phase="guest"} 0.015`, `egress_requests_total{decision="denied"} 3`,
+		`denials_total{tool="apply_changes"} 1`, `denials_total{tool="other"} 0`,
 		`refused_requests_total{kind="origin"} 1`, `audit_failures_total 1`, `pool_ready 1`, `pool_warm 2`, `pool_queued 5`, `pool_boot_failures_total 3`, `build_info{version="1.2"} 1`)
 
 	for _, page := range []string{"alerts.yml", "audit.md"} {
